@@ -1,0 +1,39 @@
+"""The backends, and what the runtime asks of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from armnn_cl.graph import Node
+from armnn_cl.scheduler import Segment
+from armnn_cl.tensor import Array, Tensor
+
+Values = dict[Tensor, Array]
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One step of one run."""
+
+    kernel: str
+    nodes: tuple[Node, ...]
+    backend: str
+    seconds: float
+    bytes: int
+
+
+class Program(Protocol):
+    """A backend's segments of one plan, ready to run."""
+
+    def run(self, segment: Segment, values: Values, timings: list[Timing] | None) -> None:
+        """Read the segment's imports from `values`, and add its exports. Time each step if a list is given."""
+
+    def close(self) -> None:
+        """Free what the program holds."""
+
+
+class Backend(Protocol):
+    """Runs the nodes that its rules accept."""
+
+    def load(self, segments: Sequence[Segment]) -> Program:
+        """Prepare all of a plan's segments for this backend. What one leaves for a later one stays where it is."""

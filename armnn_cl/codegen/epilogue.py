@@ -1,0 +1,204 @@
+"""What a kernel does to its results before it stores them: the rest of its own layer, then the step's other nodes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from armnn_cl.codegen.grouping import Step
+from armnn_cl.codegen.kernel import Context, Parameter, Parameters, offset_terms, row_major
+from armnn_cl.graph import Node
+from armnn_cl.layers import Activation, Dequantize, ElementwiseBinary
+from armnn_cl.layers.elementwise import Unary, stored_values
+from armnn_cl.rounding import (
+    ADDITION_HEADROOM,
+    UNCLAMPED,
+    Clamp,
+    addition_scales,
+    fixed_point,
+    product_scale,
+    stored_limits,
+)
+from armnn_cl.tensor import Array, Shape, Tensor
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A buffer that a stage reads, at the offset of the result's row and, unless it is broadcast, of its column."""
+
+    buffer: Parameter
+    terms: list[tuple[int, int | None, int]]
+    has_columns: bool
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One statement of the epilogue: the `epilogue.mako` def that writes it, its type, and that def's arguments."""
+
+    kind: str
+    type: str
+    fields: dict[str, Any]
+
+
+class Epilogue:
+    """The stages for vectors of results, which are seen as rows (the axes before `split`) of columns (the rest)."""
+
+    def __init__(self, step: Step, context: Context, split: int, width: int, start_type: str) -> None:
+        self._step, self._split = step, split
+        self.shape = step.outputs[0].shape
+        self.columns = math.prod(self.shape[split:])
+        self.width = width
+        self.aligned = self.columns % width == 0
+        self.start_type = start_type
+        self.parameters = Parameters(context)
+        self.output = self.parameters.write("output", step.outputs[0])
+        self.stages: list[Stage] = []
+
+    def operand(self, name: str, source: Tensor | Array, parameters: Parameters | None = None) -> Operand:
+        """A tensor or array that broadcasts against the result."""
+        shape = _aligned_shape(source.shape, self.shape)
+        strides = [stride * (size > 1) for size, stride in zip(shape, row_major(shape), strict=True)]
+        terms = offset_terms(self.shape[: self._split], strides[: self._split])
+        buffer = parameters.read(name, source) if parameters else self.parameters.read(self._named(name), source)
+        return Operand(buffer, terms, math.prod(shape[self._split :]) > 1)
+
+    def add_bias(self, bias: Array) -> None:
+        """Add a value to each channel."""
+        other = self.operand("bias", bias)
+        self._stage("binary", other.buffer.working_type, operation="Add", other=other, swapped=False)
+
+    def clamp(self, clamp: Clamp) -> None:
+        """Clamp floats."""
+        if clamp != UNCLAMPED:
+            low, high = (self._real(name, limit) if math.isfinite(limit) else None for name, limit in _ends(clamp))
+            self._stage("clamp", "float", low=low, high=high)
+
+    def clamp_stored(self, result: Tensor, clamp: Clamp) -> None:
+        """Clamp the stored values of a quantized tensor."""
+        low, high = (self._integer(name, limit) for name, limit in _ends(stored_limits(result, clamp)))
+        self._stage("clamp", "int", low=low, high=high)
+
+    def rescale(self, multiplier: Array, exponent: Array) -> None:
+        """Multiply integers by a fixed-point scale: one for all, or one for each channel."""
+        self._stage("rescale", "int", scale=self._scale("", multiplier, exponent))
+
+    def rescale_as_float64(self, scales: Array) -> None:
+        """Multiply each channel by a float64 scale and round, to the bit, on devices that have no doubles."""
+        fraction, exponent = np.frexp(scales)
+        mantissa = np.ldexp(fraction, 63).astype(np.uint64)
+        high, low = (part.astype(np.uint32).view(np.int32) for part in np.divmod(mantissa, np.uint64(2**32)))
+        parts = {"high": high, "low": low, "exponent": exponent.astype(np.int32)}
+        self._stage("rescale_as_float64", "int", **{name: self.operand(name, part) for name, part in parts.items()})
+
+    def saturate(self, result: Tensor, clamp: Clamp = UNCLAMPED) -> None:
+        """Turn steps from the zero point into stored values."""
+        zero_point = result.quantization.zero_point
+        low, high = (self._integer(name, limit - zero_point) for name, limit in _ends(stored_limits(result, clamp)))
+        self._stage("clamp", "int", low=low, high=high)
+        self._stage("shift", "int", by=self._integer("zero_point", zero_point))
+
+    def quantize(self, result: Tensor) -> None:
+        """Turn floats into stored values."""
+        self._stage("quantize", "int", scale=self._real("scale", result.quantization.scale))
+        self.saturate(result)
+
+    def append(self, nodes: Sequence[Node], current: Tensor) -> None:
+        """Apply elementwise nodes, the first of which reads the value so far as `current`."""
+        for node in nodes:
+            if isinstance(node.layer, ElementwiseBinary):
+                self._binary(node, node.layer, swapped=node.inputs[0] is not current)
+            else:
+                assert isinstance(node.layer, Unary)
+                self._unary(node, node.layer)
+            current = node.output
+
+    def complete(self) -> "Epilogue":
+        """Apply the nodes that follow the step's first."""
+        self.append(self._step.nodes[1:], self._step.nodes[0].output)
+        return self
+
+    def _unary(self, node: Node, layer: Unary) -> None:
+        source = node.inputs[0]
+        if isinstance(layer, Dequantize):
+            self._stage("shift", "int", by=self._integer("offset", -source.quantization.zero_point))
+            self._stage("dequantize", "float", scale=self._real("scale", source.quantization.scale))
+        elif source.quantized:
+            self.look_up(layer.table(node), source)
+        elif not isinstance(layer, Activation):
+            self.quantize(node.output)
+        elif layer.clamp:
+            self.clamp(layer.clamp)
+        else:
+            a, b = layer.parameters
+            self._stage("activation", "float", operation=layer.operation, a=self._real("a", a), b=self._real("b", b))
+
+    def look_up(self, table: Array, source: Tensor) -> None:
+        """Replace each stored value by the table's entry for its byte. Tables that only shift and clamp are computed."""
+        values, low, high = stored_values(source).astype(np.int32), int(table.min()), int(table.max())
+        inside = np.argmax((low < table) & (table < high))
+        offset = int(table[inside]) - int(values[inside])
+        if np.array_equal(np.clip(values + offset, low, high), table):
+            self._stage("shift", "int", by=self._integer("offset", offset))
+            self._stage("clamp", "int", low=self._integer("low", low), high=self._integer("high", high))
+        else:
+            self._stage("look_up", "int", table=self.parameters.read(self._named("table"), table))
+
+    def _binary(self, node: Node, layer: ElementwiseBinary, swapped: bool) -> None:
+        own, other = reversed(node.inputs) if swapped else node.inputs
+        fields = {"operation": layer.operation, "other": self.operand("other", other), "swapped": swapped}
+        if not own.quantized:
+            self._stage("binary", "float", **fields)
+            self.clamp(layer.clamp)
+            return
+        fields["own_zero"] = self._integer("own_zero", own.quantization.zero_point)
+        fields["other_zero"] = self._integer("other_zero", other.quantization.zero_point)
+        if layer.operation == "Mul":
+            scale = product_scale(node.inputs[0], node.inputs[1], node.output)
+            self._stage("quantized_product", "int", **fields)
+        else:
+            own_scale, other_scale, scale = addition_scales(own, other, node.output)
+            fields["own_scale"] = self._scale("own_", *fixed_point(own_scale))
+            fields["other_scale"] = self._scale("other_", *fixed_point(other_scale))
+            self._stage("quantized_sum", "int", headroom=ADDITION_HEADROOM, **fields)
+        self.rescale(*fixed_point(scale))
+        self.saturate(node.output, layer.clamp)
+
+    def _scale(self, prefix: str, multiplier: Array, exponent: Array) -> dict[str, Operand | Parameter]:
+        parts = {"multiplier": multiplier, "right": np.maximum(-exponent, 0)}
+        if np.any(exponent > 0):
+            parts["left"] = np.maximum(exponent, 0)
+        if np.ptp(multiplier) or np.ptp(exponent):
+            return {name: self.operand(prefix + name, part.astype(np.int32)) for name, part in parts.items()}
+        return {name: self._integer(prefix + name, np.ravel(part)[0]) for name, part in parts.items()}
+
+    def _stage(self, kind: str, type: str, **fields: Any) -> None:
+        self.stages.append(Stage(kind, type, fields))
+
+    def _named(self, name: str) -> str:
+        return f"{name}{len(self.stages) + 1}"
+
+    def _integer(self, name: str, value: Any) -> Parameter:
+        return self.parameters.integer(self._named(name), value)
+
+    def _real(self, name: str, value: float) -> Parameter:
+        return self.parameters.real(self._named(name), value)
+
+
+def widest_split(shape: Shape, operands: Sequence[Tensor]) -> int:
+    """The first axis from which each operand is either whole or broadcast, so that vectors can span these axes."""
+    shapes = [_aligned_shape(tensor.shape, shape) for tensor in operands]
+    return next(
+        axis
+        for axis in range(len(shape) + 1)
+        if all(math.prod(other[axis:]) in (1, math.prod(shape[axis:])) for other in shapes)
+    )
+
+
+def _aligned_shape(shape: Shape, like: Shape) -> Shape:
+    return (1,) * (len(like) - len(shape)) + shape
+
+
+def _ends(limits: tuple[Any, Any]) -> list[tuple[str, Any]]:
+    return [("low", limits[0]), ("high", limits[1])]

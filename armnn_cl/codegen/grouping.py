@@ -1,0 +1,63 @@
+"""Groups nodes into steps: a first node, and the elementwise ones that its kernel applies before it stores."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from armnn_cl.graph import Node
+from armnn_cl.layers import ElementwiseBinary, Reshape
+from armnn_cl.layers.elementwise import Unary
+from armnn_cl.layers.movement import Movement
+from armnn_cl.scheduler import Segment
+from armnn_cl.tensor import Tensor
+
+MAX_NODES = 8  # in a step: keeps a kernel's arguments within the 1,024 bytes that every device takes
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """Nodes of which only the last one's results are stored."""
+
+    nodes: tuple[Node, ...]
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """What the step reads, constants too."""
+        inner = {node.output for node in self.nodes}
+        return list(dict.fromkeys(tensor for node in self.nodes for tensor in node.inputs if tensor not in inner))
+
+    @property
+    def outputs(self) -> tuple[Tensor, ...]:
+        """What the step writes."""
+        return self.nodes[-1].outputs
+
+    @property
+    def is_view(self) -> bool:
+        """Whether the result is the input's memory under another shape."""
+        return isinstance(self.nodes[0].layer, Reshape)
+
+
+def is_elementwise(node: Node) -> bool:
+    """Whether an epilogue can do the node's work."""
+    return isinstance(node.layer, Unary | ElementwiseBinary)
+
+
+def group(segments: Sequence[Segment]) -> list[list[Step]]:
+    """The steps of each of GpuAcc's segments. A tensor that leaves, or has a second reader, is always stored."""
+    uses = Counter(tensor for segment in segments for node in segment.nodes for tensor in node.inputs)
+    uses.update(tensor for segment in segments for tensor in segment.exports)
+    return [_group(segment.nodes, uses) for segment in segments]
+
+
+def _group(nodes: Sequence[Node], uses: Counter[Tensor]) -> list[Step]:
+    # A chain runs in the place of its last node, where all its operands are ready.
+    chains: dict[Tensor, tuple[Node, ...]] = {}
+    for node in nodes:
+        joinable = [
+            tensor
+            for tensor in (node.inputs if is_elementwise(node) else ())
+            if tensor in chains and uses[tensor] == 1 and tensor.shape == node.output.shape
+            if len(chains[tensor]) < MAX_NODES and not isinstance(chains[tensor][0].layer, Movement)
+        ]
+        chains[node.output] = (*chains.pop(joinable[-1]), node) if joinable else (node,)
+    return [Step(chain) for chain in chains.values()]

@@ -1,0 +1,207 @@
+"""What a lowering works with: a kernel's parameters, its template, and its launch."""
+
+import functools
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from armnn_cl.folders import data_folder
+from armnn_cl.support.targets import Target
+from armnn_cl.tensor import Array, Tensor
+
+Sides = tuple[int, int]
+
+_C_TYPES = {"b1": "uchar", "u1": "uchar", "i1": "char", "i2": "short", "i4": "int", "u4": "uint", "u8": "ulong"}
+_C_TYPES |= {"f2": "half", "f4": "float"}
+_UNNAMED = "UNNAMED"
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a step's kernels depend on, besides the step."""
+
+    target: Target
+    halves: frozenset[Tensor] = frozenset()
+    half_arithmetic: bool = False
+
+    def stored(self, tensor: Tensor) -> np.dtype[Any]:
+        """The type in which a tensor lies on the device."""
+        return np.dtype(np.float16) if tensor in self.halves else tensor.dtype
+
+    def width(self, extent: int) -> int:
+        """The widest vector that fits into so many elements."""
+        return min(self.target.vector_width, 1 << extent.bit_length() - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """A kernel's parameter and its argument."""
+
+    name: str
+    kind: Literal["read", "write", "image", "scalar"]
+    ctype: str
+    value: Tensor | Array | np.generic
+
+    @property
+    def working_type(self) -> str:
+        """The type in which its elements are computed with."""
+        return "float" if self.ctype in ("float", "half") else "int"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass
+class Parameters:
+    """Collects a kernel's parameters."""
+
+    context: Context
+    items: list[Parameter] = field(default_factory=list)
+
+    def read(self, name: str, source: Tensor | Array) -> Parameter:
+        """A buffer that is only read: a tensor, or data packed for this kernel."""
+        if isinstance(source, Tensor) and source.value is None:
+            return self._add(name, "read", self.context.stored(source), source)
+        data = np.ascontiguousarray(source.value if isinstance(source, Tensor) else source)
+        return self._add(name, "read", data.dtype, data)
+
+    def write(self, name: str, tensor: Tensor) -> Parameter:
+        """A buffer that is only written."""
+        return self._add(name, "write", self.context.stored(tensor), tensor)
+
+    def image(self, name: str, pixels: Array) -> Parameter:
+        """A constant image, from an array with the axes (y, x, 4)."""
+        return self._add(name, "image", pixels.dtype, np.ascontiguousarray(pixels))
+
+    def integer(self, name: str, value: Any) -> Parameter:
+        """A number that reaches the kernel as an argument, so that layers that differ only in it share the source."""
+        return self._add(name, "scalar", np.dtype(np.int32), np.int32(value))
+
+    def real(self, name: str, value: Any) -> Parameter:
+        """Like `integer`, for a float."""
+        return self._add(name, "scalar", np.dtype(np.float32), np.float32(value))
+
+    def _add(self, name: str, kind: Any, dtype: np.dtype[Any], value: Tensor | Array | np.generic) -> Parameter:
+        self.items.append(Parameter(name, kind, _C_TYPES[dtype.str[1:]], value))
+        return self.items[-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """A kernel with its arguments and sizes. Unless the group is `fixed`, any smaller one is as right."""
+
+    name: str
+    source: str
+    parameters: tuple[Parameter, ...]
+    items: Sides
+    group: Sides
+    fixed: bool
+    work: int
+
+    def ranges(self, group: Sides, target: Target) -> Iterator[tuple[Sides, Sides]]:
+        """(offset, size) of each part: whole groups, and none so long that a watchdog would end it."""
+        counts = [ceiling(items, side) for items, side in zip(self.items, group, strict=True)]
+        axis = int(counts[1] >= counts[0])
+        share = max(counts[axis] * target.launch_work // max(self.work, 1), 1)
+        for start in range(0, counts[axis], share):
+            offset, size = [0, 0], list(counts)
+            offset[axis], size[axis] = start, min(share, counts[axis] - start)
+            yield (offset[0] * group[0], offset[1] * group[1]), (size[0] * group[0], size[1] * group[1])
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One way to run a step."""
+
+    label: str
+    launches: tuple[Launch, ...]
+
+
+def ceiling(count: int, size: int) -> int:
+    """How many parts of a size it takes to cover a count."""
+    return -(-count // size)
+
+
+def shrunk(group: Sides, size: int) -> Sides:
+    """The group, with its longer side halved until it has at most `size` work-items."""
+    across, down = group
+    while across * down > max(size, 1):
+        across, down = (across // 2, down) if across > down else (across, down // 2)
+    return across, down
+
+
+def generate(
+    template: str, parameters: Parameters, items: Sides, work: int, group: Sides | None = None, **fields: object
+) -> Launch:
+    """Render a template. Give `group` only if the kernel is written for that work-group."""
+    text = (
+        _templates()
+        .get_template(f"{template}.mako")
+        .render(name=_UNNAMED, parameters=parameters.items, items=items, group=group, **fields)
+    )
+    name = f"{template}_{hashlib.sha256(text.encode()).hexdigest()[:10]}"
+    chosen = group or _work_group(items, work, parameters.context.target)
+    source = _indented(text.replace(_UNNAMED, name))
+    return Launch(name, source, tuple(parameters.items), items, chosen, group is not None, work)
+
+
+def offset_terms(shape: Sequence[int], strides: Sequence[int]) -> list[tuple[int, int | None, int]]:
+    """(divisor, modulus, stride) of the terms that turn a flat index into `shape` into an offset by `strides`."""
+    runs: list[list[int]] = []
+    for size, stride in zip(shape, strides, strict=True):
+        if size > 1 and runs and runs[-1][1] == size * stride:
+            runs[-1] = [runs[-1][0] * size, stride]
+        elif size > 1:
+            runs.append([size, stride])
+    sizes = [size for size, _ in runs]
+    return [
+        (math.prod(sizes[index + 1 :]), size if index else None, stride)
+        for index, (size, stride) in enumerate(runs)
+        if stride
+    ]
+
+
+def row_major(shape: Sequence[int]) -> list[int]:
+    """The strides of a dense tensor, in elements."""
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def _work_group(items: Sides, work: int, target: Target) -> Sides:
+    limits = target.limits
+    size = min(math.prod(target.group), limits.group_size)
+    if target.group_work:
+        size = min(size, max(target.group_work * math.prod(items) // max(work, 1), 1))
+
+    def side(count: int, most: int) -> int:
+        """The longest power of two that leaves at most an eighth of its work-items idle."""
+        powers = (1 << exponent for exponent in range(max(most, 1).bit_length()))
+        return max(power for power in powers if 7 * ceiling(count, power) * power <= 8 * count)
+
+    across = side(items[0], min(target.group[0], size, limits.group_sides[0]))
+    down = side(items[1], min(size // across, limits.group_sides[1]))
+    return side(items[0], min(size // down, limits.group_sides[0])), down
+
+
+@functools.cache
+def _templates() -> Any:
+    from mako.lookup import TemplateLookup
+
+    return TemplateLookup([str(data_folder("kernels_cl"))], strict_undefined=True, filesystem_checks=False)
+
+
+def _indented(text: str) -> str:
+    """Templates are indented by their own structure; this indents their output by its braces."""
+    lines: list[str] = []
+    depth = 0
+    for line in map(str.strip, text.splitlines()):
+        if line:
+            level = 0 if line.startswith("#") else depth - line.startswith(("}", ")"))
+            lines.append("    " * level + line)
+            depth += line.count("{") + line.count("(") - line.count("}") - line.count(")")
+        elif lines and lines[-1] and not lines[-1].endswith("{"):
+            lines.append("")
+    return "\n".join(lines).rstrip() + "\n"

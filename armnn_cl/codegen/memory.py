@@ -1,0 +1,57 @@
+"""Shares buffers between the tensors whose lifetimes do not overlap."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from armnn_cl.codegen.lowering import Lowering
+from armnn_cl.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class MemoryPlan:
+    """The size of each buffer in bytes, and the buffer of each tensor. Whole buffers: sub-buffers fail on some Malis."""
+
+    sizes: list[int]
+    buffers: dict[Tensor, int]
+
+
+def plan_memory(lowering: Lowering) -> MemoryPlan:
+    """No step writes a buffer that it reads, and imports and exports live for their whole segment's edge."""
+    owners: dict[Tensor, Tensor] = {}
+    moments: list[Sequence[Tensor]] = []
+    for segment, steps in lowering.steps_by_segment.items():
+        moments.append(segment.imports)
+        for step in steps:
+            if step.is_view:
+                owners[step.outputs[0]] = owners.get(step.inputs[0], step.inputs[0])
+            moments.append([tensor for tensor in (*step.inputs, *step.outputs) if tensor.value is None])
+        moments.append(segment.exports)
+
+    ends: dict[int, list[Tensor]] = defaultdict(list)
+    last_uses = {owners.get(tensor, tensor): index for index, moment in enumerate(moments) for tensor in moment}
+    for tensor, index in last_uses.items():
+        ends[index].append(tensor)
+
+    sizes: list[int] = []
+    buffers: dict[Tensor, int] = {}
+    free: list[int] = []
+    for index, moment in enumerate(moments):
+        for tensor in moment:
+            if tensor in owners:
+                buffers[tensor] = buffers[owners[tensor]]
+            elif tensor not in buffers:
+                buffers[tensor] = _take(free, sizes, tensor.size * lowering.context.stored(tensor).itemsize)
+        free += [buffers[tensor] for tensor in ends[index]]
+    return MemoryPlan(sizes, buffers)
+
+
+def _take(free: list[int], sizes: list[int], size: int) -> int:
+    """The smallest free buffer that is large enough; else the largest, grown; else a new one."""
+    if not free:
+        sizes.append(size)
+        return len(sizes) - 1
+    best = min(free, key=lambda buffer: (sizes[buffer] < size, abs(sizes[buffer] - size)))
+    free.remove(best)
+    sizes[best] = max(sizes[best], size)
+    return best

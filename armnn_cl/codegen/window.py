@@ -1,0 +1,136 @@
+"""Lowers the layers that slide a window over each channel on its own: depthwise convolution and pooling."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from armnn_cl.codegen.epilogue import Epilogue
+from armnn_cl.codegen.grouping import Step
+from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate
+from armnn_cl.graph import Node
+from armnn_cl.layers import DepthwiseConvolution2d, Pooling2d
+from armnn_cl.layers.convolution import EXACT_TERMS, Weighted
+from armnn_cl.layers.geometry import Padding
+from armnn_cl.rounding import UNCLAMPED, accumulator_scales, centred, fixed_point
+from armnn_cl.tensor import Array, Shape
+
+MAX_UNROLLED_TAPS = 7  # along a window's row; wider windows loop
+
+
+@dataclass(frozen=True)
+class Window:
+    """A sliding window. Each field but `channels` is (y, x)."""
+
+    source: Shape
+    result: Shape
+    size: Shape
+    stride: Shape
+    dilation: Shape
+    before: Shape
+    channels: int
+
+    @classmethod
+    def of(cls, node: Node, size: Shape, stride: Shape, dilation: Shape, padding: Padding) -> "Window":
+        """The window of a node."""
+        source, before = node.inputs[0].shape, tuple(int(pair[0]) for pair in padding)
+        return cls(source[1:3], node.output.shape[1:3], size, stride, dilation, before, source[3])
+
+    def overhangs(self, axis: int) -> bool:
+        """Whether any window leaves the input along an axis."""
+        last = (self.result[axis] - 1) * self.stride[axis] + (self.size[axis] - 1) * self.dilation[axis]
+        return self.before[axis] > 0 or last >= self.source[axis]
+
+    @property
+    def padded(self) -> bool:
+        """Whether any window leaves the input."""
+        return self.overhangs(0) or self.overhangs(1)
+
+
+def finish_weighted(epilogue: Epilogue, node: Node, correction: Array | None = None) -> None:
+    """The stages that take a weighted layer's sums to its result. `correction` joins an integer bias."""
+    layer = node.layer
+    assert isinstance(layer, Weighted)
+    addends = [tensor.constant for tensor in node.inputs[2:]] + ([] if correction is None else [correction])
+    if addends:
+        epilogue.add_bias(np.sum(addends, 0).astype(np.int32 if node.output.quantized else np.float32))
+    if not node.output.quantized:
+        epilogue.clamp(layer.clamp)
+        return
+    scales = accumulator_scales(node.inputs[0], node.inputs[1], node.output, layer.rounding)
+    if layer.rounding == "Float64":
+        epilogue.rescale_as_float64(scales)
+    else:
+        epilogue.rescale(*fixed_point(scales))
+    epilogue.saturate(node.output, layer.clamp)
+
+
+def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
+    """A work-item computes a vector of channels for a few neighbours in a row."""
+    node, target = step.nodes[0], context.target
+    layer, (source, weights) = node.layer, node.inputs[:2]
+    assert isinstance(layer, DepthwiseConvolution2d)
+    window = Window.of(node, weights.shape[1:3], layer.stride, layer.dilation, layer.padding)
+    batch, height, length, channels = node.output.shape
+    multiplier = channels // window.channels
+    width = context.width(channels) if multiplier == 1 else math.gcd(multiplier, target.vector_width)
+    # Float multiply-adds are faster than integer ones everywhere, and exact while the sums are short.
+    sum_type = "int" if source.quantized and math.prod(window.size) > EXACT_TERMS else "float"
+    taps = centred(weights.constant, weights) if source.quantized else weights.constant
+    unrolled = window.size[1] if window.size[1] <= MAX_UNROLLED_TAPS else 1
+
+    def items(pixels: int) -> tuple[int, int]:
+        return ceiling(channels, width), batch * height * ceiling(length, pixels)
+
+    def cost(pixels: int) -> float:
+        offsets = {
+            pixel * layer.stride[1] + tap * layer.dilation[1] for pixel in range(pixels) for tap in range(unrolled)
+        }
+        each = pixels * unrolled + len(offsets) + unrolled
+        return each * max(math.prod(items(pixels)), target.busy_items * target.compute_units)
+
+    for pixels in sorted({min(tile.rows, length) for tile in target.tiles["depthwise"]}, key=cost):
+        parameters = Parameters(context)
+        epilogue = Epilogue(step, context, 3, width, "int" if source.quantized else "float")
+        finish_weighted(epilogue, node)
+        fields = {
+            "input": parameters.read("input", source),
+            "weights": parameters.read("weights", taps.astype(np.int32 if sum_type == "int" else np.float32)),
+            "zero_point": parameters.integer("zero_point", source.quantization.zero_point)
+            if source.quantized
+            else None,
+        }
+        parameters.items += epilogue.complete().parameters.items
+        launch = generate(
+            "depthwise",
+            parameters,
+            items(pixels),
+            layer.flops(node),
+            window=window,
+            pixels=pixels,
+            unrolled=unrolled,
+            multiplier=multiplier,
+            epilogue=epilogue,
+            **fields,
+        )
+        yield Candidate(f"{pixels}x{width}", (launch,))
+
+
+def lower_pooling(step: Step, context: Context) -> Iterator[Candidate]:
+    """A work-item pools one window, for a vector of channels."""
+    node = step.nodes[0]
+    layer, result = node.layer, node.output
+    assert isinstance(layer, Pooling2d)
+    window = Window.of(node, layer.window, layer.stride, (1, 1), layer.padding)
+    parameters = Parameters(context)
+    source = parameters.read("input", node.inputs[0])
+    epilogue = Epilogue(step, context, 3, context.width(window.channels), source.working_type)
+    if not result.quantized:
+        epilogue.clamp(layer.clamp)
+    elif layer.clamp != UNCLAMPED:
+        epilogue.clamp_stored(result, layer.clamp)
+    parameters.items += epilogue.complete().parameters.items
+    items = (ceiling(window.channels, epilogue.width), result.size // window.channels)
+    fields = {"input": source, "window": window, "operation": layer.operation, "epilogue": epilogue}
+    yield Candidate("plain", (generate("pooling", parameters, items, layer.flops(node), **fields),))

@@ -1,0 +1,202 @@
+"""The intermediate representation: layers, the nodes that apply them, and networks."""
+
+import functools
+import re
+import typing
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armnn_cl.errors import ModelError
+from armnn_cl.tensor import Array, Quantization, Shape, Tensor, TensorInfo, describe
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layer:
+    """A computation and its parameters. A subclass gives its shape inference, numpy result and cost."""
+
+    operands: ClassVar[tuple[str, ...]] = ("input",)
+    optional: ClassVar[int] = 0  # how many of the last operands may be left out
+    variadic: ClassVar[bool] = False  # whether the last operand may be repeated
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            allowed = choices(type(self), name)
+            if allowed and value not in allowed:
+                raise ModelError(f"{type(self).__name__}: {name} is {value!r}; must be one of {', '.join(allowed)}")
+            object.__setattr__(self, name, _frozen(value))
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
+        """The results' shapes, with the types that they have by default. Raises ModelError for invalid inputs."""
+        return [inputs[0].info]
+
+    def compute(self, node: "Node", arrays: Sequence[Array]) -> list[Array]:
+        """The results, for inputs that CpuRef's rules accept. They may be views of `arrays`, which stay unchanged."""
+        raise NotImplementedError
+
+    def flops(self, node: "Node") -> int:
+        """Arithmetic operations in one run; a multiply-add counts as two."""
+        return node.output.size
+
+
+@functools.cache
+def choices(layer_type: type[Layer], field: str) -> tuple[str, ...]:
+    """The values of a field that names one of a few things, or none for any other field."""
+    annotation = getattr(layer_type.__dataclass_fields__.get(field), "type", None)
+    return typing.get_args(annotation) if typing.get_origin(annotation) is Literal else ()
+
+
+def _frozen(value: object) -> object:
+    return tuple(_frozen(item) for item in value) if isinstance(value, list | tuple) else value
+
+
+def require(condition: object, problem: str) -> None:
+    """Reject an invalid model."""
+    if not condition:
+        raise ModelError(problem)
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A layer applied to tensors."""
+
+    name: str
+    layer: Layer
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+
+    @property
+    def type(self) -> str:
+        """The layer's class name."""
+        return type(self.layer).__name__
+
+    @property
+    def operation(self) -> str | None:
+        """Which of its operations the layer does, if it has several."""
+        return getattr(self.layer, "operation", None)
+
+    @property
+    def output(self) -> Tensor:
+        """The first result."""
+        return self.outputs[0]
+
+    @property
+    def operands(self) -> list[tuple[str, Tensor]]:
+        """The inputs, each with its role in the layer."""
+        names = self.layer.operands
+        return [(names[min(index, len(names) - 1)], tensor) for index, tensor in enumerate(self.inputs)]
+
+
+def infer(layer: Layer, inputs: Sequence[Tensor], name: str) -> list[TensorInfo]:
+    """Shape inference, with errors that name the node."""
+    try:
+        most = len(inputs) if layer.variadic else len(layer.operands)
+        fits = len(layer.operands) - layer.optional <= len(inputs) <= most
+        require(fits, f"it takes ({', '.join(layer.operands)}), but has {len(inputs)} inputs")
+        return layer.infer(inputs)
+    except ModelError as error:
+        raise ModelError(f"{type(layer).__name__} {name!r}: {error}") from None
+
+
+def unique(name: str, taken: Container[str]) -> str:
+    """The name, numbered if it is taken."""
+    candidate, number = name, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}#{number}"
+    return candidate
+
+
+class Model(Protocol):
+    """A model whose sizes may be open. Every size of a network that it is specialized to is known."""
+
+    inputs: dict[str, TensorInfo]
+    outputs: dict[str, TensorInfo]
+    metadata: dict[str, str]
+
+    def specialize(self, shapes: Mapping[str, Shape]) -> "Network":
+        """The network for these input shapes. An input that is left out takes the model's default sizes."""
+
+
+class Network:
+    """A graph of layers, built in dependency order."""
+
+    def __init__(self) -> None:
+        self.inputs: dict[str, Tensor] = {}
+        self.outputs: dict[str, Tensor] = {}
+        self.metadata: dict[str, str] = {}
+        self._nodes: dict[str, Node] = {}
+        self._computed: set[Tensor] = set()
+
+    @property
+    def nodes(self) -> list[Node]:
+        """The nodes, in dependency order."""
+        return list(self._nodes.values())
+
+    def input(self, name: str, info: TensorInfo) -> Tensor:
+        """Add an input."""
+        require(name not in self.inputs, f"two inputs are named {name!r}")
+        self.inputs[name] = Tensor(name, info)
+        self._computed.add(self.inputs[name])
+        return self.inputs[name]
+
+    def constant(self, value: ArrayLike, quantization: Quantization | None = None, name: str = "constant") -> Tensor:
+        """A constant that holds a copy of `value`."""
+        array = np.array(value, order="C")
+        return Tensor(name, describe(array.shape, array.dtype, quantization), array)
+
+    def add(
+        self,
+        layer: Layer,
+        *inputs: Tensor,
+        name: str | None = None,
+        output: Quantization | TensorInfo | Sequence[TensorInfo] | None = None,
+    ) -> Any:
+        """Apply a layer. Returns its result, or a tuple where it has several.
+
+        A result has the type and quantization of the first input, unless `output` gives others.
+        """
+        name = unique(name or f"{type(layer).__name__}_{len(self._nodes)}", self._nodes)
+        for tensor in inputs:
+            self._require_known(tensor, f"an input of {name!r}")
+        infos = infer(layer, inputs, name)
+        if isinstance(output, Quantization):
+            require(infos[0].quantization, f"{name!r} gives {infos[0]}; pass a TensorInfo to choose a quantized type")
+            infos = [replace(info, quantization=output) for info in infos]
+        elif output is not None:
+            given = [output] if isinstance(output, TensorInfo) else list(output)
+            shapes, expected = [info.shape for info in given], [info.shape for info in infos]
+            require(shapes == expected, f"{name!r} gives the shapes {expected}, not {shapes}")
+            infos = given
+        outputs = tuple(Tensor(f"{name}:{index}" if index else name, info) for index, info in enumerate(infos))
+        self._nodes[name] = Node(name, layer, inputs, outputs)
+        self._computed.update(outputs)
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def output(self, name: str, tensor: Tensor) -> None:
+        """Make a tensor an output."""
+        require(name not in self.outputs, f"two outputs are named {name!r}")
+        self._require_known(tensor, f"the output {name!r}")
+        self.outputs[name] = tensor
+
+    def accept(self, visitor: object) -> None:
+        """Call `start_visit`, then `visit_<layer type>` or `visit_default` for each node, then `finish_visit`.
+
+        A method that the visitor lacks is skipped.
+        """
+
+        def skip(*_: Node) -> None:
+            pass
+
+        getattr(visitor, "start_visit", skip)()
+        for node in self.nodes:
+            method = "visit_" + re.sub(r"(?<=.)(?=[A-Z])", "_", node.type).lower()
+            getattr(visitor, method, getattr(visitor, "visit_default", skip))(node)
+        getattr(visitor, "finish_visit", skip)()
+
+    def _require_known(self, tensor: object, role: str) -> None:
+        known = isinstance(tensor, Tensor) and (tensor.value is not None or tensor in self._computed)
+        require(known, f"{role} is not a tensor of this network (wrap an array in network.constant)")

@@ -1,0 +1,87 @@
+"""What a converter works with: one operator of the file, and the network that it is added to."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from armnn_cl.graph import Layer, Network, infer, require
+from armnn_cl.importers.tflite.schema import OperatorRecord, TensorRecord
+from armnn_cl.passes.folding import add_or_fold
+from armnn_cl.rounding import UNCLAMPED, Clamp
+from armnn_cl.tensor import Array, Shape, Tensor
+
+_FUSED_CLAMPS: dict[int, Clamp] = {0: UNCLAMPED, 1: (0.0, UNCLAMPED[1]), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
+
+
+class NotUnderstoodError(Exception):
+    """The operator may be valid, but no layer means the same. It becomes a StandIn with this reason."""
+
+
+@dataclass(frozen=True)
+class Operator:
+    """An operator whose inputs are in the network already."""
+
+    network: Network
+    record: OperatorRecord
+    name: str
+    inputs: list[Tensor | None]
+    declared: list[TensorRecord]
+
+    def has(self, index: int) -> bool:
+        """Whether an optional input is there."""
+        return index < len(self.inputs) and self.inputs[index] is not None
+
+    def __getitem__(self, index: int) -> Tensor:
+        tensor = self.inputs[index] if index < len(self.inputs) else None
+        require(tensor is not None, f"input {index} is missing")
+        assert tensor is not None
+        return tensor
+
+    @property
+    def present(self) -> list[Tensor]:
+        """The inputs that are not left out."""
+        return [tensor for tensor in self.inputs if tensor is not None]
+
+    def constant(self, index: int, role: str) -> Array:
+        """The value of an input that the layer takes as a parameter."""
+        if self[index].value is None:
+            raise NotUnderstoodError(f"its {role} is computed at run time")
+        return self[index].constant
+
+    def integers(self, index: int, role: str) -> Shape:
+        """The elements of a constant input of sizes or axes."""
+        values = self.constant(index, role)
+        require(values.dtype.kind in "iu", f"its {role} is {values.dtype}; must be integers")
+        return tuple(values.ravel().tolist())
+
+    def add(self, layer: Layer, *inputs: Tensor) -> Sequence[Tensor]:
+        """Add the layer that gives the operator's results. The file gives their types, and inference their shapes."""
+        inferred = infer(layer, inputs, self.name)
+        require(len(inferred) == len(self.declared), f"it has {len(self.declared)} outputs; must have {len(inferred)}")
+        outputs = [replace(tensor.info, shape=info.shape) for tensor, info in zip(self.declared, inferred, strict=True)]
+        return add_or_fold(self.network, layer, inputs, outputs, self.name)
+
+
+Results = Sequence[Tensor]
+Converter = TypeVar("Converter", bound=Callable[..., Results])
+BUILTINS: dict[str, Callable[..., Results]] = {}
+CUSTOMS: dict[str, Callable[..., Results]] = {}
+
+
+def converts(*names: str, custom: bool = False) -> Callable[[Converter], Converter]:
+    """Register a converter. Its keyword parameters are the options that it understands, with the schema's defaults."""
+
+    def register(converter: Converter) -> Converter:
+        (CUSTOMS if custom else BUILTINS).update(dict.fromkeys(names, converter))
+        return converter
+
+    return register
+
+
+def fused_clamp(activation: int) -> Clamp:
+    """The limits of a fused activation."""
+    if activation not in _FUSED_CLAMPS:
+        raise NotUnderstoodError(
+            f"it has the fused activation {({4: 'TANH', 5: 'SIGN_BIT'}).get(activation, activation)}"
+        )
+    return _FUSED_CLAMPS[activation]

@@ -1,0 +1,210 @@
+"""Reads a TFLite flatbuffer into plain records. Nothing else touches the `tflite` package."""
+
+import functools
+import math
+import re
+import struct
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import flatbuffers
+import numpy as np
+import tflite
+from flatbuffers import flexbuffers
+
+from armnn_cl.errors import ModelError
+from armnn_cl.graph import require
+from armnn_cl.tensor import Array, DataType, Quantization, Shape, TensorInfo, describe
+
+
+def _names(enumeration: type) -> dict[int, str]:
+    return {value: name for name, value in vars(enumeration).items() if not name.startswith("_")}
+
+
+_OPERATORS = _names(tflite.BuiltinOperator)
+_OPTIONS = _names(tflite.BuiltinOptions)
+_TYPES = _names(tflite.TensorType) | {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
+_NUMERIC = re.compile(r"FLOAT(16|32|64)|U?INT(8|16|32|64)|BOOL")
+_QUANTIZATION_DETAILS = {1: "custom", 2: "block", 3: "multi-axis"}
+# Fields that the package's schema (2.18) reads wrongly or lacks, by their place in the table.
+_BUILTIN_CODE_FIELD = 3
+_EXTERNAL_BUFFER_FIELD = 10
+_DAMAGE = (struct.error, IndexError, KeyError, ValueError, TypeError, OverflowError, AssertionError)
+
+
+@dataclass(frozen=True)
+class TensorRecord:
+    """A tensor as the file declares it. If it has a `problem`, its type is only a placeholder."""
+
+    name: str
+    info: TensorInfo
+    default_shape: Shape  # what the open sizes of `info` are until a user gives others
+    value: Array | None
+    problem: str | None
+
+
+@dataclass(frozen=True)
+class OperatorRecord:
+    """An operator. `options` holds, in snake case, those that differ from the schema's defaults."""
+
+    name: str
+    custom: bool
+    inputs: list[int]  # -1 where one is left out
+    outputs: list[int]
+    options: dict[str, Any]
+    custom_options: bytes
+
+
+@dataclass(frozen=True)
+class GraphRecord:
+    """A subgraph."""
+
+    tensors: list[TensorRecord]
+    operators: list[OperatorRecord]
+    inputs: list[int]
+    outputs: list[int]
+
+
+def read_file(contents: bytes, label: str) -> tuple[list[GraphRecord], dict[str, str]]:
+    """The subgraphs, and the metadata that is text."""
+    try:
+        model = tflite.Model.GetRootAs(contents)
+        buffers = [_buffer(buffer, contents) for buffer in _each(model, "Buffers")]
+        codes = [_operator_code(code) for code in _each(model, "OperatorCodes")]
+        graphs = [_graph(graph, buffers, codes) for graph in _each(model, "Subgraphs")]
+        require(graphs and graphs[0].outputs, "it has no outputs")
+        entries = {_text(entry.Name()): bytes(buffers[entry.Buffer()]) for entry in _each(model, "Metadata")}
+    except ModelError as error:
+        raise ModelError(f"{label} is invalid: {error}") from None
+    except _DAMAGE as error:
+        raise ModelError(f"{label} is truncated or damaged: it points past its {len(contents)} bytes") from error
+    texts = {name: _text(value.rstrip(b"\0")) for name, value in entries.items()}
+    return graphs, {name: text for name, text in texts.items() if text.isprintable() and "\ufffd" not in text}
+
+
+def read_flexbuffer(contents: bytes) -> dict[str, Any]:
+    """The options of a custom operator that stores them as a FlexBuffers map."""
+    try:
+        return dict(flexbuffers.Loads(contents))
+    except _DAMAGE as error:
+        raise ModelError("its options are damaged") from error
+
+
+def _each(table: Any, vector: str) -> Iterator[Any]:
+    return map(getattr(table, vector), range(getattr(table, f"{vector}Length")()))
+
+
+def _numbers(table: Any, vector: str) -> list[Any]:
+    return [] if getattr(table, f"{vector}IsNone")() else list(getattr(table, f"{vector}AsNumpy")().tolist())
+
+
+def _text(raw: bytes | None) -> str:
+    return (raw or b"").decode(errors="replace")
+
+
+def _raw_field(table: Any, place: int) -> int:
+    return int(table._tab.GetSlot(4 + 2 * place, 0, flatbuffers.number_types.Int32Flags))
+
+
+def _buffer(buffer: Any, contents: bytes) -> Array:
+    if buffer.Offset() > 1:  # the data lies behind the flatbuffer, as in models over 2 GB
+        return np.frombuffer(contents, np.uint8, buffer.Size(), buffer.Offset())
+    return np.empty(0, np.uint8) if buffer.DataIsNone() else np.asarray(buffer.DataAsNumpy())
+
+
+def _operator_code(code: Any) -> tuple[str, bool]:
+    number = max(code.DeprecatedBuiltinCode(), _raw_field(code, _BUILTIN_CODE_FIELD))
+    name = _OPERATORS.get(number, f"builtin operator {number}")
+    return (_text(code.CustomCode()), True) if name == "CUSTOM" else (name, False)
+
+
+def _graph(graph: Any, buffers: list[Array], codes: list[tuple[str, bool]]) -> GraphRecord:
+    tensors = [_tensor(tensor, buffers) for tensor in _each(graph, "Tensors")]
+
+    def indices(table: Any, vector: str, lowest: int = 0) -> list[int]:
+        found = _numbers(table, vector)
+        require(all(lowest <= index < len(tensors) for index in found), f"{found} are not among {len(tensors)} tensors")
+        return found
+
+    operators = []
+    for entry in _each(graph, "Operators"):
+        require(entry.OpcodeIndex() < len(codes), f"it has no operator code {entry.OpcodeIndex()}")
+        name, custom = codes[entry.OpcodeIndex()]
+        inputs, outputs = indices(entry, "Inputs", -1), indices(entry, "Outputs")
+        custom_options = bytes(_numbers(entry, "CustomOptions"))
+        operators.append(OperatorRecord(name, custom, inputs, outputs, _options(entry), custom_options))
+    return GraphRecord(tensors, operators, indices(graph, "Inputs"), indices(graph, "Outputs"))
+
+
+def _tensor(tensor: Any, buffers: list[Array]) -> TensorRecord:
+    name, shape = _text(tensor.Name()), tuple(_numbers(tensor, "Shape"))
+    signature = _numbers(tensor, "ShapeSignature") or shape
+    try:
+        require(tensor.Buffer() < max(len(buffers), 1), f"there is no buffer {tensor.Buffer()}")
+        require(len(signature) == len(shape), f"its shape {shape} and signature {signature} differ in rank")
+        declared = [None if wanted == -1 else size for size, wanted in zip(shape, signature, strict=True)]
+        shape = tuple(1 if size == -1 else size for size in shape)
+        if problem := _problem(tensor):
+            return TensorRecord(name, TensorInfo(declared, DataType.Float32), shape, None, f"{name!r} {problem}")
+        dtype, value = np.dtype(_TYPES[tensor.Type()].lower()), None
+        if buffers and ((data := buffers[tensor.Buffer()]).size or 0 in declared):
+            needed = math.prod(shape) * dtype.itemsize
+            require(0 <= needed <= data.size, f"its buffer has {data.size} bytes; {dtype}{list(shape)} needs {needed}")
+            value, declared = np.require(data[:needed].view(dtype).reshape(shape), requirements="A"), list(shape)
+        quantization = _quantization(tensor.Quantization()) if dtype in (np.int8, np.uint8, np.int16) else None
+        return TensorRecord(name, describe(declared, dtype, quantization), shape, value, None)
+    except ModelError as error:
+        raise ModelError(f"tensor {name!r}: {error}") from None
+
+
+def _problem(tensor: Any) -> str | None:
+    """What keeps a tensor from being read."""
+    type_name, quantization = _TYPES.get(tensor.Type(), f"number {tensor.Type()}"), tensor.Quantization()
+    if not _NUMERIC.fullmatch(type_name):
+        return f"has the type {type_name}"
+    if quantization and quantization.DetailsType():
+        return f"has {_QUANTIZATION_DETAILS.get(quantization.DetailsType(), 'an unknown')} quantization"
+    if _raw_field(tensor, _EXTERNAL_BUFFER_FIELD):
+        return "lies in an external buffer"
+    if tensor.Sparsity():
+        return "is sparse"
+    return "is a variable" if tensor.IsVariable() else None
+
+
+def _quantization(parameters: Any) -> Quantization | None:
+    scales = _numbers(parameters, "Scale") if parameters else []
+    if not any(scales):
+        return None
+    return Quantization(scales, _numbers(parameters, "ZeroPoint") or 0, parameters.QuantizedDimension())
+
+
+@functools.cache
+def _option_fields(kind: str) -> tuple[dict[str, tuple[Callable[[Any], Any], Any]], int]:
+    """Each field's reader and default, and how many places the table has."""
+    builder = flatbuffers.Builder(0)
+    getattr(tflite, f"{kind}Start")(builder)
+    places = len(builder.current_vtable)
+    builder.Finish(builder.EndObject())
+    table_type = getattr(tflite, kind)
+    empty, fields = table_type.GetRootAs(builder.Output()), {}
+    for name, method in vars(table_type).items():
+        if re.match(r"_|Init$|GetRootAs|.*(AsNumpy|Length|IsNone|HasIdentifier)$", name):
+            continue
+        reader = functools.partial(_numbers, vector=name) if hasattr(table_type, f"{name}AsNumpy") else method
+        fields[re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower()] = reader, reader(empty)
+    return fields, places
+
+
+def _options(operator: Any) -> dict[str, Any]:
+    table, kind = operator.BuiltinOptions(), _OPTIONS.get(operator.BuiltinOptionsType())
+    if table is None or kind == "NONE":
+        return {}
+    if kind is None:
+        return {"options of a newer schema": operator.BuiltinOptionsType()}
+    parsed = getattr(tflite, kind)()
+    parsed.Init(table.Bytes, table.Pos)
+    fields, places = _option_fields(kind)
+    options = {name: value for name, (read, default) in fields.items() if (value := read(parsed)) != default}
+    newer = [place for place in range(places, places + 8) if table.Offset(4 + 2 * place)]
+    return options | ({"fields of a newer schema": newer} if newer else {})

@@ -1,0 +1,93 @@
+"""The decoding and suppression of an SSD detector's boxes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from armnn_cl.graph import Layer, Node, require
+from armnn_cl.layers.geometry import require_rank
+from armnn_cl.rounding import dequantize
+from armnn_cl.tensor import Array, DataType, Tensor, TensorInfo
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectionPostProcess(Layer):
+    """Gives boxes (top, left, bottom, right), classes, scores and their count. Unused entries are zero."""
+
+    operands = ("input", "scores", "anchors")
+
+    classes: int
+    max_detections: int
+    max_classes_per_detection: int = 1
+    detections_per_class: int = 100
+    regular_suppression: bool = False  # suppress within each class, not once by each box's best class
+    score_threshold: float = 0.0
+    overlap_threshold: float = 0.5
+    scales: tuple[float, float, float, float] = (10.0, 10.0, 5.0, 5.0)  # of y, x, height and width
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
+        boxes, scores, anchors = inputs
+        require_rank("input", boxes, 3)
+        count = boxes.shape[1]
+        require(
+            boxes.shape[0] == 1 and boxes.shape[2] >= 4, f"input has the shape {boxes.shape}; must be (1, boxes, 4)"
+        )
+        allowed = [(1, count, self.classes), (1, count, self.classes + 1)]
+        require(scores.shape in allowed, f"scores has the shape {scores.shape}; must be one of {allowed}")
+        require(anchors.shape == (count, 4), f"anchors has the shape {anchors.shape}; must be ({count}, 4)")
+        counts = (self.classes, self.max_detections, self.max_classes_per_detection)
+        require(
+            min(counts) > 0, f"classes, max_detections and max_classes_per_detection are {counts}; must be positive"
+        )
+        require(0 < self.overlap_threshold <= 1, f"overlap_threshold is {self.overlap_threshold}; must be in (0, 1]")
+        entries = self.max_detections * self.max_classes_per_detection
+        return [TensorInfo(shape, DataType.Float32) for shape in ((1, entries, 4), (1, entries), (1, entries), (1,))]
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        encodings, scores, anchors = (dequantize(x, tensor) for x, tensor in zip(arrays, node.inputs, strict=True))
+        boxes, scores = self._decode(encodings[0, :, :4], anchors), scores[0, :, -self.classes :]
+        if self.regular_suppression:
+            limit = min(self.detections_per_class, self.max_detections)
+            found = [
+                (box, label) for label in range(self.classes) for box in self._suppress(boxes, scores[:, label], limit)
+            ]
+            found = sorted(found, key=lambda entry: -scores[entry])[: self.max_detections]
+            entries = dict(enumerate(found))
+            count = len(found)
+        else:
+            kept, each = self._suppress(boxes, scores.max(1), self.max_detections), self.max_classes_per_detection
+            entries = {
+                place * each + rank: (box, label)
+                for place, box in enumerate(kept)
+                for rank, label in enumerate(np.argsort(-scores[box], kind="stable")[:each])
+            }
+            count = len(kept)
+        results = [np.zeros(tensor.shape, np.float32) for tensor in node.outputs]
+        for place, (box, label) in entries.items():
+            results[0][0, place], results[1][0, place], results[2][0, place] = boxes[box], label, scores[box, label]
+        results[3][0] = count
+        return results
+
+    def flops(self, node: Node) -> int:
+        return node.inputs[0].size + node.inputs[1].size
+
+    def _decode(self, encodings: Array, anchors: Array) -> Array:
+        offsets = encodings.astype(np.float64) / np.array(self.scales, np.float32)
+        centres = (offsets[:, :2] * anchors[:, 2:] + anchors[:, :2]).astype(np.float32)
+        halves = (np.exp(offsets[:, 2:]) * anchors[:, 2:] / 2).astype(np.float32)
+        return np.hstack([centres - halves, centres + halves])
+
+    def _suppress(self, boxes: Array, scores: Array, limit: int) -> list[int]:
+        """The best boxes that overlap no better one too much. Of equal scores, the earlier box wins."""
+        waiting = np.flatnonzero(scores >= np.float32(self.score_threshold))
+        waiting = waiting[np.argsort(-scores[waiting], kind="stable")]
+        areas = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
+        kept: list[int] = []
+        while waiting.size and len(kept) < limit:
+            best, waiting = waiting[0], waiting[1:]
+            kept.append(int(best))
+            sides = np.minimum(boxes[best, 2:], boxes[waiting, 2:]) - np.maximum(boxes[best, :2], boxes[waiting, :2])
+            shared = np.prod(np.maximum(sides, 0), axis=1)
+            waiting = waiting[~(shared / (areas[best] + areas[waiting] - shared) > np.float32(self.overlap_threshold))]
+        return kept

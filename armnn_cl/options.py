@@ -1,0 +1,86 @@
+"""Turns a user's options into a model, a policy, a target and backends."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from armnn_cl.backends import Backend
+from armnn_cl.backends.reference import ReferenceBackend
+from armnn_cl.errors import InputError, ModelError
+from armnn_cl.folders import cache_folder
+from armnn_cl.graph import Model, Network, Node
+from armnn_cl.importers import ModelSource, open_model
+from armnn_cl.report import Report, layer_reports
+from armnn_cl.runtime import checked_shapes
+from armnn_cl.scheduler import Placement, Policy
+from armnn_cl.support.rules import BACKENDS, GPU, REFERENCE
+from armnn_cl.support.targets import Target, load_target, target_for
+from armnn_cl.tensor import Shape
+
+Shapes = Mapping[str, Sequence[int]]
+
+
+class Setup:
+    """A model with the options that decide how it runs. It opens a device only if `use_device` says so."""
+
+    def __init__(
+        self,
+        model: ModelSource,
+        *,
+        backends: Sequence[str] = BACKENDS,
+        device: int | str | None = None,
+        target: str | None = None,
+        precision: str = "fp32",
+        input_shapes: Shapes | None = None,
+        overrides: Mapping[str, str] | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
+        use_device: bool,
+    ) -> None:
+        listed = (backends,) if isinstance(backends, str) else tuple(dict.fromkeys(backends))
+        self.policy = Policy(listed, precision, dict(overrides or {}))
+        self.target: Target | None = load_target(target or "generic")
+        self.model: Model = open_model(model)
+        self.shapes = checked_shapes(input_shapes or {}, self.model.inputs)
+        self.backends: dict[str, Backend] = {REFERENCE: ReferenceBackend()}
+        self.device: str | None = None
+        self.warning: str | None = None
+        if GPU not in listed:
+            self.target = None
+        elif use_device:
+            self._open(device, target, cache_folder(cache_dir))
+
+    def specialize(self, shapes: Mapping[str, Shape]) -> Network:
+        """The network for these shapes. If only the model's own sizes work, the fault is the input's."""
+        try:
+            return self.model.specialize(self.shapes | dict(shapes))
+        except ModelError as error:
+            self.model.specialize({})
+            raise InputError(f"the model cannot take the shapes {self.shapes | dict(shapes)}: {error}") from None
+
+    def report(self, network: Network, placements: Mapping[Node, Placement], assumed: bool) -> Report:
+        """The report of a placement. `assumed` says that no run has given the open sizes yet."""
+        notes = [
+            f"input {name!r} has open sizes; this is for the shape {network.inputs[name].shape}"
+            for name, info in self.model.inputs.items()
+            if assumed and None in info.shape and name not in self.shapes
+        ]
+        if self.target and self.target.guessed:
+            notes.append(f"no profile is made for this device; the nearest is {self.target.name}")
+        target = self.target.name if self.target else None
+        return Report(self.device, target, self.policy.precision, notes, layer_reports(placements))
+
+    def _open(self, wanted: int | str | None, target: str | None, cache: Path) -> None:
+        from armnn_cl.backends.opencl.backend import OpenCLBackend
+        from armnn_cl.backends.opencl.devices import choose_device, list_devices
+        from armnn_cl.backends.opencl.drivers import diagnose
+
+        devices = list_devices(cache)
+        if not devices and wanted is None and REFERENCE in self.policy.backends:
+            self.target = None
+            self.warning = f"there is no OpenCL device, so CpuRef runs every layer, in numpy. {' '.join(diagnose())}"
+            return
+        device = choose_device(devices, wanted)
+        self.device, self.target = str(device), target_for(device.facts, target)
+        self.backends[GPU] = OpenCLBackend(device, self.target, self.policy, cache)
+        if wanted is None and device.facts.is_cpu:
+            self.warning = f"GpuAcc runs on a CPU: {device}. {' '.join(diagnose())}"

@@ -1,0 +1,1 @@
+"""Rewrites of a network. They know no device."""

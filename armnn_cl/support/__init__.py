@@ -1,0 +1,1 @@
+"""What each backend accepts, and the profiles of the devices that kernels are made for."""

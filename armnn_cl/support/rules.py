@@ -1,0 +1,98 @@
+"""The rule tables: which layers a backend accepts, and every reason where it does not."""
+
+import functools
+from dataclasses import dataclass
+
+from armnn_cl.errors import InputError
+from armnn_cl.graph import Node
+from armnn_cl.layers import StandIn
+from armnn_cl.support import vocabulary
+from armnn_cl.support.checks import CHECKS, tensors_of
+from armnn_cl.support.targets import Target, load_target
+from armnn_cl.support.toml import read_rules
+from armnn_cl.support.vocabulary import Reasons
+from armnn_cl.tensor import DataType
+
+GPU, REFERENCE = "GpuAcc", "CpuRef"
+BACKENDS = (GPU, REFERENCE)
+
+
+@dataclass(frozen=True)
+class Row:
+    """One way in which a backend accepts a layer. docs/architecture.md describes the fields."""
+
+    dtypes: tuple[DataType, ...]
+    operations: tuple[str, ...]
+    operands: dict[str, tuple[DataType, ...]]
+    constant: tuple[str, ...]
+    per_axis: tuple[str, ...]
+    checks: tuple[str, ...]
+
+    def reasons(self, node: Node, target: Target) -> Reasons:
+        """Why the node does not match this row."""
+        if self.operations and node.operation not in self.operations:
+            yield f"operation is {node.operation}; must be one of {', '.join(self.operations)}"
+        first, *others = tensors_of(node)
+        yield from vocabulary.type_any_of(first, self.dtypes)
+        for operand in others:
+            if operand[0] not in self.operands:
+                yield from vocabulary.types_are_equal(first, operand)
+            elif self.operands[operand[0]]:
+                yield from vocabulary.type_any_of(operand, self.operands[operand[0]])
+        for operand in (first, *others):
+            if operand[0] in self.constant:
+                yield from vocabulary.is_constant(operand)
+            if operand[0] not in self.per_axis:
+                yield from vocabulary.type_not_per_axis_quantized(operand)
+        for check in self.checks:
+            yield from CHECKS[check](node, target)
+
+
+def known_backend(name: str) -> str:
+    """The name, if there is such a backend."""
+    if name not in BACKENDS:
+        raise InputError(f"there is no backend {name!r}; the backends are {' and '.join(BACKENDS)}")
+    return name
+
+
+@functools.cache
+def table(backend: str) -> dict[str, list[Row]]:
+    """A backend's rows, by layer type."""
+    contents = read_rules(known_backend(backend))
+    always = contents.pop("checks", [])
+    return {
+        layer_type: [
+            Row(
+                dtypes=tuple(DataType[name] for name in row.pop("dtypes")),
+                operations=tuple(row.pop("operations", ())),
+                operands={
+                    role: tuple(DataType[name] for name in names) for role, names in row.pop("operands", {}).items()
+                },
+                constant=tuple(row.pop("constant", ())),
+                per_axis=tuple(row.pop("per_axis", ())),
+                checks=(*row.pop("checks", ()), *always),
+                **row,  # a misspelled key is an error, not a rule that is silently missing
+            )
+            for row in rows
+        ]
+        for layer_type, rows in contents.items()
+    }
+
+
+def refusals(backend: str, node: Node, target: Target | None = None) -> list[str]:
+    """Every reason why a backend refuses a node, from its nearest row; none if it accepts it."""
+    if isinstance(node.layer, StandIn):
+        return [f"{node.layer.operation} is not supported: {node.layer.reason}"]
+    rows = table(backend).get(node.type)
+    if not rows:
+        return [f"there is no kernel for {node.type}"]
+    source, target = node.inputs[0].data_type, target or load_target("generic")
+    fitting = [row for row in rows if not row.operations or node.operation in row.operations] or rows
+    nearest = [row for row in fitting if source in row.dtypes]
+    reasons = min((list(dict.fromkeys(row.reasons(node, target))) for row in nearest or fitting), key=len)
+    if not nearest:  # name the types of every row, not only those of the nearest
+        accepted = list(dict.fromkeys(dtype for row in fitting for dtype in row.dtypes))
+        about_type = f"{node.operands[0][0]} is {source};"
+        reasons = [reason for reason in reasons if not reason.startswith(about_type)]
+        reasons[:0] = vocabulary.type_any_of(node.operands[0], accepted)
+    return reasons

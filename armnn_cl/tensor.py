@@ -1,0 +1,182 @@
+"""Data types, quantization and the description of a tensor."""
+
+import enum
+import math
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from armnn_cl.errors import ModelError
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+
+class DataType(enum.Enum):
+    """Element types, under Arm NN's names. The Q types stand for real numbers through a `Quantization`."""
+
+    Float16 = enum.auto()
+    Float32 = enum.auto()
+    Float64 = enum.auto()
+    QAsymmU8 = enum.auto()
+    QAsymmS8 = enum.auto()
+    QSymmS8 = enum.auto()
+    QSymmS16 = enum.auto()
+    Signed8 = enum.auto()
+    Signed16 = enum.auto()
+    Signed32 = enum.auto()
+    Signed64 = enum.auto()
+    Unsigned8 = enum.auto()
+    Unsigned16 = enum.auto()
+    Unsigned32 = enum.auto()
+    Unsigned64 = enum.auto()
+    Boolean = enum.auto()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+_PLAIN: dict[DataType, np.dtype[Any]] = {
+    DataType.Float16: np.dtype(np.float16),
+    DataType.Float32: np.dtype(np.float32),
+    DataType.Float64: np.dtype(np.float64),
+    DataType.Signed8: np.dtype(np.int8),
+    DataType.Signed16: np.dtype(np.int16),
+    DataType.Signed32: np.dtype(np.int32),
+    DataType.Signed64: np.dtype(np.int64),
+    DataType.Unsigned8: np.dtype(np.uint8),
+    DataType.Unsigned16: np.dtype(np.uint16),
+    DataType.Unsigned32: np.dtype(np.uint32),
+    DataType.Unsigned64: np.dtype(np.uint64),
+    DataType.Boolean: np.dtype(np.bool_),
+}
+_QUANTIZED: dict[DataType, np.dtype[Any]] = {
+    DataType.QAsymmU8: np.dtype(np.uint8),
+    DataType.QAsymmS8: np.dtype(np.int8),
+    DataType.QSymmS8: np.dtype(np.int8),
+    DataType.QSymmS16: np.dtype(np.int16),
+}
+_DTYPES = _PLAIN | _QUANTIZED
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Quantization:
+    """real = scale * (stored - zero_point), with one scale for the tensor or one for each index along `axis`."""
+
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int | None
+
+    def __init__(self, scale: ArrayLike, zero_point: ArrayLike = 0, axis: int | None = None) -> None:
+        scales, zero_points = np.asarray(scale, np.float32).ravel(), np.asarray(zero_point, np.int64).ravel()
+        if not (scales.size and np.all(np.isfinite(scales) & (scales > 0))):
+            raise ModelError(f"quantization scales must be positive and finite, not {scales}")
+        if zero_points.size not in (1, scales.size):
+            raise ModelError(f"quantization has {scales.size} scales but {zero_points.size} zero points")
+        if scales.size > 1 and axis is None:
+            raise ModelError(f"quantization has {scales.size} scales but no axis")
+        object.__setattr__(self, "scales", tuple(scales.tolist()))
+        object.__setattr__(self, "zero_points", tuple(np.broadcast_to(zero_points, scales.shape).tolist()))
+        object.__setattr__(self, "axis", axis if scales.size > 1 else None)
+
+    @property
+    def scale(self) -> float:
+        """The scale of a tensor that has only one."""
+        return self.scales[0]
+
+    @property
+    def zero_point(self) -> int:
+        """The zero point of a tensor that has only one."""
+        return self.zero_points[0]
+
+    def __repr__(self) -> str:
+        if self.axis is None:
+            return f"Quantization(scale={self.scale:.9g}, zero_point={self.zero_point})"
+        return f"Quantization({len(self.scales)} scales, axis={self.axis})"
+
+
+@dataclass(frozen=True, init=False)
+class TensorInfo:
+    """A tensor's shape (None where a size is open), data type and quantization."""
+
+    shape: tuple[int | None, ...]
+    data_type: DataType
+    quantization: Quantization | None
+
+    def __init__(
+        self, shape: Iterable[int | None], data_type: DataType, quantization: Quantization | None = None
+    ) -> None:
+        object.__setattr__(self, "shape", tuple(None if size is None else operator.index(size) for size in shape))
+        object.__setattr__(self, "data_type", data_type)
+        object.__setattr__(self, "quantization", quantization)
+        if any(size is not None and size < 0 for size in self.shape):
+            raise ModelError(f"the shape {self.shape} has a negative size")
+        if data_type not in _QUANTIZED:
+            return
+        if quantization is None:
+            raise ModelError(f"a {data_type} tensor needs a quantization")
+        limits, axis, count = np.iinfo(self.dtype), quantization.axis, len(quantization.scales)
+        if not limits.min <= min(quantization.zero_points) <= max(quantization.zero_points) <= limits.max:
+            raise ModelError(f"the zero point {max(quantization.zero_points, key=abs)} does not fit {data_type}")
+        if axis is not None and not (0 <= axis < len(self.shape) and self.shape[axis] == count):
+            raise ModelError(f"{count} scales do not fit axis {axis} of the shape {self.shape}")
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The numpy type that stores the elements."""
+        return _DTYPES[self.data_type]
+
+    def __str__(self) -> str:
+        return f"{self.data_type}[{', '.join('?' if size is None else str(size) for size in self.shape)}]"
+
+
+def describe(shape: Iterable[int | None], dtype: np.dtype[Any], quantization: Quantization | None = None) -> TensorInfo:
+    """The description of an array that is stored as `dtype`."""
+    if quantization is not None and quantization.axis is not None and dtype == np.int8:
+        return TensorInfo(shape, DataType.QSymmS8, quantization)
+    for data_type, stored in _QUANTIZED.items() if quantization is not None else ():
+        if stored == dtype:
+            return TensorInfo(shape, data_type, quantization)
+    for data_type, stored in _PLAIN.items():
+        if stored == dtype:
+            return TensorInfo(shape, data_type)
+    raise ModelError(f"no data type holds numpy's {dtype}")
+
+
+class Tensor:
+    """A value in a network: an input, a constant or a node's result. Its sizes are all known."""
+
+    def __init__(self, name: str, info: TensorInfo, value: Array | None = None) -> None:
+        self.name = name
+        self.info = info
+        self.value = value
+        self.shape: Shape = tuple(size for size in info.shape if size is not None)
+        if self.shape != info.shape:
+            raise ModelError(f"{name!r} needs fixed sizes, not {info.shape}")
+        self.data_type = info.data_type
+        self.dtype = info.dtype
+        self.size = math.prod(self.shape)
+        self.nbytes = self.size * self.dtype.itemsize
+        self.quantized = info.data_type in _QUANTIZED
+
+    @property
+    def quantization(self) -> Quantization:
+        """Plain numbers count as steps of one."""
+        return self.info.quantization or Quantization(1.0)
+
+    @property
+    def constant(self) -> Array:
+        """The value of a tensor that is known to be a constant."""
+        assert self.value is not None, f"{self.name!r} is not a constant"
+        return self.value
+
+    def resized(self, shape: Iterable[int]) -> TensorInfo:
+        """The description of a tensor that holds the same kind of numbers in another shape."""
+        return replace(self.info, shape=tuple(shape))
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.name!r}, {self.info})"

@@ -1,0 +1,73 @@
+## The formulas of the elementwise layers and of requantization. docs/numerics.md explains the latter.
+<%namespace name="memory" file="memory.mako"/>
+
+<%def name="binary(operation, left, right)" buffered="True" filter="trim">
+  ${left} ${{'Add': '+', 'Sub': '-', 'Mul': '*'}[operation]} ${right}
+</%def>
+
+<%def name="activation(operation, x, a, b)" buffered="True" filter="trim">
+  % if operation == 'Sigmoid':
+    1.0f / (1.0f + exp(-${x}))
+  % elif operation == 'TanH':
+    ${a} * tanh(${b} * ${x})
+  % endif
+</%def>
+
+<%def name="define_rescale(width)">
+  <% ints, uints = memory.vector('int', width), memory.vector('uint', width) %>
+  #ifndef RESCALE${width}
+  #define RESCALE${width}
+  // x * multiplier / 2^31 with ties up, then / 2^right with ties away from zero.
+  static inline ${ints} rescale${width}(const ${ints} x, const ${ints} multiplier, const ${ints} right) {
+  % if width >= 4:
+    <% longs = 'long%d' % (width // 2) %>\
+    #if defined(__clang__) && defined(__SSE4_1__)
+    // x86 multiplies the even lanes into 64 bits.
+    const ${longs} even = (as_${longs}(x) << 32 >> 32) * (as_${longs}(multiplier) << 32 >> 32) + (1 << 30);
+    const ${longs} odd = (as_${longs}(x) >> 32) * (as_${longs}(multiplier) >> 32) + (1 << 30);
+    const ${ints} high = __builtin_shufflevector(
+      as_${ints}(as_u${longs}(even) >> 31), as_${ints}(odd << 1), ${', '.join(str(i + width * (i % 2)) for i in range(width))}
+    );
+    #else
+  % endif
+    const ${uints} low = as_${uints}(x) * as_${uints}(multiplier);
+    const ${ints} high = 2 * mul_hi(x, multiplier) + as_${ints}(((low >> 30) + 1u) >> 1);
+  % if width >= 4:
+    #endif
+  % endif
+    const ${uints} bits = as_${uints}(right), size = as_${uints}(high < 0 ? -high : high);
+    const ${ints} rounded = as_${ints}((size + ((${uints})1 << bits >> 1)) >> bits);
+    return high < 0 ? -rounded : rounded;
+  }
+  #endif
+</%def>
+
+<%def name="define_rescale_as_float64(width)">
+  <% ints = memory.vector('int', width) %>
+  #ifndef RESCALE_AS_FLOAT64
+  #define RESCALE_AS_FLOAT64
+  // round(x * scale) as doubles give it, for scale = (high * 2^32 + low) * 2^(exponent - 63). It stops at 2^16.
+  static inline int rescale_as_float64(const int x, const uint high, const uint low, const int exponent) {
+    const int zeros = clz(abs(x) | 1u);
+    const uint size = abs(x) << zeros;
+    const ulong product = (ulong)size * high + mul_hi(size, low);
+    // Half of a double's last place: a product that close below a tie becomes the tie.
+    const uint top = (product + (product >> 62 ? 512 : 256)) >> 32;
+    const int shift = zeros - exponent - 2;
+    const int rounded = shift > 31 ? 0 : min((top >> max(shift, 0)) + 1u, 1u << 17) >> 1;
+    return x < 0 ? -rounded : rounded;
+  }
+  #endif
+  #ifndef RESCALE_AS_FLOAT64_${width}
+  #define RESCALE_AS_FLOAT64_${width}
+  static inline ${ints} rescale_as_float64_${width}(
+    const ${ints} x, const ${ints} high, const ${ints} low, const ${ints} exponent
+  ) {
+    ${ints} result;
+  % for index in range(width):
+    ${memory.lane('result', width, index)} = rescale_as_float64(${', '.join(memory.lane(part, width, index) for part in ('x', 'high', 'low', 'exponent'))});
+  % endfor
+    return result;
+  }
+  #endif
+</%def>

@@ -1,0 +1,73 @@
+## The frame of every kernel. Sources are joined into one program, so what they share has an include guard,
+## and their own functions carry their name.
+<%namespace name="memory" file="memory.mako"/>
+<%namespace name="stages" file="epilogue.mako"/>
+#ifndef CONVERT
+#if defined(__clang__) && defined(__SSE2__)
+// PoCL's own conversions go lane by lane.
+#define CONVERT(type, value) __builtin_convertvector(value, type)
+#else
+#define CONVERT(type, value) convert_##type(value)
+#endif
+#endif
+
+% if any(parameter.ctype == 'half' for parameter in parameters):
+  #ifndef LOAD_HALVES
+  #if defined(cl_khr_fp16) && !defined(ARMNN_CL_NO_HALF)
+  #pragma OPENCL EXTENSION cl_khr_fp16 : enable
+  #define HALF_ARITHMETIC
+  #define LOAD_HALVES(n, pointer) convert_float##n(*(global const half##n *)(pointer))
+  #define STORE_HALVES(n, pointer, value) *(global half##n *)(pointer) = convert_half##n(value)
+  #else
+  #define LOAD_HALVES(n, pointer) vloada_half##n(0, pointer)
+  #define STORE_HALVES(n, pointer, value) vstorea_half##n(value, 0, pointer)
+  #endif
+  #endif
+% endif
+
+${self.helpers()}
+% if context.get('epilogue'):
+  ${stages.define_finish(context['epilogue'])}
+% endif
+
+kernel void ${name}(
+% for parameter in parameters:
+  ${memory.declare(parameter)}${'' if loop.last else ','}
+% endfor
+) {
+  const int across = get_global_id(0), down = get_global_id(1);
+% if not group:
+  if (across >= ${items[0]} || down >= ${items[1]}) return;
+% endif
+${next.body()}\
+}
+
+<%def name="helpers()"></%def>
+
+## Hand a vector of results to the epilogue, which stores it.
+<%def name="finish(value, row, column)" buffered="True" filter="trim">
+  ${name}_finish(${value}, ${row}, ${column}, ${', '.join(map(str, epilogue.parameters.items))});
+</%def>
+
+## Combine `value` over a team, through `scratch`. Every member ends with the result.
+<%def name="share(value, scratch, combine)" buffered="True" filter="trim">
+  % if team > 1:
+    ${scratch}[across] = ${value};
+    barrier(CLK_LOCAL_MEM_FENCE);
+    % for reach in (team >> level for level in range(1, team.bit_length())):
+      if (across < ${reach}) ${scratch}[across] = ${combine % ('%s[across]' % scratch, '%s[across + %d]' % (scratch, reach))};
+      barrier(CLK_LOCAL_MEM_FENCE);
+    % endfor
+    ${value} = ${scratch}[0];
+  % endif
+</%def>
+
+## Combine the lanes of a vector.
+<%def name="across_lanes(value, width, combine)" buffered="True" filter="trim">
+  <%
+    parts = [memory.lane(value, width, index) for index in range(width)]
+    while len(parts) > 1:
+        parts = [combine % pair for pair in zip(parts[::2], parts[1::2])]
+  %>
+  ${parts[0]}
+</%def>

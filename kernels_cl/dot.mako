@@ -1,0 +1,61 @@
+## sum + the dot product of four input bytes with each lane's four weight bytes, by whatever the device has.
+<%namespace name="memory" file="memory.mako"/>
+
+<%def name="define(width)">
+  <%
+    ints, uints = memory.vector('int', width), memory.vector('uint', width)
+    input_type = 'char' if dot['signed'] else 'uchar'
+    weight_type = 'char' if dot['signed'] or dot['mixed'] else 'uchar'
+    x86 = {16: ('__AVX512BW__', '512'), 8: ('__AVX2__', '256'), 4: ('__SSE2__', '128')}.get(width)
+    def each(text):
+        lanes = [[memory.lane(value, width, index) for value in ('sum', 'x', 'w')] for index in range(width)]
+        return '\n'.join('%s = %s;' % (sum, text.format(
+            sum=sum, x='as_%s4(%s)' % (input_type, x), w='as_%s4(%s)' % (weight_type, w))) for sum, x, w in lanes)
+  %>
+  % if not dot['mixed']:
+    #if defined(cl_arm_integer_dot_product_accumulate_int8)
+    #pragma OPENCL EXTENSION cl_arm_integer_dot_product_accumulate_int8 : enable
+    #elif defined(cl_arm_integer_dot_product_int8)
+    #pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable
+    #endif
+  % endif
+  static inline ${ints} ${name}_dot${width}(${ints} sum, const ${uints} x, const ${uints} w) {
+  % if dot['mixed'] and x86:
+    #if defined(ARMNN_CL_VNNI) && defined(__AVX512VL__)
+    // Assembly, because PoCL compiles for an older processor than the one that it runs on.
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
+    #elif defined(__clang__) && defined(${x86[0]})
+    typedef short pairs __attribute__((vector_size(${4 * width})));
+    typedef ushort unsigned_pairs __attribute__((vector_size(${4 * width})));
+    const pairs even = __builtin_astype(x & 0x00ff00ffu, pairs);
+    const pairs odd = __builtin_astype(__builtin_astype(x, unsigned_pairs) >> 8, pairs);
+    sum += as_${ints}(__builtin_ia32_pmaddwd${x86[1]}(even, __builtin_astype(w, pairs) << 8 >> 8));
+    sum += as_${ints}(__builtin_ia32_pmaddwd${x86[1]}(odd, __builtin_astype(w, pairs) >> 8));
+    #elif defined(__opencl_c_integer_dot_product_input_4x8bit)
+  % elif dot['mixed']:
+    #if defined(__opencl_c_integer_dot_product_input_4x8bit)
+  % else:
+    #if defined(cl_arm_integer_dot_product_accumulate_int8)
+    ${each('arm_dot_acc({x}, {w}, %s{sum})' % ('' if dot['signed'] else '(uint)'))}
+    #elif defined(cl_arm_integer_dot_product_int8)
+    ${each('{sum} + arm_dot({x}, {w})')}
+    #elif defined(__opencl_c_integer_dot_product_input_4x8bit)
+  % endif
+    ${each('{sum} + dot({x}, {w})')}
+    #else
+  % for shift in (24, 16, 8, 0):
+    sum += ${byte('x', width, input_type, shift)} * ${byte('w', width, weight_type, shift)};
+  % endfor
+    #endif
+    return sum;
+  }
+</%def>
+
+<%def name="byte(value, width, type, shift)" buffered="True" filter="trim">
+  <% ints = memory.vector('int', width) %>
+  % if type == 'char':
+    (as_${ints}(${value} << ${shift}) >> 24)
+  % else:
+    as_${ints}(${value} << ${shift} >> 24)
+  % endif
+</%def>

@@ -1,0 +1,90 @@
+## The function that takes a vector of results through the stages of `codegen/epilogue.py`, and stores it.
+## Each stage is a def that gives an expression in `x`, the value so far.
+<%namespace name="memory" file="memory.mako"/>
+<%namespace name="arithmetic" file="arithmetic.mako"/>
+
+<%def name="define_finish(epilogue)">
+  <% kinds = {stage.kind for stage in epilogue.stages} %>
+  % if kinds & {'rescale', 'quantized_sum'}:
+    ${arithmetic.define_rescale(epilogue.width)}
+  % endif
+  % if 'rescale_as_float64' in kinds:
+    ${arithmetic.define_rescale_as_float64(epilogue.width)}
+  % endif
+
+  static inline void ${name}_finish(
+    const ${vector(epilogue.start_type)} x0, const int row, const int column,
+  % for parameter in epilogue.parameters.items:
+    ${memory.declare(parameter)}${'' if loop.last else ','}
+  % endfor
+  ) {
+  % for stage in epilogue.stages:
+    const ${vector(stage.type)} x${loop.index + 1} = ${getattr(local, stage.kind)('x%d' % loop.index, **stage.fields)};
+  % endfor
+    ${memory.store(epilogue.output, 'output + row * %d + column' % epilogue.columns, epilogue.width, epilogue.aligned, 'x%d' % len(epilogue.stages))}
+  }
+</%def>
+
+<%def name="vector(type)" buffered="True">${memory.vector(type, epilogue.width)}</%def>
+
+## The vector of an operand or of a scalar parameter that goes with the results at (row, column).
+<%def name="read(source)" buffered="True" filter="trim">
+  % if not hasattr(source, 'buffer'):
+    (${vector(source.ctype)})${source}
+  % else:
+    <% pointer = source.buffer.name + (' + ' + memory.offset('row', source.terms) if source.terms else '') %>
+    % if source.has_columns:
+      ${memory.load(source.buffer, pointer + ' + column', epilogue.width, epilogue.aligned)}
+    % else:
+      (${vector(source.buffer.working_type)})(${memory.load(source.buffer, pointer, 1, True)})
+    % endif
+  % endif
+</%def>
+
+<%def name="binary(x, operation, other, swapped)" buffered="True" filter="trim">
+  ${arithmetic.binary(operation, *[x, read(other)][::-1 if swapped else 1])}
+</%def>
+
+## Comparisons, not fmin and fmax: a NaN stays one.
+<%def name="clamp(x, low, high)" buffered="True" filter="trim">
+  % if low and high:
+    ${x} < ${low} ? ${read(low)} : (${x} > ${high} ? ${read(high)} : ${x})
+  % elif low:
+    ${x} < ${low} ? ${read(low)} : ${x}
+  % else:
+    ${x} > ${high} ? ${read(high)} : ${x}
+  % endif
+</%def>
+
+<%def name="shift(x, by)" buffered="True">${x} + ${by}</%def>
+
+<%def name="activation(x, operation, a, b)" buffered="True">${arithmetic.activation(operation, x, a, b)}</%def>
+
+<%def name="look_up(x, table)" buffered="True">${memory.look_up(table, epilogue.width, x)}</%def>
+
+<%def name="dequantize(x, scale)" buffered="True">${memory.convert('float', epilogue.width, x)} * ${scale}</%def>
+
+## fmax comes first, so that a NaN becomes the lowest value.
+<%def name="quantize(x, scale)" buffered="True" filter="trim">
+  ${memory.convert('int', epilogue.width, 'round(fmin(fmax(%s / %s, -65536.0f), 65536.0f))' % (x, scale))}
+</%def>
+
+<%def name="rescale(x, scale)" buffered="True" filter="trim">
+  rescale${epilogue.width}(${x}${' << ' + read(scale['left']) if 'left' in scale else ''}, ${read(scale['multiplier'])}, ${read(scale['right'])})
+</%def>
+
+<%def name="rescale_as_float64(x, high, low, exponent)" buffered="True" filter="trim">
+  rescale_as_float64_${epilogue.width}(${x}, ${read(high)}, ${read(low)}, ${read(exponent)})
+</%def>
+
+<%def name="quantized_product(x, operation, other, swapped, own_zero, other_zero)" buffered="True" filter="trim">
+  (${x} - ${own_zero}) * (${read(other)} - ${other_zero})
+</%def>
+
+<%def name="quantized_sum(x, operation, other, swapped, own_zero, other_zero, own_scale, other_scale, headroom)" buffered="True" filter="trim">
+  <%
+    own = rescale('(%s - %s) << %d' % (x, own_zero, headroom), own_scale)
+    theirs = rescale('(%s - %s) << %d' % (read(other), other_zero, headroom), other_scale)
+  %>
+  ${arithmetic.binary(operation, *[own, theirs][::-1 if swapped else 1])}
+</%def>

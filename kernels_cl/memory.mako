@@ -1,0 +1,83 @@
+## Types, indices, loads and stores. Every def gives an expression or one statement.
+
+<%def name="vector(type, width)" buffered="True">${type}${width if width > 1 else ''}</%def>
+
+<%def name="lane(value, width, index)" buffered="True">${value}${'.s%x' % index if width > 1 else ''}</%def>
+
+<%def name="convert(type, width, value)" buffered="True" filter="trim">
+  % if width > 1:
+    CONVERT(${type}${width}, ${value})
+  % else:
+    (${type})(${value})
+  % endif
+</%def>
+
+## The offset that `kernel.offset_terms` describes.
+<%def name="offset(index, terms)" buffered="True" filter="trim">
+  ${' + '.join(
+      index + (' / %d' % divisor if divisor > 1 else '') + (' %% %d' % modulus if modulus else '')
+      + (' * %d' % stride if stride != 1 else '') for divisor, modulus, stride in terms) or '0'}
+</%def>
+
+## Where the index-th run of `width` starts. The last one moves back to end at `extent`, so none is partial.
+<%def name="start(index, width, extent)" buffered="True" filter="trim">
+  % if extent % width:
+    min(${index} * ${width}, ${extent - width})
+  % else:
+    ${index}${' * %d' % width if width > 1 else ''}
+  % endif
+</%def>
+
+## Elements as they are stored. Mesa splits a vloadn into scalar loads, so aligned ones go through a vector pointer.
+<%def name="stored(ctype, pointer, width, aligned)" buffered="True" filter="trim">
+  % if width == 1:
+    *(${pointer})
+  % elif aligned:
+    *(global const ${ctype}${width} *)(${pointer})
+  % else:
+    vload${width}(0, ${pointer})
+  % endif
+</%def>
+
+## Elements of `buffer` at `pointer`, as floats or ints.
+<%def name="load(buffer, pointer, width, aligned)" buffered="True" filter="trim">
+  % if buffer.ctype == 'half' and width > 1 and aligned:
+    LOAD_HALVES(${width}, ${pointer})
+  % elif buffer.ctype == 'half':
+    ${vector('vload_half', width)}(0, ${pointer})
+  % elif buffer.ctype == buffer.working_type:
+    ${stored(buffer.ctype, pointer, width, aligned)}
+  % else:
+    ${convert(buffer.working_type, width, stored(buffer.ctype, pointer, width, aligned))}
+  % endif
+</%def>
+
+<%def name="store(buffer, pointer, width, aligned, value)" buffered="True" filter="trim">
+  <% narrowed = value if buffer.ctype == buffer.working_type else convert(buffer.ctype, width, value) %>
+  % if buffer.ctype == 'half' and width > 1 and aligned:
+    STORE_HALVES(${width}, ${pointer}, ${value});
+  % elif buffer.ctype == 'half':
+    ${vector('vstore_half', width)}(${value}, 0, ${pointer});
+  % elif width == 1:
+    *(${pointer}) = ${narrowed};
+  % elif aligned:
+    *(global ${buffer.ctype}${width} *)(${pointer}) = ${narrowed};
+  % else:
+    vstore${width}(${narrowed}, 0, ${pointer});
+  % endif
+</%def>
+
+## The entries of a table of 256 for the bytes of `value`.
+<%def name="look_up(table, width, value)" buffered="True" filter="trim">
+  (${vector('int', width)})(${', '.join('%s[%s & 255]' % (table, lane(value, width, i)) for i in range(width))})
+</%def>
+
+<%def name="declare(parameter)" buffered="True" filter="trim">
+  % if parameter.kind == 'scalar':
+    const ${parameter.ctype} ${parameter}
+  % elif parameter.kind == 'image':
+    read_only image2d_t ${parameter}
+  % else:
+    global ${'const ' if parameter.kind == 'read' else ''}${parameter.ctype} *restrict ${parameter}
+  % endif
+</%def>
