@@ -50,11 +50,9 @@ def rescale(values: Array, multiplier: Array, exponent: Array) -> Array:
     return product.reshape(values.shape)
 
 
-def accumulator_scales(source: Tensor, weights: Tensor, result: Tensor, rounding: Rounding) -> Array:
+def accumulator_scales(source: Tensor, weights: Tensor, result: Tensor) -> Array:
     """What one step of a sum of products is worth in steps of the result, for each output channel."""
     products = source.quantization.scale * np.array(weights.quantization.scales)
-    if rounding == "FixedPoint" and weights.dtype == np.uint8:
-        products = products.astype(np.float32).astype(np.float64)
     return np.broadcast_to(products / result.quantization.scale, result.shape[-1:])
 
 

@@ -18,7 +18,7 @@
   #ifndef RESCALE${width}
   #define RESCALE${width}
   // x * multiplier / 2^31 with ties up, then / 2^right with ties away from zero.
-  static inline ${ints} rescale${width}(const ${ints} x, const ${ints} multiplier, const ${ints} right) {
+  INLINE ${ints} rescale${width}(const ${ints} x, const ${ints} multiplier, const ${ints} right) {
   % if width >= 4:
     <% longs = 'long%d' % (width // 2) %>\
     #if defined(__clang__) && defined(__SSE4_1__)
@@ -38,6 +38,32 @@
     const ${uints} bits = as_${uints}(right), size = as_${uints}(high < 0 ? -high : high);
     const ${ints} rounded = as_${ints}((size + ((${uints})1 << bits >> 1)) >> bits);
     return high < 0 ? -rounded : rounded;
+  }
+  #endif
+</%def>
+
+<%def name="define_rectify_and_rescale(width)">
+  <% ints, uints = memory.vector('int', width), memory.vector('uint', width) %>
+  #ifndef RECTIFY_AND_RESCALE${width}
+  #define RECTIFY_AND_RESCALE${width}
+  // rescale(max(x, 0)) for x < 2^30 and right < 31. Without signs, both roundings are one addition.
+  INLINE ${ints} rectify_and_rescale${width}(const ${ints} x, const ${ints} multiplier, const ${ints} right) {
+    const ${uints} a = as_${uints}(max(x, (${ints})0)) << 1, b = as_${uints}(multiplier) << 1, bits = as_${uints}(right);
+  % if width >= 4:
+    <% longs = 'ulong%d' % (width // 2) %>\
+    #if defined(__clang__) && defined(__SSE2__)
+    const ${longs} even = (as_${longs}(a) << 32 >> 32) * (as_${longs}(b) << 32 >> 32);
+    const ${longs} odd = (as_${longs}(a) >> 32) * (as_${longs}(b) >> 32);
+    const ${uints} high = __builtin_shufflevector(
+      as_${uints}(even), as_${uints}(odd), ${', '.join(str((i | 1) + width * (i % 2)) for i in range(width))}
+    );
+    #else
+  % endif
+    const ${uints} high = mul_hi(a, b);
+  % if width >= 4:
+    #endif
+  % endif
+    return as_${ints}((high + ((${uints})1 << bits | 1u)) >> (bits + 1u));
   }
   #endif
 </%def>

@@ -4,9 +4,11 @@
 <%namespace name="stages" file="epilogue.mako"/>
 #ifndef CONVERT
 #if defined(__clang__) && defined(__SSE2__)
-// PoCL's own conversions go lane by lane.
+// PoCL converts lane by lane, and calls a long function instead of inlining it.
 #define CONVERT(type, value) __builtin_convertvector(value, type)
+#define INLINE static __attribute__((always_inline))
 #else
+#define INLINE static inline
 #define CONVERT(type, value) convert_##type(value)
 #endif
 #endif
@@ -30,17 +32,36 @@ ${self.helpers()}
   ${stages.define_finish(context['epilogue'])}
 % endif
 
-kernel void ${name}(
-% for parameter in parameters:
-  ${memory.declare(parameter)}${'' if loop.last else ','}
-% endfor
-) {
-  const int across = get_global_id(0), down = get_global_id(1);
-% if not group:
-  if (across >= ${items[0]} || down >= ${items[1]}) return;
+% if group:
+  ${signature()}
+    const int across = get_global_id(0), down = get_global_id(1);
+    ${next.body()}\
+  }
+% else:
+  INLINE void ${name}_item(
+  % for parameter in parameters:
+    ${memory.declare(parameter)},
+  % endfor
+    const int across, const int down
+  ) {
+    ${next.body()}\
+  }
+
+  #ifndef SEQUENCED
+  ${signature()}
+    const int across = get_global_id(0), down = get_global_id(1);
+    if (across < ${items[0]} && down < ${items[1]}) ${name}_item(${', '.join(map(str, parameters))}, across, down);
+  }
+  #endif
 % endif
-${next.body()}\
-}
+
+<%def name="signature()" buffered="True" filter="trim">
+  kernel void ${name}(
+  % for parameter in parameters:
+    ${memory.declare(parameter)}${'' if loop.last else ','}
+  % endfor
+  ) {
+</%def>
 
 <%def name="helpers()"></%def>
 

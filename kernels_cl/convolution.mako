@@ -13,7 +13,13 @@
   whole = product.depth - product.depth % tile.depth
 %>\
   const int block = ${'down' if rows_first else 'across'};
-  const int row = ${memory.start('across' if rows_first else 'down', tile.rows, product.rows)};
+<% run, runs = 'across' if rows_first else 'down', -(-product.line // tile.rows) %>\
+% if window:
+  const int line = ${run} / ${runs}, first = ${memory.start('%s %% %d' % (run, runs), tile.rows, product.line)};
+  const int row = line * ${product.line} + first;
+% else:
+  const int row = ${memory.start(run, tile.rows, product.rows)};
+% endif
 % if weights.kind == 'image':
   const sampler_t sampler = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_NONE | CLK_FILTER_NEAREST;
   int w = 0;
@@ -28,20 +34,21 @@
 % endfor
 <% group = ' + block / %d * %d' % (blocks, product.depth) if product.groups > 1 else '' %>\
 % if window:
-  % for r in rows:
-    const int y${r} = (row + ${r}) / ${window.result[1]} % ${window.result[0]} * ${window.stride[0]} - ${window.before[0]};
-    const int x${r} = (row + ${r}) % ${window.result[1]} * ${window.stride[1]} - ${window.before[1]};
-    const int corner${r} = (((row + ${r}) / ${window.result[0] * window.result[1]} * ${window.source[0]} + y${r}) * ${window.source[1]} + x${r}) * ${channels}${group};
-  % endfor
+  const int top = line % ${window.result[0]} * ${window.stride[0]} - ${window.before[0]}, left = first * ${window.stride[1]} - ${window.before[1]};
+  const int image = line / ${window.result[0]} * ${window.source[0] * window.source[1] * channels}${group};
 
-  for (int dy = 0; dy < ${window.size[0] * window.dilation[0]}; dy += ${window.dilation[0]}) {
-  for (int dx = 0; dx < ${window.size[1] * window.dilation[1]}; dx += ${window.dilation[1]}) {
-    const int tap = (dy * ${window.source[1]} + dx) * ${channels};
+  for (int i = 0; i < ${window.size[0]}; ++i) {
+  for (int j = 0; j < ${window.size[1]}; ++j) {
+    const int y = top + i * ${window.dilation[0]}, x = left + j * ${window.dilation[1]};
+    const int at = image + (y * ${window.source[1]} + x) * ${channels};
   % for r in rows:
-    % if padding:
-      const bool inside${r} = ((uint)(y${r} + dy) < ${window.source[0]}u) & ((uint)(x${r} + dx) < ${window.source[1]}u);
-    % endif
-    global const ${input.ctype} *in${r} = ${'!inside%d ? padding : ' % r if padding else ''}input + (corner${r} + tap);
+    <%
+      shift = r * window.stride[1]
+      outside = ['((uint)y >= %du)' % window.source[0]] * window.overhangs(0)
+      if window.may_leave(tile.rows, shift, shift + (window.size[1] - 1) * window.dilation[1]):
+          outside.append('((uint)(x + %d) >= %du)' % (shift, window.source[1]))
+    %>\
+    global const ${input.ctype} *in${r} = ${' | '.join(outside) + ' ? padding : ' if outside else ''}input + at + ${shift * channels};
   % endfor
 % else:
   global const ${input.ctype} *in = input + row * ${channels}${group};
@@ -139,7 +146,7 @@
       const ${memory.vector('uint', width)} w${k}_${v} = ${weight_vector(k * tile.vectors + v, None)};
     % endfor
     % for r in range(tile.rows):
-      const ${memory.vector('uint', width)} b${k}_${r} = (${memory.vector('uint', width)})${memory.lane('a%d' % r, words, k)}${' ^ 0x80808080u' if dot['flip'] else ''};
+      const ${memory.vector('uint', width)} b${k}_${r} = ${name + '_unsigned' if dot['flip'] else ''}((${memory.vector('uint', width)})${memory.lane('a%d' % r, words, k)});
       % for v in range(tile.vectors):
         sum${r}_${v} = ${name}_dot${width}(sum${r}_${v}, b${k}_${r}, w${k}_${v});
       % endfor

@@ -35,7 +35,7 @@
     value = memory.load(input, 'image + (at + %d)' % (offset * window.channels), lanes, epilogue.aligned)
     if zero_point:
         value = memory.convert(type, lanes, '%s - %s' % (value, zero_point))
-    checked = offset < window.before[1] or (length - pixels) * stride + reach + offset - window.before[1] >= window.source[1]
+    checked = window.may_leave(pixels, offset, offset + reach)
   %>\
     ${'if ((uint)(x + %d) < %du) ' % (offset, window.source[1]) if checked else ''}{
       const ${memory.vector(type, lanes)} value = ${value};

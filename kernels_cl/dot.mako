@@ -19,7 +19,18 @@
     #pragma OPENCL EXTENSION cl_arm_integer_dot_product_int8 : enable
     #endif
   % endif
-  static inline ${ints} ${name}_dot${width}(${ints} sum, const ${uints} x, const ${uints} w) {
+  % if dot['flip']:
+    // Each byte plus 128.
+    INLINE ${uints} ${name}_unsigned(${uints} x) {
+    % if x86:
+      #if defined(__clang__) && defined(${x86[0]})
+      __asm__("" : "+v"(x));  // keeps the broadcast in the load, where it is free
+      #endif
+    % endif
+      return x ^ 0x80808080u;
+    }
+  % endif
+  INLINE ${ints} ${name}_dot${width}(${ints} sum, const ${uints} x, const ${uints} w) {
   % if dot['mixed'] and x86:
     #if defined(ARMNN_CL_VNNI) && defined(__AVX512VL__)
     // Assembly, because PoCL compiles for an older processor than the one that it runs on.

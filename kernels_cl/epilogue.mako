@@ -8,11 +8,14 @@
   % if kinds & {'rescale', 'quantized_sum'}:
     ${arithmetic.define_rescale(epilogue.width)}
   % endif
+  % if 'rectify_and_rescale' in kinds:
+    ${arithmetic.define_rectify_and_rescale(epilogue.width)}
+  % endif
   % if 'rescale_as_float64' in kinds:
     ${arithmetic.define_rescale_as_float64(epilogue.width)}
   % endif
 
-  static inline void ${name}_finish(
+  INLINE void ${name}_finish(
     const ${vector(epilogue.start_type)} x0, const int row, const int column,
   % for parameter in epilogue.parameters.items:
     ${memory.declare(parameter)}${'' if loop.last else ','}
@@ -45,15 +48,13 @@
   ${arithmetic.binary(operation, *[x, read(other)][::-1 if swapped else 1])}
 </%def>
 
-## Comparisons, not fmin and fmax: a NaN stays one.
-<%def name="clamp(x, low, high)" buffered="True" filter="trim">
-  % if low and high:
-    ${x} < ${low} ? ${read(low)} : (${x} > ${high} ? ${read(high)} : ${x})
-  % elif low:
-    ${x} < ${low} ? ${read(low)} : ${x}
-  % else:
-    ${x} > ${high} ? ${read(high)} : ${x}
-  % endif
+## Floats are compared, so that a NaN stays one: fmin and fmax would drop it.
+<%def name="at_least(x, limit)" buffered="True" filter="trim">
+  ${'%s < %s ? %s : %s' % (x, limit, read(limit), x) if limit.ctype == 'float' else 'max(%s, %s)' % (x, read(limit))}
+</%def>
+
+<%def name="at_most(x, limit)" buffered="True" filter="trim">
+  ${'%s > %s ? %s : %s' % (x, limit, read(limit), x) if limit.ctype == 'float' else 'min(%s, %s)' % (x, read(limit))}
 </%def>
 
 <%def name="shift(x, by)" buffered="True">${x} + ${by}</%def>
@@ -73,6 +74,10 @@
   rescale${epilogue.width}(${x}${' << ' + read(scale['left']) if 'left' in scale else ''}, ${read(scale['multiplier'])}, ${read(scale['right'])})
 </%def>
 
+<%def name="rectify_and_rescale(x, scale)" buffered="True" filter="trim">
+  rectify_and_rescale${epilogue.width}(${x}, ${read(scale['multiplier'])}, ${read(scale['right'])})
+</%def>
+
 <%def name="rescale_as_float64(x, high, low, exponent)" buffered="True" filter="trim">
   rescale_as_float64_${epilogue.width}(${x}, ${read(high)}, ${read(low)}, ${read(exponent)})
 </%def>
@@ -83,8 +88,10 @@
 
 <%def name="quantized_sum(x, operation, other, swapped, own_zero, other_zero, own_scale, other_scale, headroom)" buffered="True" filter="trim">
   <%
-    own = rescale('(%s - %s) << %d' % (x, own_zero, headroom), own_scale)
-    theirs = rescale('(%s - %s) << %d' % (read(other), other_zero, headroom), other_scale)
+    def scaled(value, zero, scale):
+        shifted = '(%s - %s) * %d' % (value, zero, 1 << headroom - (not scale))
+        return rescale(shifted, scale) if scale else shifted
+    own, theirs = scaled(x, own_zero, own_scale), scaled(read(other), other_zero, other_scale)
   %>
   ${arithmetic.binary(operation, *[own, theirs][::-1 if swapped else 1])}
 </%def>

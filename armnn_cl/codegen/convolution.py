@@ -31,6 +31,15 @@ class Product:
     depth: int
     columns: int
 
+    @property
+    def line(self) -> int:
+        """The rows among which a tile lies: one line of the output, whose windows share their vertical position."""
+        return self.window.result[1] if self.window else self.rows
+
+    def tiles(self, rows: int) -> int:
+        """How many tiles of so many rows cover all."""
+        return self.rows // self.line * ceiling(self.line, rows)
+
 
 def _product(node: Node) -> Product:
     layer, weights, channels = node.layer, node.inputs[1], node.output.shape[-1]
@@ -55,10 +64,10 @@ def lower_convolution(step: Step, context: Context) -> Iterator[Candidate]:
 
     def fitted(tile: Tile) -> Tile:
         depth = max(math.gcd(tile.depth, product.depth), DOT if mode == "integer" else 1)
-        return Tile(min(tile.rows, product.rows), min(tile.vectors, ceiling(product.columns, width)), depth)
+        return Tile(min(tile.rows, product.line), min(tile.vectors, ceiling(product.columns, width)), depth)
 
     def cost(tile: Tile) -> float:
-        items = ceiling(product.rows, tile.rows) * ceiling(product.columns, tile.vectors * width) * product.groups
+        items = product.tiles(tile.rows) * ceiling(product.columns, tile.vectors * width) * product.groups
         each = tile.rows * tile.vectors + LOAD_COST * (tile.rows + tile.vectors)
         return each * max(items, target.busy_items * target.compute_units)
 
@@ -100,7 +109,7 @@ def _tiled(step: Step, context: Context, product: Product, mode: str, width: int
 
     # Neighbouring work-items of a CPU run one after another: let them share the larger operand, so it is read once.
     rows_first = bool(target.group_work) and packed.nbytes > source.nbytes
-    items = (blocks, ceiling(product.rows, tile.rows))
+    items = (blocks, product.tiles(tile.rows))
     fields |= {"product": product, "tile": tile, "mode": mode, "rows_first": rows_first, "epilogue": epilogue}
     launch = generate("convolution", parameters, items[::-1] if rows_first else items, node.layer.flops(node), **fields)
     return Candidate(f"{tile.rows}x{tile.vectors * width}x{tile.depth}{' image' if image else ''}", (launch,))

@@ -71,14 +71,27 @@ class Epilogue:
 
     def clamp(self, clamp: Clamp) -> None:
         """Clamp floats."""
-        if clamp != UNCLAMPED:
-            low, high = (self._real(name, limit) if math.isfinite(limit) else None for name, limit in _ends(clamp))
-            self._stage("clamp", "float", low=low, high=high)
+        if clamp[0] > -math.inf:
+            self._stage("at_least", "float", limit=self._real("low", clamp[0]))
+        if clamp[1] < math.inf:
+            self._stage("at_most", "float", limit=self._real("high", clamp[1]))
 
-    def clamp_stored(self, result: Tensor, clamp: Clamp) -> None:
-        """Clamp the stored values of a quantized tensor."""
-        low, high = (self._integer(name, limit) for name, limit in _ends(stored_limits(result, clamp)))
-        self._stage("clamp", "int", low=low, high=high)
+    def clamp_integers(self, low: int | None, high: int) -> None:
+        """Clamp integers."""
+        if low is not None:
+            self._stage("at_least", "int", limit=self._integer("low", low))
+        self._stage("at_most", "int", limit=self._integer("high", high))
+
+    def requantize(self, scales: Array, largest: int, result: Tensor, clamp: Clamp) -> None:
+        """Turn sums of at most this size into stored values, by fixed-point scales."""
+        multiplier, exponent = fixed_point(scales)
+        rectified = stored_limits(result, clamp)[0] == result.quantization.zero_point
+        if rectified and largest < 2**30 and np.all((exponent > -31) & (exponent <= 0)):
+            self._stage("rectify_and_rescale", "int", scale=self._scale("", multiplier, exponent))
+            self.saturate(result, clamp, rectified=True)
+        else:
+            self.rescale(multiplier, exponent)
+            self.saturate(result, clamp)
 
     def rescale(self, multiplier: Array, exponent: Array) -> None:
         """Multiply integers by a fixed-point scale: one for all, or one for each channel."""
@@ -92,11 +105,10 @@ class Epilogue:
         parts = {"high": high, "low": low, "exponent": exponent.astype(np.int32)}
         self._stage("rescale_as_float64", "int", **{name: self.operand(name, part) for name, part in parts.items()})
 
-    def saturate(self, result: Tensor, clamp: Clamp = UNCLAMPED) -> None:
+    def saturate(self, result: Tensor, clamp: Clamp = UNCLAMPED, rectified: bool = False) -> None:
         """Turn steps from the zero point into stored values."""
-        zero_point = result.quantization.zero_point
-        low, high = (self._integer(name, limit - zero_point) for name, limit in _ends(stored_limits(result, clamp)))
-        self._stage("clamp", "int", low=low, high=high)
+        (low, high), zero_point = stored_limits(result, clamp), result.quantization.zero_point
+        self.clamp_integers(None if rectified else low - zero_point, high - zero_point)
         self._stage("shift", "int", by=self._integer("zero_point", zero_point))
 
     def quantize(self, result: Tensor) -> None:
@@ -141,7 +153,7 @@ class Epilogue:
         offset = int(table[inside]) - int(values[inside])
         if np.array_equal(np.clip(values + offset, low, high), table):
             self._stage("shift", "int", by=self._integer("offset", offset))
-            self._stage("clamp", "int", low=self._integer("low", low), high=self._integer("high", high))
+            self.clamp_integers(low, high)
         else:
             self._stage("look_up", "int", table=self.parameters.read(self._named("table"), table))
 
@@ -159,8 +171,8 @@ class Epilogue:
             self._stage("quantized_product", "int", **fields)
         else:
             own_scale, other_scale, scale = addition_scales(own, other, node.output)
-            fields["own_scale"] = self._scale("own_", *fixed_point(own_scale))
-            fields["other_scale"] = self._scale("other_", *fixed_point(other_scale))
+            for name, factor in (("own", own_scale), ("other", other_scale)):  # one of them is a half: only a shift
+                fields[f"{name}_scale"] = None if factor == 0.5 else self._scale(f"{name}_", *fixed_point(factor))
             self._stage("quantized_sum", "int", headroom=ADDITION_HEADROOM, **fields)
         self.rescale(*fixed_point(scale))
         self.saturate(node.output, layer.clamp)
@@ -198,7 +210,3 @@ def widest_split(shape: Shape, operands: Sequence[Tensor]) -> int:
 
 def _aligned_shape(shape: Shape, like: Shape) -> Shape:
     return (1,) * (len(like) - len(shape)) + shape
-
-
-def _ends(limits: tuple[Any, Any]) -> list[tuple[str, Any]]:
-    return [("low", limits[0]), ("high", limits[1])]

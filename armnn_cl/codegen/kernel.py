@@ -137,16 +137,16 @@ def shrunk(group: Sides, size: int) -> Sides:
 def generate(
     template: str, parameters: Parameters, items: Sides, work: int, group: Sides | None = None, **fields: object
 ) -> Launch:
-    """Render a template. Give `group` only if the kernel is written for that work-group."""
-    text = (
-        _templates()
-        .get_template(f"{template}.mako")
-        .render(name=_UNNAMED, parameters=parameters.items, items=items, group=group, **fields)
-    )
+    """Make a kernel. Give `group` only if the kernel is written for that work-group."""
+    text = render(template, name=_UNNAMED, parameters=parameters.items, items=items, group=group, **fields)
     name = f"{template}_{hashlib.sha256(text.encode()).hexdigest()[:10]}"
     chosen = group or _work_group(items, work, parameters.context.target)
-    source = _indented(text.replace(_UNNAMED, name))
-    return Launch(name, source, tuple(parameters.items), items, chosen, group is not None, work)
+    return Launch(name, text.replace(_UNNAMED, name), tuple(parameters.items), items, chosen, group is not None, work)
+
+
+def render(template: str, **fields: object) -> str:
+    """The text of a template of `kernels_cl/`."""
+    return _indented(_templates().get_template(f"{template}.mako").render(**fields))
 
 
 def offset_terms(shape: Sequence[int], strides: Sequence[int]) -> list[tuple[int, int | None, int]]:

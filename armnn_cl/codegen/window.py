@@ -11,9 +11,9 @@ from armnn_cl.codegen.grouping import Step
 from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate
 from armnn_cl.graph import Node
 from armnn_cl.layers import DepthwiseConvolution2d, Pooling2d
-from armnn_cl.layers.convolution import EXACT_TERMS, Weighted
+from armnn_cl.layers.convolution import EXACT_TERMS, Weighted, terms
 from armnn_cl.layers.geometry import Padding
-from armnn_cl.rounding import UNCLAMPED, accumulator_scales, centred, fixed_point
+from armnn_cl.rounding import UNCLAMPED, accumulator_scales, centred, stored_limits
 from armnn_cl.tensor import Array, Shape
 
 MAX_UNROLLED_TAPS = 7  # along a window's row; wider windows loop
@@ -23,24 +23,32 @@ MAX_UNROLLED_TAPS = 7  # along a window's row; wider windows loop
 class Window:
     """A sliding window. Each field but `channels` is (y, x)."""
 
+    channels: int
     source: Shape
     result: Shape
     size: Shape
     stride: Shape
     dilation: Shape
     before: Shape
-    channels: int
 
     @classmethod
     def of(cls, node: Node, size: Shape, stride: Shape, dilation: Shape, padding: Padding) -> "Window":
         """The window of a node."""
         source, before = node.inputs[0].shape, tuple(int(pair[0]) for pair in padding)
-        return cls(source[1:3], node.output.shape[1:3], size, stride, dilation, before, source[3])
+        pairs = [source[1:3], node.output.shape[1:3], size, stride, dilation, before]
+        if source[2] == node.output.shape[2] == size[1] == 1 and not before[1]:
+            pairs = [pair[::-1] for pair in pairs]  # a column lies in memory like a row, along which kernels tile
+        return cls(source[3], *pairs)
 
     def overhangs(self, axis: int) -> bool:
         """Whether any window leaves the input along an axis."""
         last = (self.result[axis] - 1) * self.stride[axis] + (self.size[axis] - 1) * self.dilation[axis]
         return self.before[axis] > 0 or last >= self.source[axis]
+
+    def may_leave(self, pixels: int, first: int, last: int) -> bool:
+        """Whether a run of pixels in a row can find itself outside the input, from `first` to `last` into its span."""
+        furthest = (self.result[1] - pixels) * self.stride[1] + last - self.before[1]
+        return first < self.before[1] or furthest >= self.source[1]
 
     @property
     def padded(self) -> bool:
@@ -58,12 +66,13 @@ def finish_weighted(epilogue: Epilogue, node: Node, correction: Array | None = N
     if not node.output.quantized:
         epilogue.clamp(layer.clamp)
         return
-    scales = accumulator_scales(node.inputs[0], node.inputs[1], node.output, layer.rounding)
+    scales = accumulator_scales(node.inputs[0], node.inputs[1], node.output)
     if layer.rounding == "Float64":
         epilogue.rescale_as_float64(scales)
+        epilogue.saturate(node.output, layer.clamp)
     else:
-        epilogue.rescale(*fixed_point(scales))
-    epilogue.saturate(node.output, layer.clamp)
+        bias = max((int(np.abs(tensor.constant.astype(np.int64)).max()) for tensor in node.inputs[2:]), default=0)
+        epilogue.requantize(scales, bias + 255 * 255 * terms(node), node.output, layer.clamp)
 
 
 def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
@@ -72,7 +81,7 @@ def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
     layer, (source, weights) = node.layer, node.inputs[:2]
     assert isinstance(layer, DepthwiseConvolution2d)
     window = Window.of(node, weights.shape[1:3], layer.stride, layer.dilation, layer.padding)
-    batch, height, length, channels = node.output.shape
+    batch, (height, length), channels = source.shape[0], window.result, node.output.shape[3]
     multiplier = channels // window.channels
     width = context.width(channels) if multiplier == 1 else math.gcd(multiplier, target.vector_width)
     # Float multiply-adds are faster than integer ones everywhere, and exact while the sums are short.
@@ -85,7 +94,7 @@ def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
 
     def cost(pixels: int) -> float:
         offsets = {
-            pixel * layer.stride[1] + tap * layer.dilation[1] for pixel in range(pixels) for tap in range(unrolled)
+            pixel * window.stride[1] + tap * window.dilation[1] for pixel in range(pixels) for tap in range(unrolled)
         }
         each = pixels * unrolled + len(offsets) + unrolled
         return each * max(math.prod(items(pixels)), target.busy_items * target.compute_units)
@@ -129,7 +138,7 @@ def lower_pooling(step: Step, context: Context) -> Iterator[Candidate]:
     if not result.quantized:
         epilogue.clamp(layer.clamp)
     elif layer.clamp != UNCLAMPED:
-        epilogue.clamp_stored(result, layer.clamp)
+        epilogue.clamp_integers(*stored_limits(result, layer.clamp))
     parameters.items += epilogue.complete().parameters.items
     items = (ceiling(window.channels, epilogue.width), result.size // window.channels)
     fields = {"input": source, "window": window, "operation": layer.operation, "epilogue": epilogue}

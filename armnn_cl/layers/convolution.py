@@ -54,7 +54,7 @@ class Weighted(Layer):
         return 2 * node.output.size * terms(node)
 
     def _requantize(self, node: Node, sums: Array, bias: Array) -> Array:
-        scales = accumulator_scales(node.inputs[0], node.inputs[1], node.output, self.rounding)
+        scales = accumulator_scales(node.inputs[0], node.inputs[1], node.output)
         multiplier, exponent = fixed_point(scales)
         rows = sums.reshape(-1, len(scales))
         result = np.empty(rows.shape, node.output.dtype)

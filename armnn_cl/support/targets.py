@@ -63,6 +63,7 @@ class Target:
     group_work: int
     team: int
     launch_work: int
+    joins_launches: bool
     mixed_sign_dot: bool
     weight_images: bool
     staged_group: tuple[int, int]

@@ -41,6 +41,16 @@ class Device:
     shares_memory: bool
 
     @property
+    def is_pocl_cpu(self) -> bool:
+        """Whether kernels are compiled by PoCL for this machine's processor."""
+        return self.platform == pocl.PLATFORM and self.facts.is_cpu
+
+    @property
+    def maps_buffers(self) -> bool:
+        """Whether inputs and outputs go through mapped buffers. On a CPU a queued copy is as cheap, and waits less."""
+        return self.shares_memory and not self.facts.is_cpu
+
+    @property
     def has_half(self) -> bool:
         """Whether it computes with halves."""
         return "cl_khr_fp16" in self.extensions
@@ -48,7 +58,7 @@ class Device:
     @property
     def has_vnni(self) -> bool:
         """Whether it is a processor with AVX-512's 8-bit dot product."""
-        return self.platform == pocl.PLATFORM and self.facts.is_cpu and "avx512_vnni" in pocl.host_features()
+        return self.is_pocl_cpu and "avx512_vnni" in pocl.host_features()
 
     @property
     def dot_product(self) -> str | None:
@@ -73,7 +83,7 @@ class Device:
 def list_devices(cache: Path) -> list[Device]:
     """Every usable device, the best first. The drivers read their settings, `cache` too, at the first call only."""
     handles: list[cl.Device] = []
-    with _DISCOVERY, drivers.environment(drivers.loader_settings() | pocl.cache_settings(cache)):
+    with _DISCOVERY, drivers.environment(drivers.loader_settings() | pocl.settings(cache)):
         with contextlib.suppress(cl.Error):
             for platform in cl.get_platforms():
                 with contextlib.suppress(cl.Error):  # a platform without devices, such as Rusticl that is not enabled

@@ -1,8 +1,5 @@
 """A plan's memory on the device, and the copies to and from it."""
 
-import contextlib
-from collections.abc import Iterator
-
 import numpy as np
 import pyopencl as cl
 
@@ -13,17 +10,22 @@ _FLAGS = cl.mem_flags
 
 
 class DeviceMemory:
-    """Where host and device share memory, buffers are allocated for mapping: a Mali copies any other kind."""
+    """Buffers that are `mapped` lie in memory that the host can reach: a Mali copies any other kind."""
 
     def __init__(self, context: cl.Context, mapped: bool, plan: MemoryPlan) -> None:
         self._context, self._mapped, self._places = context, mapped, plan.buffers
-        flags = _FLAGS.READ_WRITE | (_FLAGS.ALLOC_HOST_PTR if mapped else 0)
-        self._buffers = [cl.Buffer(context, flags, size) for size in plan.sizes]
-        self._constants: list[cl.MemoryObject] = []
+        self._held: list[cl.MemoryObject] = []
+        self.buffers = [self.allocate(size) for size in plan.sizes]
+
+    def allocate(self, size: int) -> cl.Buffer:
+        """A buffer that lives until `release`."""
+        buffer = cl.Buffer(self._context, _FLAGS.READ_WRITE | (_FLAGS.ALLOC_HOST_PTR if self._mapped else 0), size)
+        self._held.append(buffer)
+        return buffer
 
     def buffer(self, tensor: Tensor) -> cl.Buffer:
         """The buffer that holds a tensor while it lives."""
-        return self._buffers[self._places[tensor]]
+        return self.buffers[self._places[tensor]]
 
     def constant(self, data: Array, image: bool) -> cl.MemoryObject:
         """Copy packed data to the device, so that the host need not keep it."""
@@ -31,39 +33,36 @@ class DeviceMemory:
         if image:
             channel = cl.channel_type.HALF_FLOAT if data.dtype == np.float16 else cl.channel_type.FLOAT
             layout = cl.ImageFormat(cl.channel_order.RGBA, channel)
-            self._constants.append(cl.create_image(self._context, flags, layout, data.shape[1::-1], hostbuf=data))
+            self._held.append(cl.create_image(self._context, flags, layout, data.shape[1::-1], hostbuf=data))
         else:
-            self._constants.append(cl.Buffer(self._context, flags, hostbuf=data))
-        return self._constants[-1]
+            self._held.append(cl.Buffer(self._context, flags, hostbuf=data))
+        return self._held[-1]
 
-    def upload(self, queue: cl.CommandQueue, tensor: Tensor, values: Array) -> None:
-        """Copy an array of any strides to the device."""
-        if self._mapped:
-            with self._map(queue, tensor, cl.map_flags.WRITE_INVALIDATE_REGION) as mapped:
-                np.copyto(mapped.reshape(tensor.shape), values)
-        else:
-            cl.enqueue_copy(queue, self.buffer(tensor), np.ascontiguousarray(values))
+    def upload(self, queue: cl.CommandQueue, tensor: Tensor, values: Array) -> cl.Event:
+        """Start to copy an array of any strides to the device."""
+        if not self._mapped:
+            return cl.enqueue_copy(queue, self.buffer(tensor), np.ascontiguousarray(values), is_blocking=False)
+        mapped = self._map(queue, tensor, cl.map_flags.WRITE_INVALIDATE_REGION)
+        np.copyto(mapped.reshape(tensor.shape), values)
+        return self._unmap(queue, mapped)
 
-    def download(self, queue: cl.CommandQueue, tensor: Tensor) -> Array:
-        """Wait for a tensor, and copy it into a new array."""
+    def download(self, queue: cl.CommandQueue, tensor: Tensor) -> tuple[Array, cl.Event]:
+        """A new array, which holds the tensor once the event is complete."""
         values = np.empty(tensor.shape, tensor.dtype)
-        if self._mapped:
-            with self._map(queue, tensor, cl.map_flags.READ) as mapped:
-                np.copyto(values.reshape(-1), mapped)
-        else:
-            cl.enqueue_copy(queue, values.reshape(-1), self.buffer(tensor))
-        return values
+        if not self._mapped:
+            return values, cl.enqueue_copy(queue, values.reshape(-1), self.buffer(tensor), is_blocking=False)
+        mapped = self._map(queue, tensor, cl.map_flags.READ)
+        np.copyto(values.reshape(-1), mapped)
+        return values, self._unmap(queue, mapped)
 
     def release(self) -> None:
         """Free everything."""
-        for memory in (*self._buffers, *self._constants):
-            memory.release()
-        self._buffers, self._constants = [], []
+        while self._held:
+            self._held.pop().release()
 
-    @contextlib.contextmanager
-    def _map(self, queue: cl.CommandQueue, tensor: Tensor, flags: int) -> Iterator[Array]:
-        mapped, _ = cl.enqueue_map_buffer(queue, self.buffer(tensor), flags, 0, (tensor.size,), tensor.dtype)
-        try:
-            yield mapped
-        finally:
-            mapped.base.release(queue)
+    def _map(self, queue: cl.CommandQueue, tensor: Tensor, flags: int) -> Array:
+        return cl.enqueue_map_buffer(queue, self.buffer(tensor), flags, 0, (tensor.size,), tensor.dtype)[0]
+
+    def _unmap(self, queue: cl.CommandQueue, mapped: Array) -> cl.Event:
+        assert isinstance(mapped.base, cl.MemoryMap)
+        return mapped.base.release(queue)

@@ -24,13 +24,19 @@ def host_features() -> frozenset[str]:
     return frozenset(next((line for line in lines if line.startswith("flags")), "").split())
 
 
-def cache_settings(cache: Path) -> dict[str, str]:
-    """Point PoCL's own cache of compiled kernels into ours. PoCL shows no device if it cannot write there."""
-    folder = cache / "pocl"
+def settings(cache: Path) -> dict[str, str]:
+    """The variables that PoCL reads as it starts, apart from those that the user has set."""
+    chosen, folder = {}, cache / "pocl"
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-    usable = "POCL_CACHE_DIR" not in os.environ and os.access(folder, os.W_OK)
-    return {"POCL_CACHE_DIR": str(folder)} if usable else {}
+    if os.access(folder, os.W_OK):  # PoCL shows no device if it cannot write its cache
+        chosen["POCL_CACHE_DIR"] = str(folder)
+    # Its threads sleep between kernels, and Linux then tends to wake them all on one core. It pins thread n to core n,
+    # which is right only if the process may use every core and has a thread for each.
+    whole_machine = hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) == os.cpu_count()
+    if whole_machine and not {"POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"} & os.environ.keys():
+        chosen["POCL_AFFINITY"] = "1"
+    return {name: value for name, value in chosen.items() if name not in os.environ}
 
 
 def name_processor(device: cl.Device) -> None:
