@@ -3,7 +3,7 @@
 import functools
 import re
 import typing
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Protocol
 
@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 
 from armnn_cl.errors import ModelError
 from armnn_cl.tensor import Array, Quantization, Shape, Tensor, TensorInfo, describe
+
+Computation = Callable[[Sequence[Array]], list[Array]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,10 @@ class Layer:
     def compute(self, node: "Node", arrays: Sequence[Array]) -> list[Array]:
         """The results, for inputs that CpuRef's rules accept. They may be views of `arrays`, which stay unchanged."""
         raise NotImplementedError
+
+    def bind(self, node: "Node") -> Computation:
+        """`compute` for a node that will run many times. A layer may prepare its constants here."""
+        return functools.partial(self.compute, node)
 
     def flops(self, node: "Node") -> int:
         """Arithmetic operations in one run; a multiply-add counts as two."""

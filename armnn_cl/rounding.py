@@ -10,6 +10,7 @@ from armnn_cl.tensor import Array, Tensor
 Rounding = Literal["FixedPoint", "Float64"]
 Clamp = tuple[float, float]
 UNCLAMPED: Clamp = (-np.inf, np.inf)
+_BLOCK = 1 << 13
 ADDITION_HEADROOM = 20  # bits by which 8-bit addends are shifted before they are brought to one scale
 
 
@@ -36,18 +37,57 @@ def mean_fixed_point(scale: float, count: int) -> tuple[Array, Array]:
     return (multiplier << shift) // count, exponent - shift
 
 
-def rescale(values: Array, multiplier: Array, exponent: Array) -> Array:
-    """Multiply 32-bit integers by a fixed-point scale, rounding twice: first ties up, then ties away from zero."""
-    values = np.asarray(values, np.int32)
-    if np.any(exponent > 0):
-        values = values << np.maximum(exponent, 0).astype(np.int32)
-    right = np.maximum(-exponent, 0)
-    product = values * np.atleast_1d(multiplier)
-    product += (1 << 30) + (((1 << right) >> 1) << 31)
-    product >>= 31
-    product -= (values < 0) & (right > 0)
-    product >>= right
-    return product.reshape(values.shape)
+class Rescaler:
+    """Multiplies 32-bit integers by a fixed-point scale, rounding twice: first ties up, then ties away from zero.
+
+    Without `negatives`, a negative result may be a step too high. That saves passes where a clamp discards them.
+    """
+
+    def __init__(self, multiplier: Array, exponent: Array, negatives: bool = True) -> None:
+        right = np.maximum(-exponent, 0).astype(np.int64)
+        self._left = np.maximum(exponent, 0).astype(np.int32) if np.any(exponent > 0) else None
+        self._multiplier, self._shift = multiplier, right + 31
+        self._halves = (1 << 30) + ((1 << right) >> 1 << 31)
+        self._away = np.where(right > 0, np.int64(1 << 31), 0) if negatives else None
+
+    def __call__(self, values: Array) -> Array:
+        product = np.array(values if self._left is None else values << self._left, np.int64)
+        product *= self._multiplier
+        if self._away is not None:
+            product -= (product >> 63) & self._away
+        product += self._halves
+        product >>= self._shift
+        return product
+
+
+def rescale(values: Array, scale: ArrayLike) -> Array:
+    """Multiply 32-bit integers by the fixed-point form of a scale."""
+    return Rescaler(*fixed_point(scale))(values.astype(np.int32, copy=False))
+
+
+class Requantizer:
+    """Turns whole-numbered sums into a tensor's stored values, with a bias and a scale for each of its channels."""
+
+    def __init__(self, bias: Array, scales: Array, result: Tensor, clamp: Clamp) -> None:
+        # Blocks that stay in cache, with constants of the same length, keep numpy in its fastest loops.
+        rows = result.size // len(scales)
+        repeats = max(count for count in range(1, _BLOCK // len(scales) + 2) if rows % count == 0)
+        (low, high), zero_point = stored_limits(result, clamp), result.quantization.zero_point
+        multiplier, exponent, self._bias = (np.tile(part, repeats) for part in (*fixed_point(scales), bias))
+        self._rescale = Rescaler(multiplier, exponent, negatives=low < zero_point)
+        self._low, self._high = (np.full_like(self._bias, limit - zero_point) for limit in (low, high))
+        self._zero_point = result.dtype.type(zero_point)
+
+    def __call__(self, sums: Array) -> Array:
+        blocks = sums.reshape(-1, len(self._bias))
+        stored = np.empty(blocks.shape, self._zero_point.dtype)
+        for block, destination in zip(blocks, stored, strict=True):
+            steps = block.astype(np.int32)
+            steps += self._bias
+            steps[:] = self._rescale(steps)
+            destination[:] = np.minimum(np.maximum(steps, self._low, out=steps), self._high, out=steps)
+        stored += self._zero_point  # wraps back into the range that the narrowing left
+        return stored.reshape(sums.shape)
 
 
 def accumulator_scales(source: Tensor, weights: Tensor, result: Tensor) -> Array:
@@ -83,7 +123,10 @@ def along_axis(tensor: Tensor) -> tuple[Array, Array]:
 
 def centred(values: Array, tensor: Tensor) -> Array:
     """Stored values less their zero point, as float32."""
-    return np.asarray(np.subtract(values, along_axis(tensor)[1].astype(np.float32), dtype=np.float32))
+    steps = np.array(values, np.float32)
+    if any(tensor.quantization.zero_points):
+        steps -= along_axis(tensor)[1].astype(np.float32)
+    return steps
 
 
 def dequantize(values: Array, tensor: Tensor) -> Array:

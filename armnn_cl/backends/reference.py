@@ -14,7 +14,7 @@ class ReferenceBackend:
     """Works on the host's arrays, so nothing is copied to or from it."""
 
     def load(self, segments: Sequence[Segment]) -> "ReferenceProgram":
-        """Find each tensor's last reader."""
+        """Let each layer prepare its constants."""
         return ReferenceProgram(segments)
 
 
@@ -24,6 +24,7 @@ class ReferenceProgram:
     def __init__(self, segments: Sequence[Segment]) -> None:
         nodes = [node for segment in segments for node in segment.nodes]
         made = {tensor for node in nodes for tensor in node.outputs}
+        self._computations = {node: node.layer.bind(node) for node in nodes}
         self._private = made.difference(*(segment.exports for segment in segments))
         self._last_readers = {tensor: node for node in nodes for tensor in node.inputs}
 
@@ -33,7 +34,7 @@ class ReferenceProgram:
             for node in segment.nodes:
                 start = time.perf_counter()
                 arrays = [values[tensor] if tensor.value is None else tensor.value for tensor in node.inputs]
-                values.update(zip(node.outputs, map(np.asarray, node.layer.compute(node, arrays)), strict=True))
+                values.update(zip(node.outputs, map(np.asarray, self._computations[node](arrays)), strict=True))
                 for tensor in self._private.intersection(node.inputs):
                     if self._last_readers[tensor] is node:
                         del values[tensor]
@@ -42,4 +43,5 @@ class ReferenceProgram:
                     timings.append(Timing("numpy", (node,), REFERENCE, time.perf_counter() - start, size))
 
     def close(self) -> None:
-        """There is nothing to free."""
+        """Drop the prepared constants."""
+        self._computations.clear()

@@ -11,7 +11,7 @@ from armnn_cl.codegen.grouping import Step
 from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate
 from armnn_cl.graph import Node
 from armnn_cl.layers import DepthwiseConvolution2d, Pooling2d
-from armnn_cl.layers.convolution import EXACT_TERMS, Weighted, terms
+from armnn_cl.layers.convolution import Weighted, largest_sum
 from armnn_cl.layers.geometry import Padding
 from armnn_cl.rounding import UNCLAMPED, accumulator_scales, centred, stored_limits
 from armnn_cl.tensor import Array, Shape
@@ -72,7 +72,7 @@ def finish_weighted(epilogue: Epilogue, node: Node, correction: Array | None = N
         epilogue.saturate(node.output, layer.clamp)
     else:
         bias = max((int(np.abs(tensor.constant.astype(np.int64)).max()) for tensor in node.inputs[2:]), default=0)
-        epilogue.requantize(scales, bias + 255 * 255 * terms(node), node.output, layer.clamp)
+        epilogue.requantize(scales, bias + largest_sum(node, None), node.output, layer.clamp)
 
 
 def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
@@ -85,7 +85,7 @@ def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
     multiplier = channels // window.channels
     width = context.width(channels) if multiplier == 1 else math.gcd(multiplier, target.vector_width)
     # Float multiply-adds are faster than integer ones everywhere, and exact while the sums are short.
-    sum_type = "int" if source.quantized and math.prod(window.size) > EXACT_TERMS else "float"
+    sum_type = "int" if source.quantized and largest_sum(node, weights.constant) > 2**24 else "float"
     taps = centred(weights.constant, weights) if source.quantized else weights.constant
     unrolled = window.size[1] if window.size[1] <= MAX_UNROLLED_TAPS else 1
 

@@ -1,27 +1,23 @@
 """Layers that sum products with weights."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Node, require
+from armnn_cl.graph import Computation, Layer, Node, require
 from armnn_cl.layers.geometry import Padding, Pair, require_rank, window_positions, windows
 from armnn_cl.rounding import (
     UNCLAMPED,
     Clamp,
+    Requantizer,
     Rounding,
     accumulator_scales,
     centred,
-    fixed_point,
-    rescale,
     round_away,
     saturate,
 )
 from armnn_cl.tensor import Array, Tensor, TensorInfo
-
-EXACT_TERMS = 2**24 // 255**2  # float32 sums this many products of 8-bit differences exactly
-_BLOCK = 1 << 15  # elements that are requantized at a time, so that the passes over them stay in cache
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,31 +35,44 @@ class Weighted(Layer):
         raise NotImplementedError
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
-        source, weights, *bias = arrays
-        if not node.output.quantized:
-            sums = self.sums(node, source, weights)
-            if bias:
-                sums += bias[0]
-            return [sums if self.clamp == UNCLAMPED else np.clip(sums, *self.clamp, out=sums)]
-        source, weights = centred(source, node.inputs[0]), centred(weights, node.inputs[1])
-        if terms(node) > EXACT_TERMS:
-            source, weights = source.astype(np.float64), weights.astype(np.float64)
-        return [self._requantize(node, self.sums(node, source, weights), bias[0] if bias else np.zeros(1, np.int32))]
+        if node.output.quantized:
+            return [self._quantized(node, *arrays[1:])(arrays[0])]
+        sums = self.sums(node, arrays[0], arrays[1])
+        for bias in arrays[2:]:
+            sums += bias
+        return [sums if self.clamp == UNCLAMPED else np.clip(sums, *self.clamp, out=sums)]
+
+    def bind(self, node: Node) -> Computation:
+        if not node.output.quantized or any(tensor.value is None for tensor in node.inputs[1:]):
+            return super().bind(node)
+        apply = self._quantized(node, *(tensor.constant for tensor in node.inputs[1:]))
+        return lambda arrays: [apply(arrays[0])]
 
     def flops(self, node: Node) -> int:
         return 2 * node.output.size * terms(node)
 
-    def _requantize(self, node: Node, sums: Array, bias: Array) -> Array:
-        scales = accumulator_scales(node.inputs[0], node.inputs[1], node.output)
-        multiplier, exponent = fixed_point(scales)
-        rows = sums.reshape(-1, len(scales))
-        result = np.empty(rows.shape, node.output.dtype)
-        step = _BLOCK // len(scales) + 1
-        for start in range(0, len(rows), step):
-            block = rows[start : start + step].astype(np.int32) + bias
-            steps = round_away(block * scales) if self.rounding == "Float64" else rescale(block, multiplier, exponent)
-            result[start : start + step] = saturate(steps, node.output, self.clamp)
-        return result.reshape(sums.shape)
+    def _quantized(self, node: Node, weights: Array, bias: Array | None = None) -> Callable[[Array], Array]:
+        """The layer as a function of its input. Its sums are whole numbers, in floats wide enough to be exact."""
+        source, result = node.inputs[0], node.output
+        dtype = np.float32 if largest_sum(node, weights) <= 2**24 else np.float64
+        weights = centred(weights, node.inputs[1]).astype(dtype, copy=False)
+        scales = accumulator_scales(source, node.inputs[1], result)
+        offsets = np.zeros(len(scales), np.int32) if bias is None else bias
+
+        def in_float64(sums: Array) -> Array:
+            return saturate(round_away((sums.astype(np.int32) + offsets) * scales), result, self.clamp)
+
+        finish = in_float64 if self.rounding == "Float64" else Requantizer(offsets, scales, result, self.clamp)
+        return lambda values: finish(self.sums(node, centred(values, source).astype(dtype, copy=False), weights))
+
+
+def largest_sum(node: Node, weights: Array | None) -> int:
+    """A bound on a quantized layer's sums of products, for any input, and for any weights if none are given."""
+    if weights is None:
+        return 255 * 255 * terms(node)
+    steps = np.abs(centred(weights, node.inputs[1]))
+    by_channel = steps.T if isinstance(node.layer, DepthwiseConvolution2d) else steps
+    return 255 * int(by_channel.reshape(len(by_channel), -1).sum(1, np.float64).max())
 
 
 def terms(node: Node) -> int:
@@ -115,11 +124,10 @@ class Convolution2d(Windowed):
         return [result]
 
     def sums(self, node: Node, source: Array, weights: Array) -> Array:
-        groups = zip(
-            np.split(self._patches(source, weights), self.groups, -1), np.split(weights, self.groups), strict=True
-        )
-        parts = [patches.reshape(-1, terms(node)) @ filters.reshape(-1, terms(node)).T for patches, filters in groups]
-        return np.asarray(parts[0] if self.groups == 1 else np.hstack(parts)).reshape(node.output.shape)
+        patches, filters = self._patches(source, weights), weights.reshape(self.groups, -1, terms(node))
+        grouped = np.moveaxis(patches.reshape(*patches.shape[:-1], self.groups, weights.shape[3]), -2, 0)
+        sums = grouped.reshape(self.groups, -1, terms(node)) @ filters.swapaxes(1, 2)
+        return np.asarray(sums.swapaxes(0, 1).reshape(node.output.shape))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,7 +145,12 @@ class DepthwiseConvolution2d(Windowed):
     def sums(self, node: Node, source: Array, weights: Array) -> Array:
         if multiplier := weights.shape[3] // source.shape[3] - 1:
             source = np.repeat(source, multiplier + 1, axis=3)
-        return np.asarray(np.einsum("nyxijc,ijc->nyxc", self._patches(source, weights), weights[0]))
+        patches, taps = self._patches(source, weights), weights[0]
+        if self.stride[1] == 1:  # a row's pixels and channels are then one run, which numpy sums much faster
+            patches = patches.transpose(0, 1, 3, 4, 2, 5).reshape(*patches.shape[:2], *taps.shape[:2], -1)
+            sums = np.einsum("nyijk,ijk->nyk", patches, np.tile(taps, node.output.shape[2]))
+            return np.asarray(sums).reshape(node.output.shape)
+        return np.asarray(np.einsum("nyxijc,ijc->nyxc", patches, taps))
 
 
 @dataclass(frozen=True, kw_only=True)

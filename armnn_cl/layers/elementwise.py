@@ -14,7 +14,6 @@ from armnn_cl.rounding import (
     Clamp,
     addition_scales,
     dequantize,
-    fixed_point,
     product_scale,
     quantize,
     rescale,
@@ -79,7 +78,7 @@ class Activation(Unary):
         if not source.quantized:
             return np.clip(values, *self.clamp)
         scale = np.float32(source.quantization.scale) / np.float32(result.quantization.scale)
-        return saturate(rescale(_steps(values, source), *fixed_point(scale)), result, self.clamp)
+        return saturate(rescale(_steps(values, source), scale), result, self.clamp)
 
 
 _BINARY: dict[str, Callable[[Array, Array], Array]] = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}
@@ -107,15 +106,19 @@ class ElementwiseBinary(Layer):
             values = combine(*arrays)
             return [values if self.clamp == UNCLAMPED else np.clip(values, *self.clamp).astype(result.dtype)]
         first, second = node.inputs
-        left, right = _steps(arrays[0], first), _steps(arrays[1], second)
         if self.operation == "Mul":
+            left, right = _steps(arrays[0], first), _steps(arrays[1], second)
             scale = product_scale(first, second, result)
         else:
             left_scale, right_scale, scale = addition_scales(first, second, result)
-            left = rescale(left << ADDITION_HEADROOM, *fixed_point(left_scale))
-            right = rescale(right << ADDITION_HEADROOM, *fixed_point(right_scale))
-        return [saturate(rescale(combine(left, right), *fixed_point(scale)), result, self.clamp)]
+            left, right = _addend(arrays[0], first, left_scale), _addend(arrays[1], second, right_scale)
+        return [saturate(rescale(combine(left, right), scale), result, self.clamp)]
 
 
 def _steps(values: Array, tensor: Tensor) -> Array:
     return values.astype(np.int32) - np.int32(tensor.quantization.zero_point)
+
+
+def _addend(values: Array, tensor: Tensor, scale: float) -> Array:
+    table = rescale(_steps(stored_values(tensor), tensor) << ADDITION_HEADROOM, scale).astype(np.int32)
+    return np.asarray(table.take(values.view(np.uint8)))

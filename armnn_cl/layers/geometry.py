@@ -45,10 +45,17 @@ def window_positions(source: Tensor, window: Shape, stride: Shape, dilation: Sha
 
 def windows(values: Array, window: Shape, stride: Shape, dilation: Shape, padding: Padding, fill: float = 0) -> Array:
     """A view with the axes (batch, y, x, window y, window x, channel)."""
-    if any(any(pair) for pair in padding):
-        values = np.pad(values, [(0, 0), *padding, (0, 0)], constant_values=fill)
+    if window == (1, 1) and not any(map(any, padding)):
+        return values[:, :: stride[0], :: stride[1], None, None]
+    if any(map(any, padding)):
+        (top, bottom), (left, right), (batch, height, width, channels) = padding[0], padding[1], values.shape
+        padded = np.full((batch, top + height + bottom, left + width + right, channels), fill, values.dtype)
+        padded[:, top : top + height, left : left + width] = values
+        values = padded
     view = sliding_window_view(values, _spans(window, dilation), axis=(1, 2))  # type: ignore[call-overload]
-    return np.moveaxis(view[:, :: stride[0], :: stride[1], :, :: dilation[0], :: dilation[1]], 3, -1)
+    return np.asarray(
+        view[:, :: stride[0], :: stride[1], :, :: dilation[0], :: dilation[1]].transpose(0, 1, 2, 4, 5, 3)
+    )
 
 
 def _spans(window: Sequence[int], dilation: Sequence[int]) -> list[int]:

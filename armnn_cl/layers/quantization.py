@@ -7,7 +7,7 @@ import numpy as np
 
 from armnn_cl.graph import Node
 from armnn_cl.layers.elementwise import Unary
-from armnn_cl.rounding import centred, dequantize, fixed_point, quantize, rescale, saturate
+from armnn_cl.rounding import centred, dequantize, quantize, rescale, saturate
 from armnn_cl.tensor import Array, DataType, Tensor, TensorInfo
 
 
@@ -20,7 +20,7 @@ class Quantize(Unary):
         if not source.quantized:
             return quantize(values, result)
         scale = source.quantization.scale / result.quantization.scale
-        return saturate(rescale(centred(values, source).astype(np.int32), *fixed_point(scale)), result)
+        return saturate(rescale(centred(values, source).astype(np.int32), scale), result)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from armnn_cl.graph import Layer, Node
 from armnn_cl.layers.geometry import checked_axis
-from armnn_cl.rounding import centred, dequantize, mean_fixed_point, quantize, rescale, saturate
+from armnn_cl.rounding import Rescaler, centred, dequantize, mean_fixed_point, quantize, saturate
 from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
 
 
@@ -40,7 +40,7 @@ class Reduce(Layer):
         if not source.quantized:
             return [np.asarray(sums / count, result.dtype)]
         scale = mean_fixed_point(source.quantization.scale / result.quantization.scale, max(count, 1))
-        return [saturate(rescale(sums.astype(np.int32), *scale), result)]
+        return [saturate(Rescaler(*scale)(sums.astype(np.int32)), result)]
 
     def flops(self, node: Node) -> int:
         return node.inputs[0].size

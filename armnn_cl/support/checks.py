@@ -2,10 +2,8 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from armnn_cl.graph import Node
-from armnn_cl.layers.convolution import terms
+from armnn_cl.layers.convolution import largest_sum, terms
 from armnn_cl.support import vocabulary
 from armnn_cl.support.targets import Target
 from armnn_cl.support.vocabulary import Operand, Reasons
@@ -41,13 +39,7 @@ def bias_matches_weights(node: Node, target: Target) -> Reasons:
 @_named
 def accumulator_fits_int32(node: Node, target: Target) -> Reasons:
     """No input can overflow a 32-bit sum of products."""
-    weights = node.inputs[1]
-    largest = 255 * 255 * terms(node)
-    if largest >= 2**31 and weights.value is not None:
-        by_channel = weights.value.reshape(-1, node.output.shape[-1]).T if weights.quantization.axis else weights.value
-        steps = by_channel.reshape(node.output.shape[-1], -1) - np.array(weights.quantization.zero_points)[:, None]
-        largest = 255 * int(np.abs(steps).sum(1).max())
-    if largest >= 2**31:
+    if largest_sum(node, None) >= 2**31 and (largest := largest_sum(node, node.inputs[1].value)) >= 2**31:
         yield f"a sum of {terms(node)} products can reach {largest}; must stay below 2^31"
 
 

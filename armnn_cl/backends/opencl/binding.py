@@ -116,7 +116,10 @@ class JoinedKernels:
         ends = list(itertools.accumulate((len(candidate.launches) for candidate in chosen.values()), initial=0))
         self._spans = dict(zip(chosen, itertools.pairwise(ends), strict=True))
         self._workers, self._counter_bytes = workers, joined.counter_bytes
-        self._counters, constants = memory.allocate(ends[-1] * joined.counter_bytes), memory.allocate(joined.constant_bytes)
+        self._counters, constants = (
+            memory.allocate(ends[-1] * joined.counter_bytes),
+            memory.allocate(joined.constant_bytes),
+        )
         for parameter, offset in joined.offsets.items():
             cl.enqueue_copy(queue, constants, np.asarray(parameter.value).reshape(-1), dst_offset=offset)
         self._kernel = cl.Kernel(build(joined.source), "sequence")
