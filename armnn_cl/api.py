@@ -50,6 +50,7 @@ class Executor:
             warnings.warn(setup.warning, stacklevel=2)
         self._lock = threading.Lock()
         self._plans: dict[tuple[Shape, ...], Plan] = {}
+        self._states: dict[str, Array] = {}
         self._closed = False
         self._assumed = True
         self._latest = self._load(setup.specialize({}))
@@ -75,7 +76,7 @@ class Executor:
         """Run on {input name: array}, or on one array. Returns {output name: array}."""
         arrays = checked_feed(feed, self.inputs)
         with self._lock:
-            return self._plan_for({name: array.shape for name, array in arrays.items()}).run(arrays)
+            return self._plan_for({name: array.shape for name, array in arrays.items()}).run(arrays, self._states)
 
     def prepare(self, input_shapes: Shapes) -> None:
         """Plan and compile for these shapes ahead of the first run."""
@@ -89,6 +90,11 @@ class Executor:
         with self._lock:
             plan = self._plan_for({name: array.shape for name, array in arrays.items()})
             return profile(plan, arrays, runs, self._setup.device)
+
+    def reset_state(self) -> None:
+        """Set the model's variables back to their first values."""
+        with self._lock:
+            self._states.clear()
 
     def close(self) -> None:
         """Free the device's memory. The executor cannot run afterwards."""

@@ -23,6 +23,7 @@ class Layer:
     operands: ClassVar[tuple[str, ...]] = ("input",)
     optional: ClassVar[int] = 0  # how many of the last operands may be left out
     variadic: ClassVar[bool] = False  # whether the last operand may be repeated
+    results: ClassVar[tuple[str, ...]] = ("output",)  # the last role stands for any further results
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -30,6 +31,10 @@ class Layer:
             if allowed and value not in allowed:
                 raise ModelError(f"{type(self).__name__}: {name} is {value!r}; must be one of {', '.join(allowed)}")
             object.__setattr__(self, name, _frozen(value))
+
+    def roles(self) -> tuple[str, ...]:
+        """The operands, for a layer whose fields decide which it has."""
+        return self.operands
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         """The results' shapes, with the types that they have by default. Raises ModelError for invalid inputs."""
@@ -48,7 +53,6 @@ class Layer:
         return node.output.size
 
 
-@functools.cache
 def choices(layer_type: type[Layer], field: str) -> tuple[str, ...]:
     """The values of a field that names one of a few things, or none for any other field."""
     annotation = getattr(layer_type.__dataclass_fields__.get(field), "type", None)
@@ -92,16 +96,24 @@ class Node:
     @property
     def operands(self) -> list[tuple[str, Tensor]]:
         """The inputs, each with its role in the layer."""
-        names = self.layer.operands
-        return [(names[min(index, len(names) - 1)], tensor) for index, tensor in enumerate(self.inputs)]
+        return _with_roles(self.layer.roles(), self.inputs)
+
+    @property
+    def results(self) -> list[tuple[str, Tensor]]:
+        """The outputs, each with its role in the layer."""
+        return _with_roles(self.layer.results, self.outputs)
+
+
+def _with_roles(roles: Sequence[str], tensors: Sequence[Tensor]) -> list[tuple[str, Tensor]]:
+    return [(roles[min(index, len(roles) - 1)], tensor) for index, tensor in enumerate(tensors)]
 
 
 def infer(layer: Layer, inputs: Sequence[Tensor], name: str) -> list[TensorInfo]:
     """Shape inference, with errors that name the node."""
     try:
-        most = len(inputs) if layer.variadic else len(layer.operands)
-        fits = len(layer.operands) - layer.optional <= len(inputs) <= most
-        require(fits, f"it takes ({', '.join(layer.operands)}), but has {len(inputs)} inputs")
+        most = len(inputs) if layer.variadic else len(layer.roles())
+        fits = len(layer.roles()) - layer.optional <= len(inputs) <= most
+        require(fits, f"it takes ({', '.join(layer.roles())}), but has {len(inputs)} inputs")
         return layer.infer(inputs)
     except ModelError as error:
         raise ModelError(f"{type(layer).__name__} {name!r}: {error}") from None
@@ -114,6 +126,15 @@ def unique(name: str, taken: Container[str]) -> str:
         number += 1
         candidate = f"{name}#{number}"
     return candidate
+
+
+@dataclass
+class State:
+    """A value that an executor keeps between runs. A run sees it as `current`, and leaves `next`."""
+
+    initial: Array
+    current: Tensor
+    next: Tensor
 
 
 class Model(Protocol):
@@ -134,6 +155,7 @@ class Network:
         self.inputs: dict[str, Tensor] = {}
         self.outputs: dict[str, Tensor] = {}
         self.metadata: dict[str, str] = {}
+        self.states: dict[str, State] = {}
         self._nodes: dict[str, Node] = {}
         self._computed: set[Tensor] = set()
 
@@ -142,12 +164,25 @@ class Network:
         """The nodes, in dependency order."""
         return list(self._nodes.values())
 
+    @property
+    def results(self) -> list[Tensor]:
+        """What a run must leave: the outputs and the next states."""
+        return [*self.outputs.values(), *(state.next for state in self.states.values())]
+
     def input(self, name: str, info: TensorInfo) -> Tensor:
         """Add an input."""
         require(name not in self.inputs, f"two inputs are named {name!r}")
         self.inputs[name] = Tensor(name, info)
         self._computed.add(self.inputs[name])
         return self.inputs[name]
+
+    def state(self, name: str, info: TensorInfo, initial: ArrayLike = 0) -> State:
+        """Add a value that is kept between runs. It stays as it is until its `next` is set."""
+        tensor = Tensor(name, info)
+        self._computed.add(tensor)
+        state = State(np.full(tensor.shape, initial, tensor.dtype), tensor, tensor)
+        self.states[unique(name, self.states)] = state
+        return state
 
     def constant(self, value: ArrayLike, quantization: Quantization | None = None, name: str = "constant") -> Tensor:
         """A constant that holds a copy of `value`."""

@@ -25,12 +25,19 @@ class Plan:
             if (own := [part for part in self._segments if part.backend == name])
         }
 
-    def run(self, feed: Mapping[str, Array], timings: list[Timing] | None = None) -> dict[str, Array]:
-        """The outputs for a checked feed. They share memory with nothing else."""
+    def run(
+        self, feed: Mapping[str, Array], states: dict[str, Array], timings: list[Timing] | None = None
+    ) -> dict[str, Array]:
+        """The outputs for a checked feed, which share memory with nothing else. `states` is brought up to date."""
         values = {tensor: feed[name] for name, tensor in self.network.inputs.items()}
+        for name, state in self.network.states.items():
+            kept = states.get(name, state.initial)
+            values[state.current] = kept if kept.shape == state.initial.shape else state.initial
+        taken = {id(array) for array in values.values()}
         for part in self._segments:
             self._programs[part.backend].run(part, values, timings)
-        taken = {id(array) for array in feed.values()}
+        for name, state in self.network.states.items():
+            states[name] = np.array(values.get(state.next, state.next.value))
         outputs = {}
         for name, tensor in self.network.outputs.items():
             array = values[tensor] if tensor.value is None else tensor.value.view()

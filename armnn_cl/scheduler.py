@@ -89,7 +89,7 @@ def segment(network: Network, placements: Mapping[Node, Placement]) -> list[Segm
         raise UnsupportedError("\n".join([f"no listed backend runs {len(refused)} of the layers:", *lines]))
 
     backends = {node: str(placement.backend) for node, placement in placements.items()}
-    leaving = set(network.outputs.values())
+    leaving = set(network.results)
     homes = {tensor: backend for node, backend in backends.items() for tensor in node.outputs}
     for node, backend in backends.items():
         leaving.update(tensor for tensor in node.inputs if homes.get(tensor) != backend)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -20,6 +21,7 @@ class DataType(enum.Enum):
     """Element types, under Arm NN's names. The Q types stand for real numbers through a `Quantization`."""
 
     Float16 = enum.auto()
+    BFloat16 = enum.auto()
     Float32 = enum.auto()
     Float64 = enum.auto()
     QAsymmU8 = enum.auto()
@@ -35,6 +37,7 @@ class DataType(enum.Enum):
     Unsigned32 = enum.auto()
     Unsigned64 = enum.auto()
     Boolean = enum.auto()
+    Complex64 = enum.auto()
 
     def __str__(self) -> str:
         return self.name
@@ -42,6 +45,8 @@ class DataType(enum.Enum):
 
 _PLAIN: dict[DataType, np.dtype[Any]] = {
     DataType.Float16: np.dtype(np.float16),
+    DataType.BFloat16: np.dtype(ml_dtypes.bfloat16),
+    DataType.Complex64: np.dtype(np.complex64),
     DataType.Float32: np.dtype(np.float32),
     DataType.Float64: np.dtype(np.float64),
     DataType.Signed8: np.dtype(np.int8),

@@ -45,6 +45,8 @@
     LOAD_HALVES(${width}, ${pointer})
   % elif buffer.ctype == 'half':
     ${vector('vload_half', width)}(0, ${pointer})
+  % elif buffer.dequantization:
+    (${convert('float', width, '%s - %s' % (convert('int', width, stored(buffer.ctype, pointer, width, aligned)), buffer.dequantization[1]))} * ${buffer.dequantization[0]})
   % elif buffer.ctype == buffer.working_type:
     ${stored(buffer.ctype, pointer, width, aligned)}
   % else:

@@ -35,17 +35,17 @@ class Profile:
 
 
 def profile(plan: Plan, feed: Mapping[str, Array], runs: int, device: str | None) -> Profile:
-    """Alternate timed and plain runs, so that both see the same clock speeds."""
+    """Alternate timed and plain runs, so that both see the same clock speeds. The executor's state is not touched."""
     if runs < 1:
         raise InputError(f"runs is {runs}; must be at least 1")
-    plan.run(feed, [])  # some drivers finish compiling at the first launch
+    plan.run(feed, {}, [])  # some drivers finish compiling at the first launch
     walls, samples = [], []
     for _ in range(runs):
         timings: list[Timing] = []
-        plan.run(feed, timings)
+        plan.run(feed, {}, timings)
         samples.append(timings)
         start = time.perf_counter()
-        plan.run(feed)
+        plan.run(feed, {})
         walls.append(time.perf_counter() - start)
     steps = [
         StepProfile(

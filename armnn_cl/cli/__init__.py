@@ -1,0 +1,40 @@
+"""The `armnn-cl` command."""
+
+import sys
+import warnings
+from typing import NoReturn
+
+import typer
+
+from armnn_cl.cli import demo, inspection, machine, running
+from armnn_cl.cli.output import message
+from armnn_cl.errors import Error
+
+app = typer.Typer(
+    help="Run trained networks on Mali and other OpenCL devices.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    machine.devices,
+    machine.ops,
+    inspection.check,
+    running.run,
+    running.profile,
+    inspection.kernels,
+):
+    app.command()(command)
+
+
+def main() -> NoReturn:
+    """Run the command. Bad use or input ends in one message and exit status 2."""
+    warnings.showwarning = lambda text, *_, **__: message(f"warning: {text}")
+    try:
+        app(prog_name="armnn-cl")
+    except Error as error:
+        message(f"error: {error}")
+        sys.exit(2)
+    sys.exit(0)

@@ -64,7 +64,7 @@ def _picture(file: Path, info: TensorInfo) -> Array:
         size = (shape[2] or picture.width, shape[1] or picture.height)
         pixels = np.asarray(picture.convert(_IMAGE_MODES[shape[3] or 0]).resize(size), np.float32)
     pixels = pixels / 127.5 - 1 if info.dtype.kind == "f" else pixels - 128 * (info.dtype.kind == "i")
-    return pixels.reshape(1, size[1], size[0], *info.shape[3:]).astype(info.dtype)  # type: ignore[arg-type]
+    return pixels.reshape(1, size[1], size[0], *info.shape[3:]).astype(info.dtype)
 
 
 def _cause(error: Exception) -> object:

@@ -9,10 +9,10 @@ import numpy as np
 
 from armnn_cl.codegen.epilogue import Epilogue
 from armnn_cl.codegen.grouping import Step
-from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate, shrunk
+from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate, lowers, shrunk
 from armnn_cl.codegen.window import Window, finish_weighted
 from armnn_cl.graph import Node
-from armnn_cl.layers import Convolution2d
+from armnn_cl.layers import Convolution2d, FullyConnected
 from armnn_cl.support.targets import Tile
 from armnn_cl.tensor import Array
 
@@ -52,6 +52,7 @@ def _product(node: Node) -> Product:
     return Product(None if pointwise else window, layer.groups, rows, taps, weights.shape[3], channels // layer.groups)
 
 
+@lowers(Convolution2d, FullyConnected)
 def lower_convolution(step: Step, context: Context) -> Iterator[Candidate]:
     """The target's tiles, the cheapest first."""
     node, target = step.nodes[0], context.target
@@ -105,7 +106,7 @@ def _tiled(step: Step, context: Context, product: Product, mode: str, width: int
     if product.window and product.window.padded:
         fill = np.full(source.shape[-1], source.quantization.zero_point, context.stored(source))
         fields["padding"] = parameters.read("padding", fill)
-    parameters.items += epilogue.complete().parameters.items
+    epilogue.complete()
 
     # Neighbouring work-items of a CPU run one after another: let them share the larger operand, so it is read once.
     rows_first = bool(target.group_work) and packed.nbytes > source.nbytes
@@ -131,9 +132,15 @@ def _staged(step: Step, context: Context, product: Product, width: int) -> Itera
         source, weights = parameters.read("input", node.inputs[0]), parameters.read("weights", packed)
         epilogue = _epilogue(step, context, product, width, "float")
         finish_weighted(epilogue, node)
-        parameters.items += epilogue.complete().parameters.items
+        epilogue.complete()
         items = (len(packed) * across, ceiling(product.rows, rows) * down)
-        fields = {"input": source, "weights": weights, "product": product, "tile": tile, "epilogue": epilogue}
+        fields: dict[str, Any] = {
+            "input": source,
+            "weights": weights,
+            "product": product,
+            "tile": tile,
+            "epilogue": epilogue,
+        }
         launch = generate("staged_convolution", parameters, items, node.layer.flops(node), group, **fields)
         yield Candidate(f"staged {rows}x{columns}x{tile.depth}", (launch,))
 

@@ -112,9 +112,10 @@ class Epilogue:
         self._stage("shift", "int", by=self._integer("zero_point", zero_point))
 
     def quantize(self, result: Tensor) -> None:
-        """Turn floats into stored values."""
-        self._stage("quantize", "int", scale=self._real("scale", result.quantization.scale))
-        self.saturate(result)
+        """Turn floats into stored values, if the result is quantized."""
+        if result.quantized:
+            self._stage("quantize", "int", scale=self._real("scale", result.quantization.scale))
+            self.saturate(result)
 
     def append(self, nodes: Sequence[Node], current: Tensor) -> None:
         """Apply elementwise nodes, the first of which reads the value so far as `current`."""
@@ -147,7 +148,7 @@ class Epilogue:
             self._stage("activation", "float", operation=layer.operation, a=self._real("a", a), b=self._real("b", b))
 
     def look_up(self, table: Array, source: Tensor) -> None:
-        """Replace each stored value by the table's entry for its byte. Tables that only shift and clamp are computed."""
+        """Replace each stored value by the table's entry for its byte. A mere shift and clamp is computed."""
         values, low, high = stored_values(source).astype(np.int32), int(table.min()), int(table.max())
         inside = np.argmax((low < table) & (table < high))
         offset = int(table[inside]) - int(values[inside])
@@ -159,7 +160,11 @@ class Epilogue:
 
     def _binary(self, node: Node, layer: ElementwiseBinary, swapped: bool) -> None:
         own, other = reversed(node.inputs) if swapped else node.inputs
-        fields = {"operation": layer.operation, "other": self.operand("other", other), "swapped": swapped}
+        fields: dict[str, Any] = {
+            "operation": layer.operation,
+            "other": self.operand("other", other),
+            "swapped": swapped,
+        }
         if not own.quantized:
             self._stage("binary", "float", **fields)
             self.clamp(layer.clamp)

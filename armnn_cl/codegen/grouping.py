@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from armnn_cl.graph import Node
-from armnn_cl.layers import ElementwiseBinary, Reshape
-from armnn_cl.layers.elementwise import Unary
-from armnn_cl.layers.movement import Movement
+from armnn_cl.layers.elementwise import Elementwise
+from armnn_cl.layers.movement import Movement, View
 from armnn_cl.scheduler import Segment
 from armnn_cl.tensor import Tensor
 
@@ -34,12 +33,11 @@ class Step:
     @property
     def is_view(self) -> bool:
         """Whether the result is the input's memory under another shape."""
-        return isinstance(self.nodes[0].layer, Reshape)
+        return isinstance(self.nodes[0].layer, View)
 
 
-def is_elementwise(node: Node) -> bool:
-    """Whether an epilogue can do the node's work."""
-    return isinstance(node.layer, Unary | ElementwiseBinary)
+def _takes_epilogue(node: Node) -> bool:
+    return len(node.outputs) == 1 and not isinstance(node.layer, Movement)
 
 
 def group(segments: Sequence[Segment]) -> list[list[Step]]:
@@ -55,9 +53,9 @@ def _group(nodes: Sequence[Node], uses: Counter[Tensor]) -> list[Step]:
     for node in nodes:
         joinable = [
             tensor
-            for tensor in (node.inputs if is_elementwise(node) else ())
+            for tensor in (node.inputs if isinstance(node.layer, Elementwise) else ())
             if tensor in chains and uses[tensor] == 1 and tensor.shape == node.output.shape
-            if len(chains[tensor]) < MAX_NODES and not isinstance(chains[tensor][0].layer, Movement)
+            if len(chains[tensor]) < MAX_NODES and _takes_epilogue(chains[tensor][0])
         ]
         chains[node.output] = (*chains.pop(joinable[-1]), node) if joinable else (node,)
     return [Step(chain) for chain in chains.values()]

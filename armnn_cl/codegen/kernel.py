@@ -3,13 +3,15 @@
 import functools
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
+from armnn_cl.codegen.grouping import Step
 from armnn_cl.folders import data_folder
+from armnn_cl.graph import Layer
 from armnn_cl.support.targets import Target
 from armnn_cl.tensor import Array, Tensor
 
@@ -45,11 +47,12 @@ class Parameter:
     kind: Literal["read", "write", "image", "scalar"]
     ctype: str
     value: Tensor | Array | np.generic
+    dequantization: "tuple[Parameter, Parameter] | None" = None  # scale and zero point, which each load applies
 
     @property
     def working_type(self) -> str:
         """The type in which its elements are computed with."""
-        return "float" if self.ctype in ("float", "half") else "int"
+        return "float" if self.ctype in ("float", "half") or self.dequantization else "int"
 
     def __str__(self) -> str:
         return self.name
@@ -68,6 +71,15 @@ class Parameters:
             return self._add(name, "read", self.context.stored(source), source)
         data = np.ascontiguousarray(source.value if isinstance(source, Tensor) else source)
         return self._add(name, "read", data.dtype, data)
+
+    def read_real(self, name: str, source: Tensor) -> Parameter:
+        """A tensor whose loads give the floats that it stands for."""
+        if not source.quantized:
+            return self.read(name, source)
+        scale = self.real(f"{name}_scale", source.quantization.scale)
+        zero_point = self.integer(f"{name}_zero", source.quantization.zero_point)
+        self.items[-1] = replace(self.read(name, source), dequantization=(scale, zero_point))
+        return self.items[-1]
 
     def write(self, name: str, tensor: Tensor) -> Parameter:
         """A buffer that is only written."""
@@ -121,6 +133,20 @@ class Candidate:
     launches: tuple[Launch, ...]
 
 
+Lower = Callable[[Step, Context], Iterator[Candidate]]
+LOWERINGS: dict[type[Layer], Lower] = {}
+
+
+def lowers(*layer_types: type[Layer]) -> Callable[[Lower], Lower]:
+    """Register what lowers the steps that start with one of these layers, or with a subclass of one."""
+
+    def register(lower: Lower) -> Lower:
+        LOWERINGS.update(dict.fromkeys(layer_types, lower))
+        return lower
+
+    return register
+
+
 def ceiling(count: int, size: int) -> int:
     """How many parts of a size it takes to cover a count."""
     return -(-count // size)
@@ -137,11 +163,16 @@ def shrunk(group: Sides, size: int) -> Sides:
 def generate(
     template: str, parameters: Parameters, items: Sides, work: int, group: Sides | None = None, **fields: object
 ) -> Launch:
-    """Make a kernel. Give `group` only if the kernel is written for that work-group."""
-    text = render(template, name=_UNNAMED, parameters=parameters.items, items=items, group=group, **fields)
+    """Make a kernel, which also takes the parameters of an `epilogue` among the fields.
+
+    Give `group` only if the kernel is written for that work-group.
+    """
+    epilogue: Any = fields.get("epilogue")
+    listed = (*parameters.items, *(epilogue.parameters.items if epilogue else ()))
+    text = render(template, name=_UNNAMED, parameters=listed, items=items, group=group, **fields)
     name = f"{template}_{hashlib.sha256(text.encode()).hexdigest()[:10]}"
     chosen = group or _work_group(items, work, parameters.context.target)
-    return Launch(name, text.replace(_UNNAMED, name), tuple(parameters.items), items, chosen, group is not None, work)
+    return Launch(name, text.replace(_UNNAMED, name), listed, items, chosen, group is not None, work)
 
 
 def render(template: str, **fields: object) -> str:

@@ -10,7 +10,7 @@ from armnn_cl.tensor import Tensor
 
 @dataclass(frozen=True)
 class MemoryPlan:
-    """The size of each buffer in bytes, and the buffer of each tensor. Whole buffers: sub-buffers fail on some Malis."""
+    """Each buffer's size in bytes, and each tensor's buffer. Whole buffers: sub-buffers fail on some Malis."""
 
     sizes: list[int]
     buffers: dict[Tensor, int]

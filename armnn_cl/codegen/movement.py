@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from armnn_cl.codegen.grouping import Step
-from armnn_cl.codegen.kernel import Candidate, Context, Launch, Parameters, ceiling, generate, row_major
+from armnn_cl.codegen.kernel import Candidate, Context, Launch, Parameters, ceiling, generate, lowers, row_major
 from armnn_cl.layers import Concat, Pad
+from armnn_cl.layers.movement import View
 from armnn_cl.tensor import Array, Tensor
 
 
@@ -54,7 +56,7 @@ def _copy(
     parameters = Parameters(context)
     buffer = parameters.read("input", source)
     number = parameters.real if buffer.working_type == "float" else parameters.integer
-    fields = {
+    fields: dict[str, Any] = {
         "input": buffer,
         "fill": None if fill is None else number("fill", fill),
         "table": None if table is None else parameters.read("table", table),
@@ -68,11 +70,13 @@ def _copy(
     return generate("remap", parameters, items, 4 * rows * last.size, outer=outer, last=last, width=width, **fields)
 
 
+@lowers(View)
 def lower_view(step: Step, context: Context) -> Iterator[Candidate]:
     """Nothing runs: the result shares the input's buffer."""
     yield Candidate("view", ())
 
 
+@lowers(Pad)
 def lower_pad(step: Step, context: Context) -> Iterator[Candidate]:
     """The box is the whole result."""
     node = step.nodes[0]
@@ -86,6 +90,7 @@ def lower_pad(step: Step, context: Context) -> Iterator[Candidate]:
     yield Candidate("plain", (_copy(context, source, result, axes, fill=layer.fill(result)),))
 
 
+@lowers(Concat)
 def lower_concat(step: Step, context: Context) -> Iterator[Candidate]:
     """One copy for each input."""
     node = step.nodes[0]

@@ -11,7 +11,7 @@ from armnn_cl.layers.convolution import Weighted
 from armnn_cl.scheduler import Policy, Segment
 from armnn_cl.tensor import Array, DataType, Tensor
 
-_HALF = np.finfo(np.float16)
+_LARGEST, _SMALLEST = 65504.0, 2.0**-14  # of the normal halves
 
 
 def half_steps(steps: Sequence[Step], policy: Policy) -> set[Step]:
@@ -41,7 +41,7 @@ def _suits(node: Node) -> bool:
     magnitudes = [_largest(value) for value in constants]
     # A bias that is all but zero adds nothing; tiny weights, or an epsilon, are all that there is.
     decisive = magnitudes[:1] if isinstance(node.layer, Weighted) else magnitudes
-    return max(magnitudes, default=0) <= _HALF.max and not any(0 < size < _HALF.smallest_normal for size in decisive)
+    return max(magnitudes, default=0) <= _LARGEST and not any(0 < size < _SMALLEST for size in decisive)
 
 
 def _largest(values: Array) -> float:

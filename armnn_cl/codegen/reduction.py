@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 from armnn_cl.codegen.epilogue import Epilogue
 from armnn_cl.codegen.grouping import Step
-from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate, offset_terms, row_major
+from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate, lowers, offset_terms, row_major
 from armnn_cl.layers import Reduce, Softmax
 from armnn_cl.rounding import mean_fixed_point
 from armnn_cl.support.targets import Target
@@ -29,6 +30,7 @@ def _candidate(
     return Candidate(f"team of {team}", (launch,))
 
 
+@lowers(Reduce)
 def lower_reduce(step: Step, context: Context) -> Iterator[Candidate]:
     """Vectors lie along the last axis, whether that is kept or reduced."""
     node = step.nodes[0]
@@ -48,10 +50,10 @@ def lower_reduce(step: Step, context: Context) -> Iterator[Candidate]:
         zero_point = parameters.integer("zero_point", source.quantization.zero_point)
         epilogue.rescale(*mean_fixed_point(source.quantization.scale / result.quantization.scale, count))
         epilogue.saturate(result)
-    parameters.items += epilogue.complete().parameters.items
+    epilogue.complete()
 
     row_axes = kept[:-1] if columns_kept else kept
-    fields = {
+    fields: dict[str, Any] = {
         "row_terms": offset_terms([source.shape[axis] for axis in row_axes], [strides[axis] for axis in row_axes]),
         "reduced_terms": offset_terms([source.shape[axis] for axis in axes], [strides[axis] for axis in axes]),
         "input": buffer,
@@ -65,6 +67,7 @@ def lower_reduce(step: Step, context: Context) -> Iterator[Candidate]:
         yield _candidate("reduce", step, parameters, results, team, **fields)
 
 
+@lowers(Softmax)
 def lower_softmax(step: Step, context: Context) -> Iterator[Candidate]:
     """Three passes over the axis: for the maximum, for the sum, and to store."""
     node = step.nodes[0]
@@ -74,10 +77,9 @@ def lower_softmax(step: Step, context: Context) -> Iterator[Candidate]:
     axis = layer.axis % rank
     length, last = source.shape[axis], axis == rank - 1
     epilogue = Epilogue(step, context, rank - last, context.width(length) if last else 1, "float")
-    if source.quantized:
-        epilogue.quantize(node.output)
+    epilogue.quantize(node.output)
     parameters = Parameters(context)
-    fields = {
+    fields: dict[str, Any] = {
         "input": parameters.read("input", source),
         "beta": parameters.real("beta", layer.beta * (source.quantization.scale if source.quantized else 1)),
         "length": length,
@@ -85,6 +87,5 @@ def lower_softmax(step: Step, context: Context) -> Iterator[Candidate]:
         "last": last,
         "epilogue": epilogue.complete(),
     }
-    parameters.items += epilogue.parameters.items
     for team in _teams(context.target, source.size // length, length // epilogue.width):
         yield _candidate("softmax", step, parameters, source.size // length, team, **fields)

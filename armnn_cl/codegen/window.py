@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from armnn_cl.codegen.epilogue import Epilogue
 from armnn_cl.codegen.grouping import Step
-from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate
+from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate, lowers
 from armnn_cl.graph import Node
 from armnn_cl.layers import DepthwiseConvolution2d, Pooling2d
 from armnn_cl.layers.convolution import Weighted, largest_sum
@@ -75,6 +76,7 @@ def finish_weighted(epilogue: Epilogue, node: Node, correction: Array | None = N
         epilogue.requantize(scales, bias + largest_sum(node, None), node.output, layer.clamp)
 
 
+@lowers(DepthwiseConvolution2d)
 def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
     """A work-item computes a vector of channels for a few neighbours in a row."""
     node, target = step.nodes[0], context.target
@@ -103,14 +105,14 @@ def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
         parameters = Parameters(context)
         epilogue = Epilogue(step, context, 3, width, "int" if source.quantized else "float")
         finish_weighted(epilogue, node)
-        fields = {
+        fields: dict[str, Any] = {
             "input": parameters.read("input", source),
             "weights": parameters.read("weights", taps.astype(np.int32 if sum_type == "int" else np.float32)),
             "zero_point": parameters.integer("zero_point", source.quantization.zero_point)
             if source.quantized
             else None,
         }
-        parameters.items += epilogue.complete().parameters.items
+        epilogue.complete()
         launch = generate(
             "depthwise",
             parameters,
@@ -126,6 +128,7 @@ def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
         yield Candidate(f"{pixels}x{width}", (launch,))
 
 
+@lowers(Pooling2d)
 def lower_pooling(step: Step, context: Context) -> Iterator[Candidate]:
     """A work-item pools one window, for a vector of channels."""
     node = step.nodes[0]
@@ -139,7 +142,7 @@ def lower_pooling(step: Step, context: Context) -> Iterator[Candidate]:
         epilogue.clamp(layer.clamp)
     elif layer.clamp != UNCLAMPED:
         epilogue.clamp_integers(*stored_limits(result, layer.clamp))
-    parameters.items += epilogue.complete().parameters.items
+    epilogue.complete()
     items = (ceiling(window.channels, epilogue.width), result.size // window.channels)
-    fields = {"input": source, "window": window, "operation": layer.operation, "epilogue": epilogue}
+    fields: dict[str, Any] = {"input": source, "window": window, "operation": layer.operation, "epilogue": epilogue}
     yield Candidate("plain", (generate("pooling", parameters, items, layer.flops(node), **fields),))

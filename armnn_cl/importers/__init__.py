@@ -6,7 +6,7 @@ from pathlib import Path
 
 from armnn_cl.errors import ModelError
 from armnn_cl.graph import Model, Network
-from armnn_cl.passes.folding import simplified
+from armnn_cl.passes import rewrite
 from armnn_cl.tensor import Shape
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Network
@@ -18,7 +18,7 @@ class BuiltModel:
     def __init__(self, network: Network) -> None:
         if not network.outputs:
             raise ModelError("the network has no outputs")
-        self._network = simplified(network)
+        self._network = rewrite(network)
         self.inputs = {name: tensor.info for name, tensor in network.inputs.items()}
         self.outputs = {name: tensor.info for name, tensor in network.outputs.items()}
         self.metadata = self._network.metadata

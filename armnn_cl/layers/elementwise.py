@@ -28,7 +28,12 @@ def stored_values(tensor: Tensor) -> Array:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Unary(Layer):
+class Elementwise(Layer):
+    """A layer that a kernel can apply to its results before it stores them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unary(Elementwise):
     """A function of one element. On 8-bit tensors it is a table."""
 
     def apply(self, node: Node, values: Array) -> Array:
@@ -85,7 +90,7 @@ _BINARY: dict[str, Callable[[Array, Array], Array]] = {"Add": np.add, "Sub": np.
 
 
 @dataclass(frozen=True, kw_only=True)
-class ElementwiseBinary(Layer):
+class ElementwiseBinary(Elementwise):
     """Combines two tensors, which broadcast as in numpy."""
 
     operands = ("input", "other")

@@ -52,7 +52,7 @@ def windows(values: Array, window: Shape, stride: Shape, dilation: Shape, paddin
         padded = np.full((batch, top + height + bottom, left + width + right, channels), fill, values.dtype)
         padded[:, top : top + height, left : left + width] = values
         values = padded
-    view = sliding_window_view(values, _spans(window, dilation), axis=(1, 2))  # type: ignore[call-overload]
+    view = sliding_window_view(values, _spans(window, dilation), axis=(1, 2))
     return np.asarray(
         view[:, :: stride[0], :: stride[1], :, :: dilation[0], :: dilation[1]].transpose(0, 1, 2, 4, 5, 3)
     )

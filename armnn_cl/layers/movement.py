@@ -22,7 +22,15 @@ class Movement(Layer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reshape(Movement):
+class View(Movement):
+    """A layer whose result is its input's elements, in their order."""
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        return [arrays[0].reshape(node.output.shape)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reshape(View):
     """The same elements in another shape. One size may be -1, for whatever is left."""
 
     shape: Shape
@@ -34,9 +42,6 @@ class Reshape(Movement):
         fits = self.shape.count(-1) <= 1 and min(shape, default=0) >= 0 and math.prod(shape) == source.size
         require(fits, f"the shape {source.shape} cannot become {self.shape}")
         return [source.resized(shape)]
-
-    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
-        return [arrays[0].reshape(node.output.shape)]
 
 
 @dataclass(frozen=True, kw_only=True)

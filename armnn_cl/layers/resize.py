@@ -59,7 +59,7 @@ class Resize(Layer):
             for y, y_weight in rows
         )
         if self.in_fixed_point(source):
-            return [round_away(total / 4.0**FRACTION_BITS).astype(source.dtype)]
+            return [round_away(np.asarray(total) / 4.0**FRACTION_BITS).astype(source.dtype)]
         return [np.asarray(total + np.float32(0.5) if source.quantized else total, source.dtype)]
 
     def flops(self, node: Node) -> int:
@@ -74,7 +74,7 @@ class Resize(Layer):
     def _neighbours(self, source: Tensor, axis: int) -> list[tuple[Array, Array]]:
         """The lower and the upper neighbours along an axis, each with its weights."""
         step, last = self.step(source, axis), source.shape[axis] - 1
-        indices = np.arange(self.size[axis - 1], dtype=step.dtype)
+        indices: Array = np.arange(self.size[axis - 1], dtype=step.dtype)
         if self.in_fixed_point(source):
             one = 1 << FRACTION_BITS
             positions = indices * step + (step // 2 - one // 2) * self.half_pixel_centers

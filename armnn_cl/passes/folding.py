@@ -25,20 +25,41 @@ def add_or_fold(
 
 def simplified(network: Network) -> Network:
     """A copy that holds only the nodes that do work at run time."""
-    needed = set(network.outputs.values())
+    needed = set(network.results)
     live = []
     for node in reversed(network.nodes):
         if needed.intersection(node.outputs):
             needed.update(node.inputs)
             live.append(node)
-
-    copy = Network()
-    copy.metadata = dict(network.metadata)
-    copies = {tensor: copy.input(name, tensor.info) for name, tensor in network.inputs.items()}
+    copy = Copy(network)
     for node in reversed(live):
-        inputs = [copies.get(tensor, tensor) for tensor in node.inputs]
-        results = add_or_fold(copy, node.layer, inputs, [tensor.info for tensor in node.outputs], node.name)
-        copies.update(zip(node.outputs, results, strict=True))
-    for name, tensor in network.outputs.items():
-        copy.output(name, copies.get(tensor, tensor))
-    return copy
+        copy.add(node)
+    return copy.finish()
+
+
+class Copy:
+    """A new network that is built from an old one, node by node. `tensors` gives what each old tensor has become."""
+
+    def __init__(self, old: Network) -> None:
+        self._old, self.network = old, Network()
+        self.network.metadata = dict(old.metadata)
+        self.tensors = {tensor: self.network.input(name, tensor.info) for name, tensor in old.inputs.items()}
+        for name, state in old.states.items():
+            self.tensors[state.current] = self.network.state(name, state.current.info, state.initial).current
+
+    def __getitem__(self, old: Tensor) -> Tensor:
+        return self.tensors.get(old, old)
+
+    def add(self, node: Node) -> None:
+        """Take a node over as it is."""
+        inputs, outputs = [self[tensor] for tensor in node.inputs], [tensor.info for tensor in node.outputs]
+        results = add_or_fold(self.network, node.layer, inputs, outputs, node.name)
+        self.tensors.update(zip(node.outputs, results, strict=True))
+
+    def finish(self) -> Network:
+        """The new network, with the old one's outputs and states."""
+        for name, tensor in self._old.outputs.items():
+            self.network.output(name, self[tensor])
+        for name, state in self._old.states.items():
+            self.network.states[name].next = self[state.next]
+        return self.network

@@ -20,7 +20,7 @@ def _named(check: Check) -> Check:
 
 def tensors_of(node: Node) -> list[Operand]:
     """The node's inputs and outputs, with their roles."""
-    return [*node.operands, *(("output", tensor) for tensor in node.outputs)]
+    return [*node.operands, *node.results]
 
 
 @_named

@@ -3,9 +3,9 @@
 import functools
 from dataclasses import dataclass
 
+from armnn_cl import layers
 from armnn_cl.errors import InputError
 from armnn_cl.graph import Node
-from armnn_cl.layers import StandIn
 from armnn_cl.support import vocabulary
 from armnn_cl.support.checks import CHECKS, tensors_of
 from armnn_cl.support.targets import Target, load_target
@@ -81,7 +81,7 @@ def table(backend: str) -> dict[str, list[Row]]:
 
 def refusals(backend: str, node: Node, target: Target | None = None) -> list[str]:
     """Every reason why a backend refuses a node, from its nearest row; none if it accepts it."""
-    if isinstance(node.layer, StandIn):
+    if isinstance(node.layer, layers.StandIn):
         return [f"{node.layer.operation} is not supported: {node.layer.reason}"]
     rows = table(backend).get(node.type)
     if not rows:
@@ -96,3 +96,14 @@ def refusals(backend: str, node: Node, target: Target | None = None) -> list[str
         reasons = [reason for reason in reasons if not reason.startswith(about_type)]
         reasons[:0] = vocabulary.type_any_of(node.operands[0], accepted)
     return reasons
+
+
+def support_matrix() -> dict[str, dict[str, list[str]]]:
+    """The input types that each backend accepts for each layer type."""
+    return {
+        name: {
+            backend: list(dict.fromkeys(dtype.name for row in table(backend).get(name, ()) for dtype in row.dtypes))
+            for backend in BACKENDS
+        }
+        for name in layers.__all__
+    }

@@ -1,6 +1,6 @@
 """The words that support rules are made of: one for each of Arm NN's layer support rules.
 
-Each takes tensors with their roles in the layer, and yields a reason, with the values seen, wherever the rule is broken.
+Each takes tensors with their roles, and yields a reason, with the values seen, wherever the rule is broken.
 """
 
 from collections.abc import Collection, Iterator

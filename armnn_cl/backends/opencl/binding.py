@@ -132,7 +132,7 @@ class JoinedKernels:
         if first == end:
             return []
         size = self._counter_bytes
-        cl.enqueue_fill_buffer(queue, self._counters, np.int32(0), first * size, (end - first) * size)
+        cl.enqueue_fill_buffer(queue, self._counters, np.zeros(1, np.int32), first * size, (end - first) * size)
         self._kernel.set_arg(0, np.int32(first))
         self._kernel.set_arg(1, np.int32(end))
         return [cl.enqueue_nd_range_kernel(queue, self._kernel, (self._workers,), (1,))]

@@ -14,7 +14,7 @@ class DeviceMemory:
 
     def __init__(self, context: cl.Context, mapped: bool, plan: MemoryPlan) -> None:
         self._context, self._mapped, self._places = context, mapped, plan.buffers
-        self._held: list[cl.MemoryObject] = []
+        self._held: list[cl.Buffer | cl.Image] = []
         self.buffers = [self.allocate(size) for size in plan.sizes]
 
     def allocate(self, size: int) -> cl.Buffer:
@@ -27,7 +27,7 @@ class DeviceMemory:
         """The buffer that holds a tensor while it lives."""
         return self.buffers[self._places[tensor]]
 
-    def constant(self, data: Array, image: bool) -> cl.MemoryObject:
+    def constant(self, data: Array, image: bool) -> cl.Buffer | cl.Image:
         """Copy packed data to the device, so that the host need not keep it."""
         flags = _FLAGS.READ_ONLY | _FLAGS.COPY_HOST_PTR
         if image:
@@ -60,8 +60,9 @@ class DeviceMemory:
         while self._held:
             self._held.pop().release()
 
-    def _map(self, queue: cl.CommandQueue, tensor: Tensor, flags: int) -> Array:
-        return cl.enqueue_map_buffer(queue, self.buffer(tensor), flags, 0, (tensor.size,), tensor.dtype)[0]
+    def _map(self, queue: cl.CommandQueue, tensor: Tensor, flags: cl.map_flags) -> Array:
+        mapped: Array = cl.enqueue_map_buffer(queue, self.buffer(tensor), flags, 0, (tensor.size,), tensor.dtype)[0]
+        return mapped
 
     def _unmap(self, queue: cl.CommandQueue, mapped: Array) -> cl.Event:
         assert isinstance(mapped.base, cl.MemoryMap)

@@ -1,4 +1,4 @@
-"""Converters for elementwise operators and reductions."""
+"""Converters for elementwise operators."""
 
 from typing import Any
 
@@ -34,14 +34,3 @@ def _binary(
     clamp = fused_clamp(fused_activation_function)
     layer = layers.ElementwiseBinary(operation=_BINARY[operator.record.name], clamp=clamp)
     return operator.add(layer, operator[0], operator[1])
-
-
-@converts("MEAN")
-def _reduce(operator: Operator, *, keep_dims: bool = False) -> Results:
-    layer = layers.Reduce(operation="Mean", axes=operator.integers(1, "axis"), keep_dimensions=keep_dims)
-    return operator.add(layer, operator[0])
-
-
-@converts("SOFTMAX")
-def _softmax(operator: Operator, *, beta: float = 0.0) -> Results:
-    return operator.add(layers.Softmax(beta=beta), operator[0])

@@ -3,13 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from armnn_cl import layers
 from armnn_cl.errors import ModelError, UnsupportedError
-from armnn_cl.graph import Network, require, unique
-from armnn_cl.importers.tflite import arithmetic, custom, movement, spatial  # noqa: F401 (they register converters)
+from armnn_cl.graph import Network, State, require, unique
+from armnn_cl.importers.tflite import arithmetic, custom, movement, recurrent, reduction, spatial  # noqa: F401 (they register converters)
 from armnn_cl.importers.tflite.operator import BUILTINS, CUSTOMS, NotUnderstoodError, Operator, Results
 from armnn_cl.importers.tflite.schema import GraphRecord, OperatorRecord, read_file
-from armnn_cl.passes.folding import add_or_fold, simplified
+from armnn_cl.passes import rewrite
+from armnn_cl.passes.folding import add_or_fold
 from armnn_cl.tensor import Shape, Tensor
 
 
@@ -40,7 +43,7 @@ class TFLiteModel:
             if self._graph.tensors[index].problem and index not in conversion.tensors:
                 raise UnsupportedError(f"an output is not supported: {self._graph.tensors[index].problem}")
             network.output(name, conversion.tensor(index))
-        return simplified(network)
+        return rewrite(network)
 
     def _named(self, indices: Sequence[int]) -> dict[str, int]:
         named: dict[str, int] = {}
@@ -56,10 +59,19 @@ class _Conversion:
         self.graph = graph
         self.network = Network()
         self.tensors: dict[int, Tensor] = {}
+        self._variables: dict[int, State] = {}
         self._guessed: set[int] = set()  # tensors behind a StandIn, whose shapes the file may not give
 
     def tensor(self, index: int) -> Tensor:
         record = self.graph.tensors[index]
+        if index not in self._variables and record.variable:
+            info = replace(record.info, shape=record.default_shape)
+            zero = (
+                info.quantization.zero_point if info.quantization and info.dtype == np.int8 else 0
+            )  # as LiteRT resets
+            self._variables[index] = self.network.state(record.name, info, zero)
+        if index in self._variables:
+            return self._variables[index].next
         if index not in self.tensors:
             require(record.value is not None, f"{record.name!r} is read before anything writes it")
             self.tensors[index] = Tensor(record.name, record.info, record.value)
@@ -72,7 +84,9 @@ class _Conversion:
         unreadable = {index for index in record.inputs if index >= 0 and self.graph.tensors[index].problem}
         absent = {-1} | unreadable.difference(self.tensors)
         inputs = [None if index in absent else self.tensor(index) for index in record.inputs]
-        operator = Operator(self.network, record, declared[0].name or record.name, inputs, declared)
+        operator = Operator(
+            self.network, record, declared[0].name or record.name, inputs, declared, self.graph.tensors, self._variables
+        )
         guessed = not self._guessed.isdisjoint(record.inputs)
         try:
             results = self._translate(operator)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from armnn_cl.graph import Layer, Network, infer, require
+from armnn_cl.graph import Layer, Network, State, infer, require
 from armnn_cl.importers.tflite.schema import OperatorRecord, TensorRecord
 from armnn_cl.passes.folding import add_or_fold
 from armnn_cl.rounding import UNCLAMPED, Clamp
-from armnn_cl.tensor import Array, Shape, Tensor
+from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
 
 _FUSED_CLAMPS: dict[int, Clamp] = {0: UNCLAMPED, 1: (0.0, UNCLAMPED[1]), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
 
@@ -25,7 +25,9 @@ class Operator:
     record: OperatorRecord
     name: str
     inputs: list[Tensor | None]
-    declared: list[TensorRecord]
+    declared: list[TensorRecord]  # its outputs
+    records: list[TensorRecord]  # all of the subgraph's tensors
+    variables: dict[int, State]
 
     def has(self, index: int) -> bool:
         """Whether an optional input is there."""
@@ -60,6 +62,20 @@ class Operator:
         require(len(inferred) == len(self.declared), f"it has {len(self.declared)} outputs; must have {len(inferred)}")
         outputs = [replace(tensor.info, shape=info.shape) for tensor, info in zip(self.declared, inferred, strict=True)]
         return add_or_fold(self.network, layer, inputs, outputs, self.name)
+
+    def add_inner(self, layer: Layer, *inputs: Tensor, like: Sequence[TensorInfo] = ()) -> Sequence[Tensor]:
+        """Add one of several layers that make up the operator. `like` gives its results' types."""
+        name = f"{self.name}/{type(layer).__name__}"
+        inferred = infer(layer, inputs, name)
+        outputs = [replace(kind, shape=info.shape) for kind, info in zip(like or inferred, inferred, strict=True)]
+        return add_or_fold(self.network, layer, inputs, outputs, name)
+
+    def assign(self, index: int, value: Tensor) -> None:
+        """Give a variable input its value for the next reader, in this run or the next."""
+        require(self.record.inputs[index] in self.variables, f"input {index} must be a variable")
+        state = self.variables[self.record.inputs[index]]
+        require(value.info == state.current.info, f"input {index} is {state.current.info}, but becomes {value.info}")
+        state.next = value
 
 
 Results = Sequence[Tensor]

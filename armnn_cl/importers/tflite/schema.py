@@ -25,7 +25,7 @@ def _names(enumeration: type) -> dict[int, str]:
 _OPERATORS = _names(tflite.BuiltinOperator)
 _OPTIONS = _names(tflite.BuiltinOptions)
 _TYPES = _names(tflite.TensorType) | {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
-_NUMERIC = re.compile(r"FLOAT(16|32|64)|U?INT(8|16|32|64)|BOOL")
+_NUMERIC = re.compile(r"FLOAT(16|32|64)|U?INT(8|16|32|64)|BOOL|BFLOAT16|COMPLEX64")
 _QUANTIZATION_DETAILS = {1: "custom", 2: "block", 3: "multi-axis"}
 # Fields that the package's schema (2.18) reads wrongly or lacks, by their place in the table.
 _BUILTIN_CODE_FIELD = 3
@@ -42,6 +42,7 @@ class TensorRecord:
     default_shape: Shape  # what the open sizes of `info` are until a user gives others
     value: Array | None
     problem: str | None
+    variable: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class OperatorRecord:
     outputs: list[int]
     options: dict[str, Any]
     custom_options: bytes
+    intermediates: list[int]  # tensors that only carry the quantization of values inside the operator
 
 
 @dataclass(frozen=True)
@@ -132,8 +134,9 @@ def _graph(graph: Any, buffers: list[Array], codes: list[tuple[str, bool]]) -> G
         require(entry.OpcodeIndex() < len(codes), f"it has no operator code {entry.OpcodeIndex()}")
         name, custom = codes[entry.OpcodeIndex()]
         inputs, outputs = indices(entry, "Inputs", -1), indices(entry, "Outputs")
+        intermediates = indices(entry, "Intermediates")
         custom_options = bytes(_numbers(entry, "CustomOptions"))
-        operators.append(OperatorRecord(name, custom, inputs, outputs, _options(entry), custom_options))
+        operators.append(OperatorRecord(name, custom, inputs, outputs, _options(entry), custom_options, intermediates))
     return GraphRecord(tensors, operators, indices(graph, "Inputs"), indices(graph, "Outputs"))
 
 
@@ -153,7 +156,9 @@ def _tensor(tensor: Any, buffers: list[Array]) -> TensorRecord:
             require(0 <= needed <= data.size, f"its buffer has {data.size} bytes; {dtype}{list(shape)} needs {needed}")
             value, declared = np.require(data[:needed].view(dtype).reshape(shape), requirements="A"), list(shape)
         quantization = _quantization(tensor.Quantization()) if dtype in (np.int8, np.uint8, np.int16) else None
-        return TensorRecord(name, describe(declared, dtype, quantization), shape, value, None)
+        return TensorRecord(
+            name, describe(declared, dtype, quantization), shape, value, None, bool(tensor.IsVariable())
+        )
     except ModelError as error:
         raise ModelError(f"tensor {name!r}: {error}") from None
 
@@ -167,9 +172,7 @@ def _problem(tensor: Any) -> str | None:
         return f"has {_QUANTIZATION_DETAILS.get(quantization.DetailsType(), 'an unknown')} quantization"
     if _raw_field(tensor, _EXTERNAL_BUFFER_FIELD):
         return "lies in an external buffer"
-    if tensor.Sparsity():
-        return "is sparse"
-    return "is a variable" if tensor.IsVariable() else None
+    return "is sparse" if tensor.Sparsity() else None
 
 
 def _quantization(parameters: Any) -> Quantization | None:

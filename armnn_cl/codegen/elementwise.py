@@ -1,0 +1,23 @@
+"""Lowers chains of elementwise layers."""
+
+import math
+from collections.abc import Iterator
+
+from armnn_cl.codegen.epilogue import Epilogue, widest_split
+from armnn_cl.codegen.grouping import Step
+from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate, lowers
+from armnn_cl.layers.elementwise import Elementwise
+
+
+@lowers(Elementwise)
+def lower_elementwise(step: Step, context: Context) -> Iterator[Candidate]:
+    """The whole chain is an epilogue, applied to the first input."""
+    source, result = step.nodes[0].inputs[0], step.outputs[0]
+    split = widest_split(result.shape, step.inputs)
+    columns = math.prod(result.shape[split:])
+    epilogue = Epilogue(step, context, split, context.width(columns), "float" if source.dtype.kind == "f" else "int")
+    parameters = Parameters(context)
+    first = epilogue.operand("input", source, parameters)
+    epilogue.append(step.nodes, source)
+    items, work = (ceiling(columns, epilogue.width), result.size // columns), 4 * result.size * len(step.nodes)
+    yield Candidate("plain", (generate("elementwise", parameters, items, work, epilogue=epilogue, input=first),))
