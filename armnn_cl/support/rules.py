@@ -59,6 +59,8 @@ def known_backend(name: str) -> str:
 def table(backend: str) -> dict[str, list[Row]]:
     """A backend's rows, by layer type."""
     contents = read_rules(known_backend(backend))
+    for family in ("weighted", "elementwise", "reduction", "movement", "recurrent"):
+        contents |= read_rules(f"{backend}.{family}")
     always = contents.pop("checks", [])
     return {
         layer_type: [

@@ -1,0 +1,3 @@
+"""The public layers of one family."""
+
+__all__: list[str] = []
