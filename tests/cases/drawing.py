@@ -43,12 +43,49 @@ def case(*dtypes, steps=0, gpu=True, half=True, weight=1):
     return register
 
 
-class Draw(Writer):
+class Dice:
+    """Makes up sizes, data and quantization."""
+
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+
+    def pick(self, *options):
+        return options[self.rng.integers(len(options))]
+
+    def size(self, low, high):
+        """From low to high, both included."""
+        return int(self.rng.integers(low, high + 1))
+
+    def shape(self, rank):
+        """Small sizes, and a last one that is often no multiple of a vector."""
+        return (*(self.size(1, 4) for _ in range(rank - 1)), self.pick(*ODD_SIZES))[:rank]
+
+    def quantization(self, dtype, scale=None):
+        """A scale under which values reach about 4, and a zero point; nothing for the types that are not quantized."""
+        if dtype not in (I8, U8, I16):
+            return None
+        scale = np.float32(scale or self.rng.uniform(0.01, 0.05) / (256 if dtype == I16 else 1))
+        return scale, 0 if dtype == I16 else np.iinfo(dtype).min + self.pick(0, self.size(0, 255), self.size(96, 160))
+
+    def values(self, shape, dtype):
+        if dtype.kind not in "iub":
+            return np.asarray(self.rng.normal(0, 2, shape), dtype)
+        low, high = (
+            (0, 1)
+            if dtype == BOOL
+            else (-99 * (dtype.kind == "i"), 99)
+            if dtype.itemsize > 2
+            else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        )
+        return np.asarray(self.rng.integers(low, high + 1, shape), dtype)
+
+
+class Draw(Writer, Dice):
     """A model writer that makes up data, quantization and options."""
 
     def __init__(self):
-        super().__init__()
-        self.rng = np.random.default_rng(0)
+        Writer.__init__(self)
+        Dice.__init__(self, 0)
         self.feed = {}
         self.expected = {}  # output name: (case, seed)
         self._outputs = []
@@ -63,35 +100,9 @@ class Draw(Writer):
     def contents(self):
         return self.finish(*self._outputs)
 
-    def pick(self, *options):
-        return options[self.rng.integers(len(options))]
-
-    def size(self, low, high):
-        """From low to high, both included."""
-        return int(self.rng.integers(low, high + 1))
-
-    def shape(self, rank):
-        """Small sizes, and a last one that is often no multiple of a vector."""
-        return (*(self.size(1, 4) for _ in range(rank - 1)), self.pick(*ODD_SIZES))[:rank]
-
     def activation(self):
         """A fused one: none, ReLU, ReLU from -1 to 1, or ReLU6."""
         return self.pick(0, 0, 1, 2, 3)
-
-    def quantization(self, dtype, scale=None):
-        """A scale under which values reach about 4, and a zero point; nothing for the types that are not quantized."""
-        if dtype not in (I8, U8, I16):
-            return None
-        scale = np.float32(scale or self.rng.uniform(0.01, 0.05) / (256 if dtype == I16 else 1))
-        return scale, 0 if dtype == I16 else np.iinfo(dtype).min + self.pick(0, self.size(0, 255), self.size(96, 160))
-
-    def values(self, shape, dtype):
-        if dtype.kind == "f":
-            return np.asarray(self.rng.normal(0, 2, shape), dtype)
-        low, high = (
-            (0, 1) if dtype == BOOL else (-99, 99) if dtype.itemsize > 2 else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        )
-        return np.asarray(self.rng.integers(low, high + 1, shape), dtype)
 
     def source(self, shape, dtype, quantized=None, values=None):
         """An input of the model, with its data."""
