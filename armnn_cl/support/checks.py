@@ -13,7 +13,8 @@ CHECKS: dict[str, Check] = {}
 MAX_ELEMENTS = 2**30  # leaves 32-bit indices room for padding and rounded-up launches
 
 
-def _named(check: Check) -> Check:
+def named(check: Check) -> Check:
+    """Let the tables list a check by its name."""
     CHECKS[check.__name__] = check
     return check
 
@@ -23,27 +24,27 @@ def tensors_of(node: Node) -> list[Operand]:
     return [*node.operands, *node.results]
 
 
-@_named
+@named
 def same_quantization(node: Node, target: Target) -> Reasons:
     """Input and output have the same scale and zero point."""
     yield from vocabulary.quantization_parameters_are_equal(node.operands[0], ("output", node.output))
 
 
-@_named
+@named
 def bias_matches_weights(node: Node, target: Target) -> Reasons:
     """Float weights have a bias of their type, quantized weights a Signed32 bias."""
     for bias in node.operands[2:]:
         yield from vocabulary.bias_and_weights_types_match(bias, node.operands[1])
 
 
-@_named
+@named
 def accumulator_fits_int32(node: Node, target: Target) -> Reasons:
     """No input can overflow a 32-bit sum of products."""
     if largest_sum(node, None) >= 2**31 and (largest := largest_sum(node, node.inputs[1].value)) >= 2**31:
         yield f"a sum of {terms(node)} products can reach {largest}; must stay below 2^31"
 
 
-@_named
+@named
 def sum_fits_int32(node: Node, target: Target) -> Reasons:
     """No input can overflow a 32-bit sum of 8-bit values."""
     count = node.layer.flops(node) // max(node.output.size, 1)
@@ -51,7 +52,7 @@ def sum_fits_int32(node: Node, target: Target) -> Reasons:
         yield f"a sum has {count} terms; must have fewer than 2^23"
 
 
-@_named
+@named
 def has_elements(node: Node, target: Target) -> Reasons:
     """No tensor is empty."""
     for role, tensor in tensors_of(node):
@@ -59,7 +60,7 @@ def has_elements(node: Node, target: Target) -> Reasons:
             yield f"{role} has the shape {tensor.shape}; must not be empty"
 
 
-@_named
+@named
 def fits_device(node: Node, target: Target) -> Reasons:
     """Every tensor has at most 2^30 elements and fits the device's largest buffer."""
     for role, tensor in tensors_of(node):
