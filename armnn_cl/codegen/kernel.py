@@ -17,7 +17,7 @@ from armnn_cl.tensor import Array, Tensor
 
 Sides = tuple[int, int]
 
-_C_TYPES = {"b1": "uchar", "u1": "uchar", "i1": "char", "i2": "short", "i4": "int", "u4": "uint", "u8": "ulong"}
+_C_TYPES = {"b1": "uchar", "u1": "uchar", "i1": "char", "i2": "short", "i4": "int", "u4": "uint", "i8": "long"}
 _C_TYPES |= {"f2": "half", "f4": "float"}
 _UNNAMED = "UNNAMED"
 
