@@ -1,22 +1,30 @@
-"""Layers that combine the elements along axes."""
+"""Layers that combine or rank the elements along axes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Node
+from armnn_cl.graph import Layer, Node, require
+from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.geometry import checked_axis
-from armnn_cl.rounding import Rescaler, centred, dequantize, mean_fixed_point, quantize, saturate
-from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
+from armnn_cl.rounding import Rescaler, centred, fixed_point, mean_fixed_point, quantize, round_away, saturate
+from armnn_cl.tensor import Array, DataType, Shape, Tensor, TensorInfo
+
+_INT32 = np.iinfo(np.int32)
+
+
+def _reduced_shape(source: Tensor, axes: Shape, keep: bool) -> Shape:
+    return tuple(1 if axis in axes else size for axis, size in enumerate(source.shape) if keep or axis not in axes)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reduce(Layer):
-    """Reduces the given axes, or all of them."""
+    """Reduces the given axes, or all of them. Max and Min skip NaNs; the Mean of plain integers is truncated."""
 
-    operation: Literal["Mean"]
+    operation: Literal["Sum", "Mean", "Max", "Min", "Prod", "Any", "All"]
     axes: Shape | None = None
     keep_dimensions: bool = False
 
@@ -25,42 +33,150 @@ class Reduce(Layer):
         axes = range(len(source.shape)) if self.axes is None else self.axes
         return tuple(sorted({checked_axis(axis, source) for axis in axes}))
 
+    def count(self, source: Tensor) -> int:
+        """How many elements go into one result."""
+        return math.prod(source.shape[axis] for axis in self.reduced_axes(source))
+
+    def scale(self, node: Node) -> tuple[Array, Array]:
+        """The fixed-point factor from a sum or an extreme of the input's steps to the result's steps."""
+        source = node.inputs[0]
+        divisor = max(self.count(source), 1) if self.operation == "Mean" else 1
+        return mean_fixed_point(source.quantization.scale / node.output.quantization.scale, divisor)
+
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source = inputs[0]
-        axes = self.reduced_axes(source)
-        if self.keep_dimensions:
-            return [source.resized(1 if axis in axes else size for axis, size in enumerate(source.shape))]
-        return [source.resized(size for axis, size in enumerate(source.shape) if axis not in axes)]
+        return [source.resized(_reduced_shape(source, self.reduced_axes(source), self.keep_dimensions))]
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
         source, result = node.inputs[0], node.output
-        count = source.size // max(result.size, 1)
-        values = centred(arrays[0], source) if source.quantized else arrays[0]
-        sums = np.asarray(values.sum(self.reduced_axes(source), np.float64)).reshape(result.shape)
-        if not source.quantized:
-            return [np.asarray(sums / count, result.dtype)]
-        scale = mean_fixed_point(source.quantization.scale / result.quantization.scale, max(count, 1))
-        return [saturate(Rescaler(*scale)(sums.astype(np.int32)), result)]
+        if source.quantized:
+            return [self._quantized(node, arrays[0]).reshape(result.shape)]
+        reduced, count = self._combined(arrays[0], source), self.count(source)
+        if self.operation == "Mean":
+            reduced = reduced / count if source.dtype.kind == "f" else np.sign(reduced) * (abs(reduced) // count)
+        return [np.asarray(reduced).astype(result.dtype).reshape(result.shape)]
+
+    def flops(self, node: Node) -> int:
+        return node.inputs[0].size
+
+    def _combined(self, values: Array, source: Tensor) -> Array:
+        axes, kind = self.reduced_axes(source), values.dtype.kind
+        if self.operation in ("Sum", "Mean", "Prod"):
+            combine = np.prod if self.operation == "Prod" else np.sum
+            return np.asarray(combine(values, axes, np.float64 if kind == "f" else np.int64))
+        low, high = (-np.inf, np.inf) if kind == "f" else (False, True) if kind == "b" else _limits(values)
+        extreme, initial = (np.fmax, low) if self.operation in ("Max", "Any") else (np.fmin, high)
+        return np.asarray(extreme.reduce(values, axes, initial=initial))
+
+    def _quantized(self, node: Node, values: Array) -> Array:
+        source, result = node.inputs[0], node.output
+        if self.operation == "Prod":
+            axes, count = self.reduced_axes(source), self.count(source)
+            factors = np.moveaxis(centred(values, source), axes, range(len(axes))).reshape(count, result.size)
+            return _quantized_product(factors.astype(np.int64), source, result)
+        terms = self.count(source) if self.operation in ("Sum", "Mean") else 1
+        steps = self._combined(values, source).astype(np.int64).ravel() - terms * source.quantization.zero_point
+        multiplier, exponent = self.scale(node)
+        exact = Rescaler(multiplier, exponent)(steps.astype(np.int32))
+        # A long sum of 16-bit values can leave the 32 bits that fixed point is defined for.
+        wide = round_away(steps * np.ldexp(multiplier, exponent - 31))
+        return saturate(np.where(abs(steps) <= _INT32.max, exact, wide), result)
+
+
+def _limits(values: Array) -> tuple[int, int]:
+    return np.iinfo(values.dtype).min, np.iinfo(values.dtype).max
+
+
+def _quantized_product(factors: Array, source: Tensor, result: Tensor) -> Array:
+    """Each factor takes an equal share of the rescaling, with a 15-bit multiplier, so that 32 bits hold the product."""
+    if not len(factors):
+        return quantize(np.ones(result.size, np.float32), result)
+    multiplier, exponent = fixed_point(source.quantization.scale / result.quantization.scale ** (1 / len(factors)))
+    short = min(int(multiplier) + (1 << 15) >> 16, 0x7FFF) << max(int(exponent) - 14, 0)
+    shift = max(15 - int(exponent), 1)
+    product = factors[0]
+    for factor in (*factors[1:], 1):
+        product = np.clip(product * factor * short + (1 << shift - 1) >> shift, _INT32.min, _INT32.max)
+    return saturate(product, result)
+
+
+@alias(Reduce, "Mean")
+def Mean(*, axes: Shape | None = None, keep_dimensions: bool = False) -> Reduce:
+    """The average over the given axes, or all of them."""
+    return Reduce(operation="Mean", axes=axes, keep_dimensions=keep_dimensions)
+
+
+def _keys(values: Array, largest: bool) -> Array:
+    """Numbers whose ascending order puts the wanted elements first."""
+    if not largest:
+        return values
+    return np.asarray(-values if values.dtype.kind == "f" else ~values)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArgMinMax(Layer):
+    """The index of the extreme along an axis: the first of equal ones, and a NaN's only if there is nothing else."""
+
+    operation: Literal["Min", "Max"]
+    axis: int = -1
+    keep_dimensions: bool = False
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
+        source = inputs[0]
+        axis = checked_axis(self.axis, source)
+        require(source.shape[axis], f"axis {self.axis} of the shape {source.shape} is empty")
+        return [TensorInfo(_reduced_shape(source, (axis,), self.keep_dimensions), DataType.Signed32)]
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        extreme = (np.fmax if self.operation == "Max" else np.fmin).reduce(arrays[0], self.axis, keepdims=True)
+        return [np.asarray(np.argmax(arrays[0] == extreme, self.axis), node.output.dtype).reshape(node.output.shape)]
 
     def flops(self, node: Node) -> int:
         return node.inputs[0].size
 
 
 @dataclass(frozen=True, kw_only=True)
-class Softmax(Layer):
-    """exp(beta * x), normalized along an axis."""
+class TopK(Layer):
+    """The k largest or smallest along an axis, and their indices. Equal ones keep their order; NaNs go last."""
 
-    beta: float = 1.0
+    results = ("output", "indices")
+
+    k: int
     axis: int = -1
+    largest: bool = True
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
+        source = inputs[0]
+        axis = checked_axis(self.axis, source)
+        require(0 <= self.k <= source.shape[axis], f"k is {self.k}; must be from 0 to {source.shape[axis]}")
+        shape = (*source.shape[:axis], self.k, *source.shape[axis + 1 :])
+        return [source.resized(shape), TensorInfo(shape, DataType.Signed32)]
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        order = np.argsort(_keys(arrays[0], self.largest), self.axis, kind="stable")
+        indices = order.take(np.arange(self.k), self.axis)
+        return [np.take_along_axis(arrays[0], indices, self.axis), indices.astype(node.outputs[1].dtype)]
+
+    def flops(self, node: Node) -> int:
+        return node.inputs[0].size
+
+
+@dataclass(frozen=True, kw_only=True)
+class CumSum(Layer):
+    """Running sums along an axis. `exclusive` leaves out each element's own value; `reverse` starts at the end."""
+
+    axis: int = -1
+    exclusive: bool = False
+    reverse: bool = False
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         checked_axis(self.axis, inputs[0])
         return [inputs[0].info]
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
-        values = dequantize(arrays[0], node.inputs[0]) * np.float32(self.beta)
-        powers = np.exp(values - values.max(self.axis, keepdims=True, initial=-np.inf))
-        return [quantize(powers / powers.sum(self.axis, keepdims=True), node.output)]
-
-    def flops(self, node: Node) -> int:
-        return 5 * node.output.size  # maximum, difference, exponential, sum, quotient
+        direction = -1 if self.reverse else 1
+        values = np.moveaxis(arrays[0], self.axis, 0)[::direction]
+        if self.exclusive:
+            values = np.concatenate([np.zeros_like(values[:1]), values[:-1]])
+        sums = np.cumsum(values, 0, np.float32 if values.dtype == np.float16 else values.dtype)
+        return [np.moveaxis(sums[::direction], 0, self.axis).astype(node.output.dtype, copy=False)]
