@@ -1,18 +1,45 @@
-## Copies a strided box (`codegen/movement.py`), with a fill value wherever it leaves the input.
+## Copies a strided box (`codegen/boxes.py`). Where it leaves the input it holds a fill value or a mirror image.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
+<%namespace name="moving" file="moving.mako"/>
 <%
   import math
-  axes = list(enumerate([*outer, last]))
-  values = memory.vector(input.working_type, width)
-  source = ' + '.join([str(starts[0] - sum(axis.before * axis.source_stride for _, axis in axes))] + ['i%d * %d' % (n, axis.source_stride) for n, axis in axes])
-  result = ' + '.join([str(starts[1])] + ['i%d * %d' % (n, axis.result_stride) for n, axis in axes])
-  inside = ' && '.join('(uint)(i%d - %d) < %du' % (n, axis.before, axis.inside) for n, axis in axes if axis.inside is not None)
-  loaded = memory.load(input, 'input + (%s)' % source, width, source_aligned)
+
+  def along(index, stride):
+      if hasattr(stride, 'side'):
+          return '%s / %d * %d + %s %% %d * %d' % (index, stride.side, stride.stride, index, stride.side, stride.place_stride)
+      return index if stride == 1 else '%s * %d' % (index, stride)
+
+  def shifted(index, axis):
+      return '(%s + %d)' % (index, -axis.before) if axis.before else index
+
+  def read_at(index, axis):
+      index, edge = shifted(index, axis), axis.mode == 'Symmetric'
+      if axis.mode != 'Constant':
+          index = 'min(max(%s, %d - %s), %d - %s)' % (index, -edge, index, 2 * axis.inside - 2 + edge, index)
+      return along(index, axis.source_stride)
+
+  def guarded(value, lanes, axes):
+      tests = ['(uint)%s < %du' % (shifted(index, axis), axis.inside) for index, axis in axes if axis.inside and fill]
+      return '%s ? %s : %s' % (' && '.join(tests), value, moving.spread(input, lanes, fill)) if tests else value
+
+  def fetch(index, lanes):
+      return guarded(moving.load(input, 'row + ' + read_at(index, last), lanes, source_aligned), lanes, [(index, last)])
+
+  rows = [('i%d' % n, axis) for n, axis in enumerate(outer)]
+  if whole or width == 1:
+      loaded = fetch('column', width)
+  elif last.source_stride == 0:
+      loaded = moving.spread(input, width, fetch('column', 1))
+  else:
+      lanes = ('(%s)(%s)' % (moving.carried(input, 1), fetch('(column + %d)' % lane, 1)) for lane in range(width))
+      loaded = '(%s)(\n%s\n)' % (moving.carried(input, width), ',\n'.join(lanes))
+  result = ' + '.join(['result_start', *(along(index, axis.result_stride) for index, axis in [*rows, ('column', last)])])
 %>\
-% for n, axis in axes[:-1]:
-  const int i${n} = down / ${math.prod(inner.size for inner in outer[n + 1:])} % ${axis.size};
+% for index, axis in rows:
+  const int ${index} = down / ${math.prod(inner.size for inner in outer[loop.index + 1:])} % ${axis.size};
 % endfor
-  const int i${len(outer)} = ${memory.start('across', width, last.size)};
-  const ${values} value = ${'%s ? %s : (%s)%s' % (inside, loaded, values, fill) if inside else loaded};
+  const int row = ${' + '.join(['source_start', *(read_at(index, axis) for index, axis in rows)])};
+  const int column = ${memory.start('across', width, last.size)};
+  const ${moving.carried(input, width)} value = ${guarded('(%s)' % loaded, width, rows)};
   ${memory.store(output, 'output + (%s)' % result, width, result_aligned, memory.look_up(table, width, 'value') if table else 'value')}

@@ -2,72 +2,65 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
+from armnn_cl.codegen import indexing  # noqa: F401 (it registers lowerings)
+from armnn_cl.codegen.boxes import Axis, Blocks, Box, boxes
 from armnn_cl.codegen.grouping import Step
-from armnn_cl.codegen.kernel import Candidate, Context, Launch, Parameters, ceiling, generate, lowers, row_major
-from armnn_cl.layers import Concat, Pad
-from armnn_cl.layers.movement import View
-from armnn_cl.tensor import Array, Tensor
+from armnn_cl.codegen.kernel import Candidate, Context, Launch, Parameters, ceiling, generate, lowers
+from armnn_cl.layers.movement import Movement, View
 
 
-@dataclass(frozen=True)
-class Axis:
-    """An axis of a box. Index i reads at (i - before) * source_stride if that lies within `inside` elements."""
-
-    size: int
-    source_stride: int
-    result_stride: int
-    before: int = 0
-    inside: int | None = None  # None where every index does
+def _joined(outer: Axis, inner: Axis) -> Axis | None:
+    """One axis that does the work of two, if there is one."""
+    if isinstance(inner.source_stride, Blocks) or isinstance(inner.result_stride, Blocks):
+        return None
+    spans = (inner.size * inner.source_stride, inner.size * inner.result_stride)
+    if (outer.source_stride, outer.result_stride) != spans or inner.inside or outer.mode != "Constant":
+        return None
+    inside = outer.inside and outer.inside * inner.size
+    return replace(inner, size=outer.size * inner.size, before=outer.before * inner.size, inside=inside)
 
 
 def _merged(axes: Sequence[Axis]) -> list[Axis]:
     """The same box in as few axes as possible."""
     merged: list[Axis] = []
     for axis in axes:
-        if axis.size == 1:
-            continue
-        spans = (axis.size * axis.source_stride, axis.size * axis.result_stride)
-        if merged and axis.inside is None and (merged[-1].source_stride, merged[-1].result_stride) == spans:
-            outer = merged.pop()
-            inside = None if outer.inside is None else outer.inside * axis.size
-            axis = replace(axis, size=outer.size * axis.size, before=outer.before * axis.size, inside=inside)
-        merged.append(axis)
+        if axis.size > 1 or axis.before:
+            joined = _joined(merged[-1], axis) if merged else None
+            merged[len(merged) - bool(joined) :] = [joined or axis]
     return merged or [Axis(1, 1, 1)]
 
 
-def _copy(
-    context: Context,
-    source: Tensor,
-    result: Tensor,
-    axes: Sequence[Axis],
-    *,
-    source_start: int = 0,
-    result_start: int = 0,
-    fill: Array | None = None,
-    table: Array | None = None,
-) -> Launch:
-    *outer, last = _merged(axes)
-    width = context.width(last.size) if (last.source_stride, last.result_stride) == (1, 1) else 1
-    if last.inside is not None:  # a vector lies wholly inside or wholly outside
-        width = math.gcd(width, last.size, last.before, last.inside)
+def _aligned(width: int, *offsets: int | Blocks) -> bool:
+    """Whether every sum of multiples of these is a multiple of the width."""
+    parts = ((x.stride, x.place_stride) if isinstance(x, Blocks) else (x,) for x in offsets)
+    return all(offset % width == 0 for part in parts for offset in part)
+
+
+def _copy(context: Context, box: Box) -> Launch:
+    *outer, last = _merged(box.axes)
+    width = context.width(last.size) if last.result_stride == 1 else 1
+    # A vector is loaded as one if it lies wholly inside or wholly outside. Otherwise each lane has a load of its own.
+    unbroken = math.gcd(width, last.size, last.before, last.inside) if last.inside else width
+    whole = last.source_stride == 1 and last.mode == "Constant" and 2 * unbroken >= width
+    width = unbroken if whole else width
     parameters = Parameters(context)
-    buffer = parameters.read("input", source)
+    buffer = parameters.read("input", box.source)
     number = parameters.real if buffer.working_type == "float" else parameters.integer
-    fields: dict[str, Any] = {
+    fields = {
         "input": buffer,
-        "fill": None if fill is None else number("fill", fill),
-        "table": None if table is None else parameters.read("table", table),
-        "output": parameters.write("output", result),
-        "source_aligned": math.gcd(width, last.size, source_start, *(axis.source_stride for axis in outer)) == width,
-        "result_aligned": math.gcd(width, last.size, result_start, *(axis.result_stride for axis in outer)) == width,
-        "starts": (source_start, result_start),
+        "fill": None if box.fill is None else number("fill", box.fill),
+        "table": None if box.table is None else parameters.read("table", box.table),
+        "output": parameters.write("output", box.result),
+        "source_aligned": _aligned(width, last.size, box.source_start, *(axis.source_stride for axis in outer)),
+        "result_aligned": _aligned(width, last.size, box.result_start, *(axis.result_stride for axis in outer)),
     }
+    parameters.integer("source_start", box.source_start)
+    parameters.integer("result_start", box.result_start)
     rows = math.prod(axis.size for axis in outer)
-    items = (ceiling(last.size, width), rows)
-    return generate("remap", parameters, items, 4 * rows * last.size, outer=outer, last=last, width=width, **fields)
+    items, work = (ceiling(last.size, width), rows), 4 * rows * last.size
+    return generate("remap", parameters, items, work, None, outer=outer, last=last, width=width, whole=whole, **fields)
 
 
 @lowers(View)
@@ -76,29 +69,8 @@ def lower_view(step: Step, context: Context) -> Iterator[Candidate]:
     yield Candidate("view", ())
 
 
-@lowers(Pad)
-def lower_pad(step: Step, context: Context) -> Iterator[Candidate]:
-    """The box is the whole result."""
+@lowers(Movement)
+def lower_movement(step: Step, context: Context) -> Iterator[Candidate]:
+    """One launch for each box."""
     node = step.nodes[0]
-    layer, source, result = node.layer, node.inputs[0], node.output
-    assert isinstance(layer, Pad)
-    strides = zip(row_major(source.shape), row_major(result.shape), strict=True)
-    axes = [
-        Axis(size, *pair, int(padding[0]), inside if inside < size else None)
-        for size, inside, pair, padding in zip(result.shape, source.shape, strides, layer.padding, strict=True)
-    ]
-    yield Candidate("plain", (_copy(context, source, result, axes, fill=layer.fill(result)),))
-
-
-@lowers(Concat)
-def lower_concat(step: Step, context: Context) -> Iterator[Candidate]:
-    """One copy for each input."""
-    node = step.nodes[0]
-    layer, result = node.layer, node.output
-    assert isinstance(layer, Concat)
-    strides, start, launches = row_major(result.shape), 0, []
-    for source in node.inputs:
-        axes = [Axis(*axis) for axis in zip(source.shape, row_major(source.shape), strides, strict=True)]
-        launches.append(_copy(context, source, result, axes, result_start=start, table=layer.table(source, result)))
-        start += source.shape[layer.axis] * strides[layer.axis]
-    yield Candidate("plain", tuple(launches))
+    yield Candidate("plain", tuple(_copy(context, box) for box in boxes(node.layer, node)))

@@ -1,5 +1,47 @@
 """The public layers of one family."""
 
-from armnn_cl.layers.movement import Concat, Pad, Reshape
+from armnn_cl.layers.blocks import BatchToSpaceNd, ChannelShuffle, DepthToSpace, SpaceToBatchNd, SpaceToDepth
+from armnn_cl.layers.indexing import Gather, GatherNd, OneHot, ScatterNd
+from armnn_cl.layers.movement import (
+    BroadcastTo,
+    Concat,
+    Fill,
+    Pad,
+    Permute,
+    Reshape,
+    ReverseV2,
+    Slice,
+    Splitter,
+    Stack,
+    StridedSlice,
+    Tile,
+    Transpose,
+)
+from armnn_cl.layers.shapes import Rank, Shape
 
-__all__: list[str] = ["Concat", "Pad", "Reshape"]
+__all__: list[str] = [
+    "BatchToSpaceNd",
+    "BroadcastTo",
+    "ChannelShuffle",
+    "Concat",
+    "DepthToSpace",
+    "Fill",
+    "Gather",
+    "GatherNd",
+    "OneHot",
+    "Pad",
+    "Permute",
+    "Rank",
+    "Reshape",
+    "ReverseV2",
+    "ScatterNd",
+    "Shape",
+    "Slice",
+    "SpaceToBatchNd",
+    "SpaceToDepth",
+    "Splitter",
+    "Stack",
+    "StridedSlice",
+    "Tile",
+    "Transpose",
+]

@@ -3,14 +3,40 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from armnn_cl.graph import Layer, Node, require
+from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.elementwise import stored_values
-from armnn_cl.layers.geometry import Padding, checked_axis, checked_padding
+from armnn_cl.layers.geometry import Padding, checked_axis, checked_padding, require_rank
 from armnn_cl.rounding import quantize, round_away, saturate
-from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
+from armnn_cl.tensor import Array, Quantization, Shape, Tensor, TensorInfo
+
+
+def require_each_axis(name: str, values: Sequence[object], tensor: Tensor) -> None:
+    """Reject a field that does not have one entry for each axis."""
+    require(len(values) == len(tensor.shape), f"{name} is {values}; must have an entry for each axis of {tensor.shape}")
+
+
+def checked_axes(axes: Shape, tensor: Tensor) -> Shape:
+    """Distinct axes, counted from the front."""
+    counted = tuple(checked_axis(axis, tensor) for axis in axes)
+    require(len(set(counted)) == len(counted), f"the axes {axes} name one axis of {tensor.shape} twice")
+    return counted
+
+
+def checked_new_axis(axis: int, tensor: Tensor) -> int:
+    """The place of an axis that is added to the tensor's, counted from the front."""
+    rank = len(tensor.shape) + 1
+    require(-rank <= axis < rank, f"axis {axis} cannot be added to the shape {tensor.shape}")
+    return axis % rank
+
+
+def inverse(permutation: Shape) -> Shape:
+    """The permutation that undoes this one."""
+    return tuple(sorted(range(len(permutation)), key=permutation.__getitem__))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,11 +71,106 @@ class Reshape(View):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Transpose(Movement):
+    """Axis i of the result is axis `permutation[i]` of the input."""
+
+    permutation: Shape
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
+        source, quantization = inputs[0], inputs[0].info.quantization
+        fits = sorted(self.permutation) == list(range(len(source.shape)))
+        require(fits, f"permutation is {self.permutation}; must name each axis of {source.shape} once")
+        if quantization and quantization.axis is not None:
+            axis = self.permutation.index(quantization.axis)
+            quantization = Quantization(quantization.scales, quantization.zero_points, axis)
+        return [TensorInfo((source.shape[axis] for axis in self.permutation), source.data_type, quantization)]
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        return [arrays[0].transpose(self.permutation).copy()]
+
+
+@alias(Transpose)
+def Permute(*, mapping: Sequence[int]) -> Transpose:
+    """Axis i of the input becomes axis `mapping[i]` of the result."""
+    require(sorted(mapping) == list(range(len(mapping))), f"Permute: mapping is {mapping}; must name each axis once")
+    return Transpose(permutation=inverse(tuple(mapping)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slice(Movement):
+    """A box of the input. A size of -1 reaches to the end of its axis."""
+
+    begin: Shape
+    size: Shape
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
+        source = inputs[0]
+        require_each_axis("begin", self.begin, source)
+        require_each_axis("size", self.size, source)
+        rooms = [extent - begin for extent, begin in zip(source.shape, self.begin, strict=True)]
+        shape = [room if size == -1 else size for room, size in zip(rooms, self.size, strict=True)]
+        fits = all(begin >= 0 and 0 <= size <= room for begin, size, room in zip(self.begin, shape, rooms, strict=True))
+        require(fits, f"a box of {self.size} at {self.begin} does not fit the shape {source.shape}")
+        return [source.resized(shape)]
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        box = (slice(begin, begin + size) for begin, size in zip(self.begin, node.output.shape, strict=True))
+        return [np.asarray(arrays[0][tuple(box)])]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StridedSlice(Movement):
+    """Python's `begin:end:stride` along each axis. Each of `shrink_axes` must keep one element, and is dropped."""
+
+    begin: tuple[int | None, ...]
+    end: tuple[int | None, ...]
+    stride: Shape
+    shrink_axes: Shape = ()
+
+    def ranges(self, source: Tensor) -> list[range]:
+        """The indices that are kept along each axis."""
+        parts = zip(source.shape, self.begin, self.end, self.stride, strict=True)
+        return [range(size)[begin:end:stride] for size, begin, end, stride in parts]
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
+        source = inputs[0]
+        for name in ("begin", "end", "stride"):
+            require_each_axis(name, getattr(self, name), source)
+        require(all(self.stride), f"stride is {self.stride}; none may be 0")
+        shape, dropped = [len(kept) for kept in self.ranges(source)], checked_axes(self.shrink_axes, source)
+        single = all(shape[axis] == 1 for axis in dropped)
+        require(single, f"the slice of {source.shape} has the shape {shape}; axes {dropped} must have size 1")
+        return [source.resized(size for axis, size in enumerate(shape) if axis not in dropped)]
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        return [arrays[0][tuple(map(slice, self.begin, self.end, self.stride))].reshape(node.output.shape)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Splitter(Movement):
+    """Cuts a tensor into parts of these sizes along an axis."""
+
+    sizes: Shape
+    axis: int = -1
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
+        source = inputs[0]
+        axis = checked_axis(self.axis, source)
+        fits = min(self.sizes, default=-1) >= 0 and sum(self.sizes) == source.shape[axis]
+        require(fits, f"the sizes {self.sizes} do not add up to axis {axis} of the shape {source.shape}")
+        return [source.resized((*source.shape[:axis], size, *source.shape[axis + 1 :])) for size in self.sizes]
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        return np.split(arrays[0], np.cumsum(self.sizes[:-1], dtype=int), self.axis)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Pad(Movement):
-    """Surrounds a tensor with a real value."""
+    """Surrounds a tensor with a real value, or with its mirror image: Symmetric repeats the edge, Reflect does not."""
 
     padding: Padding
     value: float = 0.0
+    mode: Literal["Constant", "Reflect", "Symmetric"] = "Constant"
 
     def fill(self, result: Tensor) -> Array:
         """The value as it is stored."""
@@ -57,11 +178,18 @@ class Pad(Movement):
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source = inputs[0]
-        padding = checked_padding(self.padding, len(source.shape))
-        return [source.resized(size + sum(pair) for size, pair in zip(source.shape, padding, strict=True))]
+        axes = list(zip(source.shape, checked_padding(self.padding, len(source.shape)), strict=True))
+        if self.mode != "Constant":
+            fits = all(max(pair) <= max(size - (self.mode == "Reflect"), 0) for size, pair in axes)
+            require(fits, f"padding is {self.padding}; the shape {source.shape} has too little to mirror")
+        return [source.resized(size + sum(pair) for size, pair in axes)]
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
-        return [np.pad(arrays[0], self.padding, constant_values=self.fill(node.output)) if self.padding else arrays[0]]
+        if not self.padding:
+            return [arrays[0]]
+        if self.mode == "Constant":
+            return [np.pad(arrays[0], self.padding, constant_values=self.fill(node.output))]
+        return [np.pad(arrays[0], self.padding, "reflect" if self.mode == "Reflect" else "symmetric")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,13 +211,98 @@ class Concat(Movement):
 
     def table(self, source: Tensor, result: Tensor) -> Array | None:
         """What each byte of an input becomes, if it changes."""
-        if not source.quantized or source.quantization == result.quantization:
-            return None
-        scale = np.float32(source.quantization.scale) * (np.float32(1) / np.float32(result.quantization.scale))
-        offset = np.float32(-source.quantization.zero_point) * scale
-        return saturate(round_away(stored_values(source).astype(np.float32) * scale + offset), result)
+        return _rescaled(stored_values(source), source, result) if _rescales(source, result) else None
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
-        tables = [self.table(source, node.output) for source in node.inputs]
-        parts = [x if table is None else table.take(x.view(np.uint8)) for x, table in zip(arrays, tables, strict=True)]
+        parts = [
+            _rescaled(values, source, node.output) if _rescales(source, node.output) else values
+            for values, source in zip(arrays, node.inputs, strict=True)
+        ]
         return [np.concatenate(parts, self.axis)]
+
+
+def _rescales(source: Tensor, result: Tensor) -> bool:
+    return source.quantized and source.quantization != result.quantization
+
+
+def _rescaled(values: Array, source: Tensor, result: Tensor) -> Array:
+    scale = np.float32(source.quantization.scale) * (np.float32(1) / np.float32(result.quantization.scale))
+    offset = np.float32(-source.quantization.zero_point) * scale
+    return saturate(round_away(values.astype(np.float32) * scale + offset), result)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stack(Movement):
+    """Joins tensors of one shape along a new axis."""
+
+    variadic = True
+
+    axis: int = 0
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
+        first = inputs[0]
+        axis = checked_new_axis(self.axis, first)
+        for tensor in inputs:
+            require(tensor.shape == first.shape, f"the shapes {first.shape} and {tensor.shape} must be equal")
+        return [first.resized((*first.shape[:axis], len(inputs), *first.shape[axis:]))]
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        return [np.stack(arrays, self.axis)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReverseV2(Movement):
+    """Reverses the order of the elements along some axes."""
+
+    axes: Shape
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
+        checked_axes(self.axes, inputs[0])
+        return [inputs[0].info]
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        return [np.flip(arrays[0], self.axes)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tile(Movement):
+    """Repeats the whole tensor so many times along each axis."""
+
+    multiples: Shape
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
+        source = inputs[0]
+        require_each_axis("multiples", self.multiples, source)
+        require(min(self.multiples, default=0) >= 0, f"multiples is {self.multiples}; none may be negative")
+        return [source.resized(size * count for size, count in zip(source.shape, self.multiples, strict=True))]
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        return [np.tile(arrays[0], self.multiples)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class BroadcastTo(Movement):
+    """Repeats a tensor along its axes of size 1, and along new leading ones, as in numpy."""
+
+    shape: Shape
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
+        source = inputs[0]
+        sizes = zip(reversed(source.shape), reversed(self.shape), strict=False)
+        fits = len(source.shape) <= len(self.shape) and all(size in (1, wanted) for size, wanted in sizes)
+        require(fits, f"the shape {source.shape} does not broadcast to {self.shape}")
+        return [source.resized(self.shape)]
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        return [np.broadcast_to(arrays[0], self.shape)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fill(BroadcastTo):
+    """A tensor of this shape that holds one value, its scalar input, everywhere."""
+
+    operands = ("value",)
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
+        require_rank("value", inputs[0], 0)
+        return super().infer(inputs)

@@ -1,0 +1,57 @@
+"""Converters that give constants at once, so that arithmetic on shapes folds for each input size."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armnn_cl.errors import ModelError
+from armnn_cl.graph import require
+from armnn_cl.importers.tflite.operator import Operator, Results, converts
+from armnn_cl.tensor import Tensor
+
+
+def _constant(operator: Operator, value: ArrayLike) -> Results:
+    require(len(operator.declared) == 1, f"it has {len(operator.declared)} outputs; must have 1")
+    info = operator.declared[0].info
+    array = np.asarray(value).astype(info.dtype, copy=False)
+    return [Tensor(operator.name, replace(info, shape=array.shape), array)]
+
+
+@converts("SHAPE")
+def _shape(operator: Operator, *, out_type: int = 0) -> Results:
+    return _constant(operator, operator[0].shape)  # the output's own type repeats `out_type`
+
+
+@converts("RANK")
+def _rank(operator: Operator) -> Results:
+    return _constant(operator, len(operator[0].shape))
+
+
+@converts("ZEROS_LIKE")
+def _zeros_like(operator: Operator) -> Results:
+    source = operator[0]
+    return _constant(operator, np.full(source.shape, source.quantization.zero_point, source.dtype))
+
+
+@converts("BROADCAST_ARGS")
+def _broadcast_args(operator: Operator) -> Results:
+    shapes = operator.integers(0, "first shape"), operator.integers(1, "second shape")
+    try:
+        return _constant(operator, np.broadcast_shapes(*shapes))
+    except ValueError:
+        raise ModelError(f"the shapes {shapes[0]} and {shapes[1]} do not broadcast") from None
+
+
+@converts("RANGE")
+def _range(operator: Operator) -> Results:
+    parts = [operator.constant(*part) for part in enumerate(("start", "limit", "step"))]
+    require(all(part.size == 1 for part in parts), "its start, limit and step must each be one number")
+    start, limit, step = (part.ravel()[0] for part in parts)
+    problem = f"steps of {step} do not lead from {start} to {limit}, in fewer than 2^31"
+    require(step and 0 <= (float(limit) - float(start)) / float(step) < 2**31, problem)
+    whole = start.dtype.kind != "f"
+    steps = np.full(len(range(start, limit, step)) if whole else math.ceil((limit - start) / step), step)
+    steps[:1] = start
+    return _constant(operator, np.cumsum(steps, dtype=steps.dtype))  # LiteRT adds the steps up, rounding each sum
