@@ -1,42 +1,44 @@
-"""Lowers reductions and softmax. A team of work-items shares a long one."""
+"""Lowers the layers that walk along axes. A team of work-items shares a long walk."""
 
 import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
+from armnn_cl import layers
 from armnn_cl.codegen.epilogue import Epilogue
 from armnn_cl.codegen.grouping import Step
 from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate, lowers, offset_terms, row_major
-from armnn_cl.layers import Reduce, Softmax
-from armnn_cl.rounding import mean_fixed_point
-from armnn_cl.support.targets import Target
+from armnn_cl.graph import Node
+from armnn_cl.layers.fixed_normalization import powers_of_bytes
+from armnn_cl.layers.normalization import Normalizing
 
 MIN_SHARE = 4  # loads for each member, below which a team costs more in barriers than it gains
 
+_COMBINED_AS = {"Mean": "Sum", "Any": "Max", "All": "Min"}
 
-def _teams(target: Target, results: int, loads: int) -> list[int]:
-    """Team sizes, the best first. Working alone needs no local memory, and is always among them."""
-    idle = 4 * target.busy_items * target.compute_units // results
+
+def _by_teams(
+    template: str, parameters: Parameters, walks: int, loads: int, work: int, **fields: Any
+) -> Iterator[Candidate]:
+    """A candidate for each team size, the best first. Working alone needs no local memory, and is always among them."""
+    target = parameters.context.target
+    idle = 4 * target.busy_items * target.compute_units // walks
     most = min(target.team, target.limits.group_size, target.limits.group_sides[0], loads // MIN_SHARE, idle)
-    return [1 << most.bit_length() - 1, 1] if most > 1 else [1]
+    for team in [1 << most.bit_length() - 1, 1] if most > 1 else [1]:
+        group = (team, 1) if team > 1 else None
+        launch = generate(template, parameters, (team, walks), work, group, team=team, **fields)
+        yield Candidate(f"team of {team}", (launch,))
 
 
-def _candidate(
-    template: str, step: Step, parameters: Parameters, results: int, team: int, **fields: object
-) -> Candidate:
-    node = step.nodes[0]
-    group = (team, 1) if team > 1 else None
-    launch = generate(template, parameters, (team, results), node.layer.flops(node), group, team=team, **fields)
-    return Candidate(f"team of {team}", (launch,))
-
-
-@lowers(Reduce)
+@lowers(layers.Reduce)
 def lower_reduce(step: Step, context: Context) -> Iterator[Candidate]:
     """Vectors lie along the last axis, whether that is kept or reduced."""
     node = step.nodes[0]
     layer, source, result = node.layer, node.inputs[0], node.output
-    assert isinstance(layer, Reduce)
-    axes, strides, count = layer.reduced_axes(source), row_major(source.shape), source.size // result.size
+    assert isinstance(layer, layers.Reduce)
+    axes, strides, count = layer.reduced_axes(source), row_major(source.shape), layer.count(source)
     kept = [axis for axis in range(len(source.shape)) if axis not in axes]
     columns_kept = bool(kept) and kept[-1] == len(source.shape) - 1
     width = context.width(source.shape[-1]) if columns_kept else 1
@@ -45,47 +47,125 @@ def lower_reduce(step: Step, context: Context) -> Iterator[Candidate]:
     parameters = Parameters(context)
     buffer = parameters.read("input", source)
     epilogue = Epilogue(step, context, len(result.shape) - columns_kept, width, buffer.working_type)
-    zero_point = None
+    zero = None
     if source.quantized:
-        zero_point = parameters.integer("zero_point", source.quantization.zero_point)
-        epilogue.rescale(*mean_fixed_point(source.quantization.scale / result.quantization.scale, count))
+        zero = parameters.integer("zero", layer.zero(source))
+        epilogue.rescale(*layer.scale(node))
         epilogue.saturate(result)
-    epilogue.complete()
 
     row_axes = kept[:-1] if columns_kept else kept
     fields: dict[str, Any] = {
         "row_terms": offset_terms([source.shape[axis] for axis in row_axes], [strides[axis] for axis in row_axes]),
         "reduced_terms": offset_terms([source.shape[axis] for axis in axes], [strides[axis] for axis in axes]),
+        "operation": _COMBINED_AS.get(layer.operation, layer.operation),
+        "averaged": layer.operation == "Mean",
         "input": buffer,
-        "zero_point": zero_point,
+        "zero": zero,
         "count": count,
         "lanes": lanes,
-        "epilogue": epilogue,
-    }
-    results = result.size // epilogue.columns * ceiling(epilogue.columns, width)
-    for team in _teams(context.target, results, count // lanes):
-        yield _candidate("reduce", step, parameters, results, team, **fields)
-
-
-@lowers(Softmax)
-def lower_softmax(step: Step, context: Context) -> Iterator[Candidate]:
-    """Three passes over the axis: for the maximum, for the sum, and to store."""
-    node = step.nodes[0]
-    layer, source = node.layer, node.inputs[0]
-    assert isinstance(layer, Softmax)
-    rank = len(source.shape)
-    axis = layer.axis % rank
-    length, last = source.shape[axis], axis == rank - 1
-    epilogue = Epilogue(step, context, rank - last, context.width(length) if last else 1, "float")
-    epilogue.quantize(node.output)
-    parameters = Parameters(context)
-    fields: dict[str, Any] = {
-        "input": parameters.read("input", source),
-        "beta": parameters.real("beta", layer.beta * (source.quantization.scale if source.quantized else 1)),
-        "length": length,
-        "stride": row_major(source.shape)[axis],
-        "last": last,
         "epilogue": epilogue.complete(),
     }
-    for team in _teams(context.target, source.size // length, length // epilogue.width):
-        yield _candidate("softmax", step, parameters, source.size // length, team, **fields)
+    walks = result.size // epilogue.columns * ceiling(epilogue.columns, width)
+    yield from _by_teams("reduce", parameters, walks, count // lanes, layer.flops(node), **fields)
+
+
+@lowers(layers.ArgMinMax, layers.TopK)
+def lower_ranking(step: Step, context: Context) -> Iterator[Candidate]:
+    """ArgMinMax is a TopK of one, whose index goes through the epilogue in place of its value."""
+    node = step.nodes[0]
+    layer, source = node.layer, node.inputs[0]
+    parameters = Parameters(context)
+    buffer = parameters.read("input", source)
+    if isinstance(layer, layers.TopK):
+        k, largest, indices = int(layer.k), layer.largest, parameters.write("indices", node.outputs[1])
+    else:
+        assert isinstance(layer, layers.ArgMinMax)
+        k, largest, indices = 1, layer.operation == "Max", None
+    epilogue = Epilogue(step, context, len(node.output.shape), 1, buffer.working_type if indices else "int").complete()
+    length, stride = source.shape[layer.axis], row_major(source.shape)[layer.axis]
+    fields = {"input": buffer, "indices": indices, "k": k, "largest": largest, "length": length, "stride": stride}
+    work = 4 * k * source.size
+    yield from _by_teams("rank", parameters, source.size // length, length, work, epilogue=epilogue, **fields)
+
+
+@lowers(layers.CumSum)
+def lower_cumulative_sum(step: Step, context: Context) -> Iterator[Candidate]:
+    """Vectors lie along the last axis, unless that is the one summed."""
+    node = step.nodes[0]
+    layer, shape = node.layer, node.output.shape
+    assert isinstance(layer, layers.CumSum)
+    split = max(layer.axis % len(shape) + 1, len(shape) - 1)
+    parameters = Parameters(context)
+    buffer = parameters.read("input", node.inputs[0])
+    epilogue = Epilogue(step, context, split, context.width(math.prod(shape[split:])), buffer.working_type).complete()
+    fields: dict[str, Any] = {
+        "length": shape[layer.axis],
+        "stride": row_major(shape)[layer.axis] // epilogue.columns,
+        "exclusive": layer.exclusive,
+        "reverse": layer.reverse,
+    }
+    items = (ceiling(epilogue.columns, epilogue.width), math.prod(shape[:split]) // shape[layer.axis])
+    launch = generate("scan", parameters, items, layer.flops(node), input=buffer, epilogue=epilogue, **fields)
+    yield Candidate("plain", (launch,))
+
+
+def _real_formula(node: Node, parameters: Parameters) -> dict[str, Any]:
+    layer = node.layer
+    fields: dict[str, Any] = {"formula": node.type, "input": parameters.read_real("input", node.inputs[0])}
+    if isinstance(layer, layers.Softmax | layers.LogSoftmax):
+        return fields | {"scaled_by": parameters.real("beta", layer.beta)}
+    assert isinstance(layer, layers.L2Normalization | layers.InstanceNormalization)
+    parameters.real("epsilon", layer.epsilon)
+    if isinstance(layer, layers.InstanceNormalization):
+        parameters.real("gamma", layer.gamma)
+        parameters.real("beta", layer.beta)
+        fields["formula"] = "Standardization"
+    return fields
+
+
+def _fixed_formula(node: Node, parameters: Parameters) -> dict[str, Any]:
+    layer, source, result = node.layer, node.inputs[0], node.output
+    fields = {"formula": f"Fixed{node.type}", "input": parameters.read("input", source)}
+    if isinstance(layer, layers.Softmax):
+        parameters.read("powers", powers_of_bytes(layer.step(source)).astype(np.int32))
+        return fields | {"bits": 8 * result.dtype.itemsize}
+    parameters.integer("zero", source.quantization.zero_point)
+    return fields | {"signed": result.dtype.kind == "i"}
+
+
+@lowers(Normalizing)
+def lower_normalizing(step: Step, context: Context) -> Iterator[Candidate]:
+    """Vectors lie along the last axis, whether or not the statistics do."""
+    node = step.nodes[0]
+    layer, source, shape = node.layer, node.inputs[0], node.output.shape
+    assert isinstance(layer, Normalizing)
+    last_axis, length, width = layer.spanned_axes(source)[-1], layer.length(source), context.width(shape[-1])
+    along, fixed = last_axis == len(shape) - 1, layer.in_fixed_point(node)
+    parameters = Parameters(context)
+    fields: dict[str, Any] = {"scaled_by": None} | (_fixed_formula if fixed else _real_formula)(node, parameters)
+    epilogue = Epilogue(step, context, len(shape) - 1, width, fields["input"].working_type)
+    (epilogue.saturate if fixed else epilogue.quantize)(node.output)
+    stride = math.prod(shape[last_axis + 1 : -1])  # in rows
+    fields |= {"along": along, "length": length, "stride": stride, "epilogue": epilogue.complete()}
+    walks = source.size // length if along else source.size // length // shape[-1] * ceiling(shape[-1], width)
+    loads = length // width if along else length
+    yield from _by_teams("normalize", parameters, walks, loads, layer.flops(node), **fields)
+
+
+@lowers(layers.Normalization)
+def lower_local_response(step: Step, context: Context) -> Iterator[Candidate]:
+    """Channels come in vectors, unless the window lies across them."""
+    node = step.nodes[0]
+    layer, source, shape = node.layer, node.inputs[0], node.output.shape
+    assert isinstance(layer, layers.Normalization)
+    width = context.width(shape[-1]) if layer.operation == "Within" else 1
+    epilogue = Epilogue(step, context, len(shape) - 1, width, "float")
+    epilogue.quantize(node.output)
+    parameters = Parameters(context)
+    buffer = parameters.read_real("input", source)
+    for name in ("alpha", "beta", "bias"):
+        parameters.real(name, getattr(layer, name))
+    window = [(shape[axis], row_major(shape)[axis], *reach) for axis, reach in layer.reaches(source).items()]
+    items = (ceiling(shape[-1], width), source.size // shape[-1])
+    fields: dict[str, Any] = {"input": buffer, "window": window, "epilogue": epilogue.complete()}
+    yield Candidate("plain", (generate("local_response", parameters, items, layer.flops(node), **fields),))

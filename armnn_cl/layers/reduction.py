@@ -37,6 +37,10 @@ class Reduce(Layer):
         """How many elements go into one result."""
         return math.prod(source.shape[axis] for axis in self.reduced_axes(source))
 
+    def zero(self, source: Tensor) -> int:
+        """The sum or the extreme of stored values that all stand for zero."""
+        return source.quantization.zero_point * (self.count(source) if self.operation in ("Sum", "Mean") else 1)
+
     def scale(self, node: Node) -> tuple[Array, Array]:
         """The fixed-point factor from a sum or an extreme of the input's steps to the result's steps."""
         source = node.inputs[0]
@@ -74,8 +78,7 @@ class Reduce(Layer):
             axes, count = self.reduced_axes(source), self.count(source)
             factors = np.moveaxis(centred(values, source), axes, range(len(axes))).reshape(count, result.size)
             return _quantized_product(factors.astype(np.int64), source, result)
-        terms = self.count(source) if self.operation in ("Sum", "Mean") else 1
-        steps = self._combined(values, source).astype(np.int64).ravel() - terms * source.quantization.zero_point
+        steps = self._combined(values, source).astype(np.int64).ravel() - self.zero(source)
         multiplier, exponent = self.scale(node)
         exact = Rescaler(multiplier, exponent)(steps.astype(np.int32))
         # A long sum of 16-bit values can leave the 32 bits that fixed point is defined for.
