@@ -13,7 +13,7 @@ from armnn_cl.importers import ModelSource, open_model
 from armnn_cl.options import Setup, Shapes
 from armnn_cl.report import Report
 from armnn_cl.runtime import Feed, Plan, checked_feed, checked_shapes
-from armnn_cl.scheduler import place
+from armnn_cl.scheduler import StandIns, place
 from armnn_cl.support.rules import BACKENDS
 from armnn_cl.tensor import Array, Shape
 
@@ -32,8 +32,10 @@ class Executor:
         precision: str = "fp32",
         input_shapes: Shapes | None = None,
         overrides: Mapping[str, str] | None = None,
-        *,
+        stand_ins: StandIns | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
+        *,
+        signature: str | None = None,
     ) -> None:
         self._setup = setup = Setup(
             model,
@@ -43,6 +45,8 @@ class Executor:
             precision=precision,
             input_shapes=input_shapes,
             overrides=overrides,
+            stand_ins=stand_ins,
+            signature=signature,
             cache_dir=cache_dir,
             use_device=True,
         )
@@ -136,6 +140,9 @@ def check(
     precision: str = "fp32",
     input_shapes: Shapes | None = None,
     overrides: Mapping[str, str] | None = None,
+    stand_ins: StandIns | None = None,
+    *,
+    signature: str | None = None,
 ) -> Report:
     """Where each layer would run, and why. It needs OpenCL only if a device is named."""
     setup = Setup(
@@ -146,12 +153,14 @@ def check(
         precision=precision,
         input_shapes=input_shapes,
         overrides=overrides,
+        stand_ins=stand_ins,
+        signature=signature,
         use_device=device is not None,
     )
     network = setup.specialize({})
     return setup.report(network, place(network, setup.policy, setup.target), assumed=True)
 
 
-def load(model: ModelSource) -> Network:
+def load(model: ModelSource, *, signature: str | None = None) -> Network:
     """Read a model into a network. Open sizes take the values that the file gives as its default."""
-    return open_model(model).specialize({})
+    return open_model(model, signature).specialize({})

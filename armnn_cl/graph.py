@@ -3,7 +3,7 @@
 import functools
 import re
 import typing
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Protocol
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armnn_cl.errors import ModelError
-from armnn_cl.tensor import Array, Quantization, Shape, Tensor, TensorInfo, describe
+from armnn_cl.tensor import Array, DataType, Quantization, Shape, Tensor, TensorInfo, describe
 
 Computation = Callable[[Sequence[Array]], list[Array]]
 
@@ -23,6 +23,7 @@ class Layer:
     operands: ClassVar[tuple[str, ...]] = ("input",)
     optional: ClassVar[int] = 0  # how many of the last operands may be left out
     variadic: ClassVar[bool] = False  # whether the last operand may be repeated
+    foldable: ClassVar[bool] = True  # whether it is computed at load time if its inputs are constants
     results: ClassVar[tuple[str, ...]] = ("output",)  # the last role stands for any further results
 
     def __post_init__(self) -> None:
@@ -51,6 +52,38 @@ class Layer:
     def flops(self, node: "Node") -> int:
         """Arithmetic operations in one run; a multiply-add counts as two."""
         return node.output.size
+
+
+@dataclass(frozen=True, kw_only=True)
+class Boundary(Layer):
+    """Where a tensor enters or leaves a network. Visitors see these, but they are no nodes of it."""
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
+        raise ModelError(f"it is added by network.{type(self).__name__.lower()}")
+
+
+class Input(Boundary):
+    """An input, or a state at the start of a run."""
+
+
+class Output(Boundary):
+    """An output."""
+
+
+class Constant(Boundary):
+    """A constant."""
+
+
+@dataclass(frozen=True)
+class Alias:
+    """The nodes that one of Arm NN's names stands for. No `operation` or `dtypes` means any."""
+
+    layer_type: type[Layer]
+    operation: str | None
+    dtypes: tuple[DataType, ...]
+
+
+ALIASES: dict[str, Alias] = {}
 
 
 def choices(layer_type: type[Layer], field: str) -> tuple[str, ...]:
@@ -89,6 +122,18 @@ class Node:
         return getattr(self.layer, "operation", None)
 
     @property
+    def types(self) -> list[str]:
+        """Every layer type that the node is of, the most specific first: Addition, then ElementwiseBinary."""
+        fitting = {
+            name: alias
+            for name, alias in ALIASES.items()
+            if type(self.layer) is alias.layer_type and alias.operation in (None, self.operation)
+            if not alias.dtypes or self.inputs[0].data_type in alias.dtypes
+        }
+        narrower = [name for name, alias in fitting.items() if alias.operation or alias.dtypes]
+        return list(dict.fromkeys([*narrower, self.type, *fitting]))
+
+    @property
     def output(self) -> Tensor:
         """The first result."""
         return self.outputs[0]
@@ -117,6 +162,11 @@ def infer(layer: Layer, inputs: Sequence[Tensor], name: str) -> list[TensorInfo]
         return layer.infer(inputs)
     except ModelError as error:
         raise ModelError(f"{type(layer).__name__} {name!r}: {error}") from None
+
+
+def arrays_of(tensors: Iterable[Tensor], values: Mapping[Tensor, Array]) -> list[Array]:
+    """The tensors' arrays: a constant's own, and any other's from `values`."""
+    return [np.asarray(values[tensor]) if tensor.value is None else tensor.value for tensor in tensors]
 
 
 def unique(name: str, taken: Container[str]) -> str:
@@ -224,19 +274,32 @@ class Network:
         self.outputs[name] = tensor
 
     def accept(self, visitor: object) -> None:
-        """Call `start_visit`, then `visit_<layer type>` or `visit_default` for each node, then `finish_visit`.
+        """Call `start_visit`, `visit_<layer type>` or `visit_default` for each node, and `finish_visit`.
 
-        A method that the visitor lacks is skipped.
+        Inputs, constants and outputs are visited too, each tensor before its readers. Missing methods are skipped.
         """
 
-        def skip(*_: Node) -> None:
-            pass
+        def call(*names: str, arguments: tuple[Node, ...] = ()) -> None:
+            if name := next((name for name in names if hasattr(visitor, name)), None):
+                getattr(visitor, name)(*arguments)
 
-        getattr(visitor, "start_visit", skip)()
+        def visit(node: Node) -> None:
+            for tensor in node.inputs:
+                if tensor.value is not None and tensor not in constants:
+                    constants.add(tensor)
+                    visit(Node(tensor.name, Constant(), (), (tensor,)))
+            words = (re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower() for name in node.types)
+            call(*(f"visit_{word}" for word in (*words, "default")), arguments=(node,))
+
+        constants: set[Tensor] = set()
+        call("start_visit")
+        for tensor in (*self.inputs.values(), *(state.current for state in self.states.values())):
+            visit(Node(tensor.name, Input(), (), (tensor,)))
         for node in self.nodes:
-            method = "visit_" + re.sub(r"(?<=.)(?=[A-Z])", "_", node.type).lower()
-            getattr(visitor, method, getattr(visitor, "visit_default", skip))(node)
-        getattr(visitor, "finish_visit", skip)()
+            visit(node)
+        for name, tensor in self.outputs.items():
+            visit(Node(name, Output(), (tensor,), ()))
+        call("finish_visit")
 
     def _require_known(self, tensor: object, role: str) -> None:
         known = isinstance(tensor, Tensor) and (tensor.value is not None or tensor in self._computed)

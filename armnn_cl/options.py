@@ -12,7 +12,7 @@ from armnn_cl.graph import Model, Network, Node
 from armnn_cl.importers import ModelSource, open_model
 from armnn_cl.report import Report, layer_reports
 from armnn_cl.runtime import checked_shapes
-from armnn_cl.scheduler import Placement, Policy
+from armnn_cl.scheduler import Placement, Policy, StandIns
 from armnn_cl.support.rules import BACKENDS, GPU, REFERENCE
 from armnn_cl.support.targets import Target, load_target, target_for
 from armnn_cl.tensor import Shape
@@ -33,15 +33,17 @@ class Setup:
         precision: str = "fp32",
         input_shapes: Shapes | None = None,
         overrides: Mapping[str, str] | None = None,
+        stand_ins: StandIns | None = None,
+        signature: str | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
         use_device: bool,
     ) -> None:
         listed = (backends,) if isinstance(backends, str) else tuple(dict.fromkeys(backends))
-        self.policy = Policy(listed, precision, dict(overrides or {}))
+        self.policy = Policy(listed, precision, dict(overrides or {}), dict(stand_ins or {}))
         self.target: Target | None = load_target(target or "generic")
-        self.model: Model = open_model(model)
+        self.model: Model = open_model(model, signature)
         self.shapes = checked_shapes(input_shapes or {}, self.model.inputs)
-        self.backends: dict[str, Backend] = {REFERENCE: ReferenceBackend()}
+        self.backends: dict[str, Backend] = {REFERENCE: ReferenceBackend(self.policy.stand_ins)}
         self.device: str | None = None
         self.warning: str | None = None
         if GPU not in listed:

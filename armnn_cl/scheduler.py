@@ -2,8 +2,9 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from armnn_cl import layers
 from armnn_cl.errors import InputError, UnsupportedError
@@ -12,6 +13,7 @@ from armnn_cl.support.rules import GPU, REFERENCE, known_backend, refusals
 from armnn_cl.support.targets import Target
 from armnn_cl.tensor import Tensor
 
+StandIns = Mapping[str, Callable[..., Any]]
 PRECISIONS = ("fp32", "fp16")
 
 
@@ -22,6 +24,7 @@ class Policy:
     backends: tuple[str, ...]
     precision: str
     overrides: Mapping[str, str]
+    stand_ins: StandIns
 
     def __post_init__(self) -> None:
         if not self.backends:
@@ -30,6 +33,9 @@ class Policy:
             known_backend(backend)
         if self.precision not in PRECISIONS:
             raise InputError(f"there is no precision {self.precision!r}; choose {' or '.join(PRECISIONS)}")
+        for operator, function in self.stand_ins.items():
+            if not callable(function):
+                raise InputError(f"the stand-in for {operator!r} is {type(function).__name__}; must be a function")
         for key, value in self.overrides.items():
             if value not in (REFERENCE, "fp32"):
                 raise InputError(f"the override for {key!r} is {value!r}; must be {REFERENCE} or fp32")
@@ -38,7 +44,7 @@ class Policy:
 
     def override(self, node: Node) -> str | None:
         """The override for the node's name, else for its type."""
-        return self.overrides.get(node.name) or self.overrides.get(node.type)
+        return next((self.overrides[key] for key in (node.name, *node.types) if key in self.overrides), None)
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,7 @@ class Segment:
     nodes: tuple[Node, ...]
     imports: tuple[Tensor, ...]
     exports: tuple[Tensor, ...]
+    read: frozenset[Tensor]  # its results that any node reads
 
 
 def place(network: Network, policy: Policy, target: Target | None) -> dict[Node, Placement]:
@@ -74,6 +81,8 @@ def _place(node: Node, policy: Policy, target: Target | None) -> Placement:
             refused = ["there is no OpenCL device"]
         elif backend == GPU and policy.override(node) == REFERENCE:
             refused = [f"an override keeps it on {REFERENCE}"]
+        elif backend == REFERENCE and isinstance(node.layer, layers.StandIn) and node.operation in policy.stand_ins:
+            refused = []
         else:
             refused = refusals(backend, node, target)
         if not refused:
@@ -94,14 +103,15 @@ def segment(network: Network, placements: Mapping[Node, Placement]) -> list[Segm
     for node, backend in backends.items():
         leaving.update(tensor for tensor in node.inputs if homes.get(tensor) != backend)
 
-    segments = []
+    segments, read_anywhere = [], {tensor for node in backends for tensor in node.inputs}
     held = {(backend, tensor) for tensor, backend in homes.items()}
     for backend, nodes in _runs(network.nodes, backends):
         read = dict.fromkeys(tensor for node in nodes for tensor in node.inputs if tensor.value is None)
         imports = tuple(tensor for tensor in read if (backend, tensor) not in held)
         held.update((backend, tensor) for tensor in imports)
-        exports = tuple(tensor for node in nodes for tensor in node.outputs if tensor in leaving)
-        segments.append(Segment(backend, tuple(nodes), imports, exports))
+        made = [tensor for node in nodes for tensor in node.outputs]
+        exports = tuple(tensor for tensor in made if tensor in leaving)
+        segments.append(Segment(backend, tuple(nodes), imports, exports, frozenset(read_anywhere.intersection(made))))
     return segments
 
 

@@ -1,5 +1,8 @@
 """Writes TFLite files with LiteRT's own schema, for the tests and for the demo model."""
 
+import contextlib
+from collections.abc import Iterator
+
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
@@ -9,14 +12,24 @@ Quantized = tuple[ArrayLike, ArrayLike] | tuple[ArrayLike, ArrayLike, int]  # sc
 
 
 class Writer:
-    """One subgraph. Tensors are known by their indices."""
+    """Writes into one subgraph at a time. Tensors are known by their indices."""
 
     def __init__(self) -> None:
-        self.graph = schema.SubGraphT()
-        self.graph.tensors, self.graph.operators, self.graph.inputs, self.graph.outputs = [], [], [], []
         self.model = schema.ModelT()
-        self.model.version, self.model.subgraphs = 3, [self.graph]
+        self.model.version, self.model.subgraphs = 3, []
         self.model.operatorCodes, self.model.buffers = [], [schema.BufferT()]
+        self.graph = self._new_graph()
+
+    @contextlib.contextmanager
+    def subgraph(self) -> Iterator[int]:
+        """Write into a new subgraph for a while. Gives its index."""
+        outer, self.graph = self.graph, self._new_graph()
+        yield len(self.model.subgraphs) - 1
+        self.graph = outer
+
+    def _new_graph(self) -> schema.SubGraphT:
+        self.model.subgraphs.append(schema.SubGraphT(tensors=[], operators=[], inputs=[], outputs=[]))
+        return self.model.subgraphs[-1]
 
     def tensor(
         self, shape: ArrayLike, dtype: DTypeLike, quantized: Quantized | None = None, name: str | None = None
@@ -66,7 +79,7 @@ class Writer:
         operator.opcodeIndex, operator.inputs, operator.outputs = len(self.model.operatorCodes), inputs, outputs
         self.model.operatorCodes.append(code)
         self.graph.operators.append(operator)
-        return outputs[0]
+        return outputs[0] if outputs else -1
 
     def finish(self, *outputs: int) -> bytes:
         """The file's contents."""

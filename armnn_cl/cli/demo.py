@@ -27,17 +27,13 @@ def draw_digit(digit: int, generator: np.random.Generator) -> Array:
     return np.asarray(turned.reduce(2), np.float32)[..., None] / np.float32(255)
 
 
+@options.with_shared_options
 def demo(
-    backends: options.Backends = options.DEFAULT_BACKENDS,
-    device: options.Device = None,
-    target: options.Target = None,
-    precision: options.Precision = "fp32",
-    shape: options.Shapes = None,
-    override: options.Overrides = None,
+    chosen: options.Chosen,
 ) -> None:
     """Run the packaged digit classifier: device, placement, result and kernel times."""
     picture = draw_digit(SHOWN_DIGIT, np.random.default_rng(0))
-    with Executor(MODEL, **options.keywords(backends, device, target, precision, shape, override)) as executor:
+    with Executor(MODEL, **chosen) as executor:
         scores = executor.run(picture[None])["probabilities"][0]
         print_placement(executor.report)
         output.line()

@@ -39,37 +39,28 @@ def print_placement(report: Report) -> None:
     output.line(f"{sum(layer.backend == GPU for layer in report.layers)} of {len(report.layers)} layers run on {GPU}.")
 
 
+@options.with_shared_options
 def check(
+    chosen: options.Chosen,
     model: options.Model,
-    backends: options.Backends = options.DEFAULT_BACKENDS,
-    device: options.Device = None,
-    target: options.Target = None,
-    precision: options.Precision = "fp32",
-    shape: options.Shapes = None,
-    override: options.Overrides = None,
     json: options.Json = False,
 ) -> None:
     """Say where each layer would run, and why. Exits 1 if one has no backend."""
-    report = api.check(model, **options.keywords(backends, device, target, precision, shape, override))
+    report = api.check(model, **chosen)
     (output.as_json if json else print_placement)(report)
     if any(layer.backend is None for layer in report.layers):
         raise typer.Exit(1)
 
 
+@options.with_shared_options
 def kernels(
+    chosen: options.Chosen,
     model: options.Model,
     folder: Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.", show_default=False)],
-    backends: options.Backends = options.DEFAULT_BACKENDS,
-    device: options.Device = None,
-    target: options.Target = None,
-    precision: options.Precision = "fp32",
-    shape: options.Shapes = None,
-    override: options.Overrides = None,
     json: options.Json = False,
 ) -> None:
     """Write each distinct kernel to a .cl file. Needs no device with --target."""
-    chosen = options.keywords(backends, device, target, precision, shape, override)
-    setup = Setup(model, **chosen, use_device=target is None or device is not None)
+    setup = Setup(model, **chosen, use_device=chosen["target"] is None or chosen["device"] is not None)
     if setup.target is None:
         raise InputError(f"there are no kernels without {GPU} and a device; choose one with --target")
     network = setup.specialize({})

@@ -1,5 +1,7 @@
 """The arguments and options that mean the same in every command."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,38 +14,47 @@ Inputs = Annotated[
     list[Path] | None,
     typer.Argument(help="A picture or a .npy file for each input; seeded random data without any.", show_default=False),
 ]
-Backends = Annotated[str, typer.Option(help="In order of preference, with commas between.")]
-Device = Annotated[str | None, typer.Option(help="An index from `devices`, or part of a device's or platform's name.")]
-Target = Annotated[str | None, typer.Option(help="Make the kernels for this profile, such as mali-g610.")]
-Precision = Annotated[str, typer.Option(help="fp32, or fp16 for the tensors inside GpuAcc.")]
-Shapes = Annotated[list[str] | None, typer.Option("--shape", metavar="NAME=1,224,224,3", help="An input's open sizes.")]
-Overrides = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--override", metavar="LAYER=CpuRef|fp32", help="Keep a layer, or a layer type, on CpuRef or in float32."
-    ),
-]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-DEFAULT_BACKENDS = "GpuAcc,CpuRef"
+Chosen = dict[str, Any]
 
 
-def keywords(
-    backends: str,
-    device: str | None,
-    target: str | None,
-    precision: str,
-    shapes: list[str] | None,
-    overrides: list[str] | None,
-) -> dict[str, Any]:
-    """The shared options, as keyword arguments of `Executor` and `check`."""
+def _chosen(
+    *,
+    backends: Annotated[str, typer.Option(help="In order of preference, with commas between.")] = "GpuAcc,CpuRef",
+    device: Annotated[str | None, typer.Option(help="An index from `devices`, or part of a name there.")] = None,
+    target: Annotated[str | None, typer.Option(help="Make the kernels for this profile, such as mali-g610.")] = None,
+    precision: Annotated[str, typer.Option(help="fp32, or fp16 for the tensors inside GpuAcc.")] = "fp32",
+    shape: Annotated[list[str] | None, typer.Option(metavar="NAME=1,224,224,3", help="An input's open sizes.")] = None,
+    override: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LAYER=CpuRef|fp32", help="Keep a layer, or a layer type, on CpuRef or in float32."),
+    ] = None,
+    signature: Annotated[str | None, typer.Option(help="Use this signature of the model, with its names.")] = None,
+) -> Chosen:
     return {
         "backends": [name.strip() for name in backends.split(",")],
         "device": device,
         "target": target,
         "precision": precision,
-        "input_shapes": {name: _sizes(text) for name, text in _pairs("--shape", shapes).items()},
-        "overrides": _pairs("--override", overrides),
+        "input_shapes": {name: _sizes(text) for name, text in _pairs("--shape", shape).items()},
+        "overrides": _pairs("--override", override),
+        "signature": signature,
     }
+
+
+def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the shared options. Its first parameter receives them, as keyword arguments for `Executor`."""
+    shared = inspect.signature(_chosen).parameters
+    parameters = [*list(inspect.signature(command).parameters.values())[1:], *shared.values()]
+
+    def run(**given: Any) -> None:
+        command(_chosen(**{name: given.pop(name) for name in shared}), **given)
+
+    # typer reads a command's options from these.
+    run.__name__, run.__doc__ = command.__name__, command.__doc__
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    return run
 
 
 def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:

@@ -17,21 +17,17 @@ TOP_CLASSES = 5
 SHOWN_VALUES = 12
 
 
+@options.with_shared_options
 def run(
+    chosen: options.Chosen,
     model: options.Model,
     inputs: options.Inputs = None,
     labels: Annotated[Path | None, typer.Option(help="A text file of class names; names the top classes.")] = None,
-    backends: options.Backends = options.DEFAULT_BACKENDS,
-    device: options.Device = None,
-    target: options.Target = None,
-    precision: options.Precision = "fp32",
-    shape: options.Shapes = None,
-    override: options.Overrides = None,
     json: options.Json = False,
 ) -> None:
     """Run a model on pictures or arrays."""
     names = read_labels(labels) if labels else {}
-    with Executor(model, **options.keywords(backends, device, target, precision, shape, override)) as executor:
+    with Executor(model, **chosen) as executor:
         results = executor.run(read_feed(inputs or [], executor.inputs))
     rows = [_describe(name, values, executor.outputs[name], names) for name, values in results.items()]
     if labels and not any(row["top"] for row in rows):
@@ -75,20 +71,16 @@ def print_profile(result: Profile) -> None:
     )
 
 
+@options.with_shared_options
 def profile(
+    chosen: options.Chosen,
     model: options.Model,
     inputs: options.Inputs = None,
     runs: Annotated[int, typer.Option(help="How many runs to take the median of.", min=1)] = 20,
-    backends: options.Backends = options.DEFAULT_BACKENDS,
-    device: options.Device = None,
-    target: options.Target = None,
-    precision: options.Precision = "fp32",
-    shape: options.Shapes = None,
-    override: options.Overrides = None,
     json: options.Json = False,
 ) -> None:
     """Time each kernel."""
-    with Executor(model, **options.keywords(backends, device, target, precision, shape, override)) as executor:
+    with Executor(model, **chosen) as executor:
         result = executor.profile(read_feed(inputs or [], executor.inputs), runs)
     if result.device and not json:
         output.line(f"Device: {result.device}")

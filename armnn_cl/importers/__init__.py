@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from armnn_cl.errors import ModelError
+from armnn_cl.errors import InputError, ModelError
 from armnn_cl.graph import Model, Network
 from armnn_cl.passes import rewrite
 from armnn_cl.tensor import Shape
@@ -28,9 +28,11 @@ class BuiltModel:
         return self._network
 
 
-def open_model(source: ModelSource) -> Model:
+def open_model(source: ModelSource, signature: str | None = None) -> Model:
     """Read a model, telling its format by its content."""
     if isinstance(source, Network):
+        if signature is not None:
+            raise InputError(f"a Network has no signature {signature!r}")
         return BuiltModel(source)
     if isinstance(source, bytes | bytearray | memoryview):
         label, contents = "the model", bytes(source)
@@ -48,4 +50,4 @@ def open_model(source: ModelSource) -> Model:
 
     from armnn_cl.importers.tflite.model import TFLiteModel
 
-    return TFLiteModel(contents, label)
+    return TFLiteModel(contents, label, signature)

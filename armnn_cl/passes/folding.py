@@ -13,7 +13,7 @@ def add_or_fold(
     network: Network, layer: Layer, inputs: Sequence[Tensor], outputs: Sequence[TensorInfo], name: str
 ) -> Sequence[Tensor]:
     """Add a node, or return its results as constants if its inputs all are."""
-    if all(tensor.value is not None for tensor in inputs):
+    if layer.foldable and all(tensor.value is not None for tensor in inputs):
         node = Node(name, layer, tuple(inputs), tuple(Tensor(name, info) for info in outputs))
         if not refusals(REFERENCE, node):
             with np.errstate(all="ignore"):

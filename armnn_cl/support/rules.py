@@ -1,11 +1,13 @@
 """The rule tables: which layers a backend accepts, and every reason where it does not."""
 
 import functools
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from armnn_cl import layers
 from armnn_cl.errors import InputError
-from armnn_cl.graph import Node
+from armnn_cl.graph import ALIASES, Node
+from armnn_cl.layers.control import Control
 from armnn_cl.support import vocabulary
 from armnn_cl.support.checks import CHECKS, tensors_of
 from armnn_cl.support.targets import Target, load_target
@@ -55,30 +57,43 @@ def known_backend(name: str) -> str:
     return name
 
 
+@dataclass(frozen=True)
+class Table:
+    """A backend's rows by layer type, and why it has none for some."""
+
+    rows: dict[str, list[Row]]
+    refused: dict[str, str]
+
+
 @functools.cache
-def table(backend: str) -> dict[str, list[Row]]:
-    """A backend's rows, by layer type."""
+def _table(backend: str) -> Table:
     contents = read_rules(known_backend(backend))
     for family in ("weighted", "elementwise", "reduction", "movement", "recurrent"):
         contents |= read_rules(f"{backend}.{family}")
-    always = contents.pop("checks", [])
-    return {
-        layer_type: [
-            Row(
-                dtypes=tuple(DataType[name] for name in row.pop("dtypes")),
-                operations=tuple(row.pop("operations", ())),
-                operands={
-                    role: tuple(DataType[name] for name in names) for role, names in row.pop("operands", {}).items()
-                },
-                constant=tuple(row.pop("constant", ())),
-                per_axis=tuple(row.pop("per_axis", ())),
-                checks=(*row.pop("checks", ()), *always),
-                **row,  # a misspelled key is an error, not a rule that is silently missing
-            )
-            for row in rows
-        ]
-        for layer_type, rows in contents.items()
-    }
+    always, alike, refused = (contents.pop(key) for key in ("checks", "like", "refused"))
+    rows = {layer_type: [_row(always, **row) for row in listed] for layer_type, listed in contents.items()}
+    return Table(rows | {layer_type: rows[other] for layer_type, other in alike.items()}, refused)
+
+
+def _row(
+    always: Sequence[str],
+    *,
+    dtypes: Sequence[str] = (),
+    operations: Sequence[str] = (),
+    operands: Mapping[str, Sequence[str]] | None = None,
+    constant: Sequence[str] = (),
+    per_axis: Sequence[str] = (),
+    checks: Sequence[str] = (),
+) -> Row:
+    """A misspelled key fails here, instead of leaving a rule out."""
+    others = {role: tuple(DataType[name] for name in names) for role, names in (operands or {}).items()}
+    first = tuple(DataType[name] for name in dtypes) or tuple(DataType)
+    return Row(first, tuple(operations), others, tuple(constant), tuple(per_axis), (*checks, *always))
+
+
+def table(backend: str) -> dict[str, list[Row]]:
+    """A backend's rows, by layer type."""
+    return _table(backend).rows
 
 
 def refusals(backend: str, node: Node, target: Target | None = None) -> list[str]:
@@ -87,7 +102,11 @@ def refusals(backend: str, node: Node, target: Target | None = None) -> list[str
         return [f"{node.layer.operation} is not supported: {node.layer.reason}"]
     rows = table(backend).get(node.type)
     if not rows:
-        return [f"there is no kernel for {node.type}"]
+        return [f"{node.type} is not supported: {_table(backend).refused.get(node.type, 'it has no kernel')}"]
+    if isinstance(node.layer, Control):
+        inner = (other for network in node.layer.networks for other in network.nodes)
+        if reasons := [f"inside, {other.name!r}: {reason}" for other in inner for reason in refusals(backend, other)]:
+            return reasons
     source, target = node.inputs[0].data_type, target or load_target("generic")
     fitting = [row for row in rows if not row.operations or node.operation in row.operations] or rows
     nearest = [row for row in fitting if source in row.dtypes]
@@ -100,12 +119,25 @@ def refusals(backend: str, node: Node, target: Target | None = None) -> list[str
     return reasons
 
 
+def rows_of(backend: str, name: str) -> list[Row]:
+    """The rows for a layer type, or those for the special case that an alias stands for."""
+    if name not in ALIASES:
+        return table(backend).get(name, [])
+    alias = ALIASES[name]
+    rows = (
+        replace(row, dtypes=tuple(dtype for dtype in row.dtypes if dtype in (alias.dtypes or row.dtypes)))
+        for row in table(backend).get(alias.layer_type.__name__, ())
+        if not (row.operations and alias.operation) or alias.operation in row.operations
+    )
+    return [row for row in rows if row.dtypes]
+
+
 def support_matrix() -> dict[str, dict[str, list[str]]]:
-    """The input types that each backend accepts for each layer type."""
+    """The input types that each backend accepts for each layer type, aliases included."""
     return {
         name: {
-            backend: list(dict.fromkeys(dtype.name for row in table(backend).get(name, ()) for dtype in row.dtypes))
+            backend: [dtype.name for dtype in DataType if any(dtype in row.dtypes for row in rows_of(backend, name))]
             for backend in BACKENDS
         }
-        for name in layers.__all__
+        for name in sorted(layers.__all__)
     }

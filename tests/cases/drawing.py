@@ -70,13 +70,9 @@ class Dice:
     def values(self, shape, dtype):
         if dtype.kind not in "iub":
             return np.asarray(self.rng.normal(0, 2, shape), dtype)
-        low, high = (
-            (0, 1)
-            if dtype == BOOL
-            else (-99 * (dtype.kind == "i"), 99)
-            if dtype.itemsize > 2
-            else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        )
+        low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if dtype.itemsize > 2:
+            low, high = max(low, -99), 99
         return np.asarray(self.rng.integers(low, high + 1, shape), dtype)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from armnn_cl.graph import Layer, Network, State, infer, require
 from armnn_cl.importers.tflite.schema import OperatorRecord, TensorRecord
@@ -17,6 +17,15 @@ class NotUnderstoodError(Exception):
     """The operator may be valid, but no layer means the same. It becomes a StandIn with this reason."""
 
 
+class Caller(Protocol):
+    """What converts the subgraphs of a branch or a loop."""
+
+    converted: int
+
+    def call(self, index: int, inputs: Sequence[Tensor], network: Network) -> Sequence[Tensor]:
+        """Add a subgraph's operators to a network."""
+
+
 @dataclass(frozen=True)
 class Operator:
     """An operator whose inputs are in the network already."""
@@ -28,6 +37,7 @@ class Operator:
     declared: list[TensorRecord]  # its outputs
     records: list[TensorRecord]  # all of the subgraph's tensors
     variables: dict[int, State]
+    caller: Caller
 
     def has(self, index: int) -> bool:
         """Whether an optional input is there."""

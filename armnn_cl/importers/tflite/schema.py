@@ -15,6 +15,7 @@ from flatbuffers import flexbuffers
 
 from armnn_cl.errors import ModelError
 from armnn_cl.graph import require
+from armnn_cl.importers.tflite.sparsity import Level, densify
 from armnn_cl.tensor import Array, DataType, Quantization, Shape, TensorInfo, describe
 
 
@@ -25,12 +26,13 @@ def _names(enumeration: type) -> dict[int, str]:
 _OPERATORS = _names(tflite.BuiltinOperator)
 _OPTIONS = _names(tflite.BuiltinOptions)
 _TYPES = _names(tflite.TensorType) | {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
+_INDEX_VECTORS = _names(tflite.SparseIndexVector)
 _NUMERIC = re.compile(r"FLOAT(16|32|64)|U?INT(8|16|32|64)|BOOL|BFLOAT16|COMPLEX64")
 _QUANTIZATION_DETAILS = {1: "custom", 2: "block", 3: "multi-axis"}
 # Fields that the package's schema (2.18) reads wrongly or lacks, by their place in the table.
 _BUILTIN_CODE_FIELD = 3
 _EXTERNAL_BUFFER_FIELD = 10
-_DAMAGE = (struct.error, IndexError, KeyError, ValueError, TypeError, OverflowError, AssertionError)
+_DAMAGE = (struct.error, IndexError, KeyError, ValueError, TypeError, OverflowError, AssertionError, AttributeError)
 
 
 @dataclass(frozen=True)
@@ -68,21 +70,35 @@ class GraphRecord:
     outputs: list[int]
 
 
-def read_file(contents: bytes, label: str) -> tuple[list[GraphRecord], dict[str, str]]:
-    """The subgraphs, and the metadata that is text."""
+Signature = tuple[int, dict[str, int], dict[str, int]]  # a subgraph, and its inputs and outputs by name
+
+
+@dataclass(frozen=True)
+class FileRecord:
+    """A whole file. Of its metadata, only the entries that are text."""
+
+    graphs: list[GraphRecord]
+    signatures: dict[str, Signature]
+    metadata: dict[str, str]
+
+
+def read_file(contents: bytes, label: str) -> FileRecord:
+    """Read everything, so that damage shows at once."""
     try:
         model = tflite.Model.GetRootAs(contents)
         buffers = [_buffer(buffer, contents) for buffer in _each(model, "Buffers")]
         codes = [_operator_code(code) for code in _each(model, "OperatorCodes")]
         graphs = [_graph(graph, buffers, codes) for graph in _each(model, "Subgraphs")]
         require(graphs and graphs[0].outputs, "it has no outputs")
+        signatures = {_text(entry.SignatureKey()): _signature(entry, graphs) for entry in _each(model, "SignatureDefs")}
         entries = {_text(entry.Name()): bytes(buffers[entry.Buffer()]) for entry in _each(model, "Metadata")}
     except ModelError as error:
         raise ModelError(f"{label} is invalid: {error}") from None
     except _DAMAGE as error:
         raise ModelError(f"{label} is truncated or damaged: it points past its {len(contents)} bytes") from error
     texts = {name: _text(value.rstrip(b"\0")) for name, value in entries.items()}
-    return graphs, {name: text for name, text in texts.items() if text.isprintable() and "\ufffd" not in text}
+    metadata = {name: text for name, text in texts.items() if text.isprintable() and "\ufffd" not in text}
+    return FileRecord(graphs, signatures, metadata)
 
 
 def read_flexbuffer(contents: bytes) -> dict[str, Any]:
@@ -121,6 +137,16 @@ def _operator_code(code: Any) -> tuple[str, bool]:
     return (_text(code.CustomCode()), True) if name == "CUSTOM" else (name, False)
 
 
+def _signature(entry: Any, graphs: list[GraphRecord]) -> Signature:
+    inputs, outputs = (
+        {_text(pair.Name()): pair.TensorIndex() for pair in _each(entry, side)} for side in ("Inputs", "Outputs")
+    )
+    index = entry.SubgraphIndex()
+    fits = index < len(graphs) and max([*inputs.values(), *outputs.values()], default=-1) < len(graphs[index].tensors)
+    require(fits, f"the signature {_text(entry.SignatureKey())!r} names a tensor that is not there")
+    return index, inputs, outputs
+
+
 def _graph(graph: Any, buffers: list[Array], codes: list[tuple[str, bool]]) -> GraphRecord:
     tensors = [_tensor(tensor, buffers) for tensor in _each(graph, "Tensors")]
 
@@ -151,7 +177,11 @@ def _tensor(tensor: Any, buffers: list[Array]) -> TensorRecord:
         if problem := _problem(tensor):
             return TensorRecord(name, TensorInfo(declared, DataType.Float32), shape, None, f"{name!r} {problem}")
         dtype, value = np.dtype(_TYPES[tensor.Type()].lower()), None
-        if buffers and ((data := buffers[tensor.Buffer()]).size or 0 in declared):
+        if sparsity := tensor.Sparsity():
+            order, blocked = _numbers(sparsity, "TraversalOrder"), _numbers(sparsity, "BlockMap")
+            levels = [_level(level) for level in _each(sparsity, "DimMetadata")]
+            value = densify(buffers[tensor.Buffer()].view(dtype), shape, order, blocked, levels)
+        elif buffers and ((data := buffers[tensor.Buffer()]).size or 0 in declared):
             needed = math.prod(shape) * dtype.itemsize
             require(0 <= needed <= data.size, f"its buffer has {data.size} bytes; {dtype}{list(shape)} needs {needed}")
             value, declared = np.require(data[:needed].view(dtype).reshape(shape), requirements="A"), list(shape)
@@ -170,9 +200,18 @@ def _problem(tensor: Any) -> str | None:
         return f"has the type {type_name}"
     if quantization and quantization.DetailsType():
         return f"has {_QUANTIZATION_DETAILS.get(quantization.DetailsType(), 'an unknown')} quantization"
-    if _raw_field(tensor, _EXTERNAL_BUFFER_FIELD):
-        return "lies in an external buffer"
-    return "is sparse" if tensor.Sparsity() else None
+    return "lies in an external buffer" if _raw_field(tensor, _EXTERNAL_BUFFER_FIELD) else None
+
+
+def _level(level: Any) -> Level:
+    def vector(name: str) -> Array | None:
+        if level.Format() == tflite.DimensionType.DENSE:
+            return None
+        table, parsed = getattr(level, name)(), getattr(tflite, _INDEX_VECTORS[getattr(level, f"{name}Type")()])()
+        parsed.Init(table.Bytes, table.Pos)
+        return np.array(_numbers(parsed, "Values"), np.int64)
+
+    return Level(level.DenseSize(), vector("ArraySegments"), vector("ArrayIndices"))
 
 
 def _quantization(parameters: Any) -> Quantization | None:
