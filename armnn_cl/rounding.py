@@ -65,6 +65,15 @@ def rescale(values: Array, scale: ArrayLike) -> Array:
     return Rescaler(*fixed_point(scale))(values.astype(np.int32, copy=False))
 
 
+def rescale_wide(values: Array, scale: ArrayLike) -> Array:
+    """Multiply 64-bit integers by a fixed-point scale that is cut to 15 bits, rounding once, ties up."""
+    multiplier, exponent = fixed_point(scale)
+    short = np.minimum((multiplier + (1 << 15)) >> 16, (1 << 15) - 1)
+    shift = 15 - np.minimum(exponent, 16).astype(np.int64)  # a larger scale saturates 16 bits as well
+    right = np.maximum(shift, 0)
+    return np.asarray(values * (short << right - shift) + (1 << right >> 1) >> right)
+
+
 class Requantizer:
     """Turns whole-numbered sums into a tensor's stored values, with a bias and a scale for each of its channels."""
 
@@ -90,9 +99,14 @@ class Requantizer:
         return stored.reshape(sums.shape)
 
 
-def accumulator_scales(source: Tensor, weights: Tensor, result: Tensor) -> Array:
-    """What one step of a sum of products is worth in steps of the result, for each output channel."""
+def accumulator_scales(source: Tensor, weights: Tensor, result: Tensor, narrow: bool = False) -> Array:
+    """What one step of a sum of products is worth in steps of the result, for each output channel.
+
+    With `narrow`, the product of the operands' scales is rounded to float32.
+    """
     products = source.quantization.scale * np.array(weights.quantization.scales)
+    if narrow:
+        products = products.astype(np.float32).astype(np.float64)
     return np.broadcast_to(products / result.quantization.scale, result.shape[-1:])
 
 

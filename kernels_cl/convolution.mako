@@ -3,20 +3,31 @@
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
 <%namespace name="dots" file="dot.mako"/>
+<%namespace name="steps" file="convolution_steps.mako"/>
 <%
-  width, window = epilogue.width, product.window
+  import math
+  width, window, spread = epilogue.width, product.window, product.spread
+  axes = list(enumerate('zyx'[-len(window.size):])) if window else []
+  outer = axes[:-1]
   rows, vectors = range(tile.rows), range(tile.vectors)
   blocks = -(-product.columns // (tile.vectors * width))
+  group_blocks = blocks * product.parts // product.groups
   unit = 4 if dot else 1
   sums = memory.vector(epilogue.start_type, width)
   channels = product.groups * product.depth
   whole = product.depth - product.depth % tile.depth
+  def position(axis):
+      return memory.offset('line', [(math.prod(window.result[axis + 1:-1]), window.result[axis], 1)])
+  def flat(indices, sizes):
+      return indices[0] if len(indices) == 1 else '(%s) * %d + %s' % (flat(indices[:-1], sizes[:-1]), sizes[-1], indices[-1])
 %>\
   const int block = ${'down' if rows_first else 'across'};
 <% run, runs = 'across' if rows_first else 'down', -(-product.line // tile.rows) %>\
 % if window:
   const int line = ${run} / ${runs}, first = ${memory.start('%s %% %d' % (run, runs), tile.rows, product.line)};
-  const int row = line * ${product.line} + first;
+  % if not spread:
+    const int row = line * ${product.line} + first;
+  % endif
 % else:
   const int row = ${memory.start(run, tile.rows, product.rows)};
 % endif
@@ -29,24 +40,28 @@
 % for r in rows:
   ${sums} ${', '.join('sum%d_%d = 0' % (r, v) for v in vectors)};
   % if weight_zeros:
-    ${memory.vector('int', total_width())} total${r} = 0;
+    ${memory.vector('int', steps.total_width())} total${r} = 0;
   % endif
 % endfor
-<% group = ' + block / %d * %d' % (blocks, product.depth) if product.groups > 1 else '' %>\
+<% group = ' + block / %d * %d' % (group_blocks, product.depth) if product.groups > 1 else '' %>\
 % if window:
-  const int top = line % ${window.result[0]} * ${window.stride[0]} - ${window.before[0]}, left = first * ${window.stride[1]} - ${window.before[1]};
-  const int image = line / ${window.result[0]} * ${window.source[0] * window.source[1] * channels}${group};
+  % for n, axis in outer:
+    const int first_${axis} = ${position(n)} * ${window.stride[n]} - ${window.before[n]};
+  % endfor
+  const int first_x = first * ${window.stride[-1]} - ${window.before[-1]};
+  const int image = line / ${math.prod(window.result[:-1])} * ${math.prod(window.source) * channels}${group};
 
-  for (int i = 0; i < ${window.size[0]}; ++i) {
-  for (int j = 0; j < ${window.size[1]}; ++j) {
-    const int y = top + i * ${window.dilation[0]}, x = left + j * ${window.dilation[1]};
-    const int at = image + (y * ${window.source[1]} + x) * ${channels};
+  % for n, axis in axes:
+    for (int tap_${axis} = 0; tap_${axis} < ${window.size[n]}; ++tap_${axis}) {
+      const int ${axis} = first_${axis} + tap_${axis} * ${window.dilation[n]};
+  % endfor
+    const int at = image + (${flat([axis for _, axis in axes], window.source)}) * ${channels};
   % for r in rows:
     <%
-      shift = r * window.stride[1]
-      outside = ['((uint)y >= %du)' % window.source[0]] * window.overhangs(0)
-      if window.may_leave(tile.rows, shift, shift + (window.size[1] - 1) * window.dilation[1]):
-          outside.append('((uint)(x + %d) >= %du)' % (shift, window.source[1]))
+      shift = r * window.stride[-1]
+      outside = ['((uint)%s >= %du)' % (axis, window.source[n]) for n, axis in outer if window.overhangs(n)]
+      if window.may_leave(tile.rows, shift, shift + (window.size[-1] - 1) * window.dilation[-1]):
+          outside.append('((uint)(x + %d) >= %du)' % (shift, window.source[-1]))
     %>\
     global const ${input.ctype} *in${r} = ${' | '.join(outside) + ' ? padding : ' if outside else ''}input + at + ${shift * channels};
   % endfor
@@ -56,104 +71,46 @@
 <% pointers = ['in%d' % r if window else 'in + %d' % (r * channels) for r in rows] %>\
 % if whole:
   for (int k = 0; k < ${whole}; k += ${tile.depth}) {
-    ${(integer_step if dot else half_step if mode == 'half' else float_step)([pointer + ' + k' for pointer in pointers], tile.depth)}
+    ${(steps.integer_step if dot else steps.half_step if mode == 'half' else steps.float_step)([pointer + ' + k' for pointer in pointers], tile.depth)}
   }
 % endif
 % if whole < product.depth:
   {
-    ${integer_step(['%s + %d' % (pointer, whole) for pointer in pointers], product.depth - whole)}
+    ${steps.integer_step(['%s + %d' % (pointer, whole) for pointer in pointers], product.depth - whole)}
   }
 % endif
-% if window:
+% for _ in axes:
   }
-  }
-% endif
+% endfor
 
+% if spread:
+  % for n, axis in axes:
+    const int out_${axis} = ${'first' if axis == 'x' else position(n)} * ${spread.stride[n]} + block / ${blocks * math.prod(spread.stride[n + 1:])} % ${spread.stride[n]} - ${spread.cut[n]};
+  % endfor
+  if (${' || '.join('(uint)out_%s >= %du' % (axis, spread.size[n]) for n, axis in outer)}) return;
+  const int row = line / ${math.prod(window.result[:-1])} * ${math.prod(spread.size)} + ${flat(['out_' + axis for _, axis in axes], spread.size)};
+% endif
 % for v in vectors:
-  <% first = '(block%s * %d + %d)' % (' %% %d' % blocks if product.groups > 1 else '', tile.vectors, v) %>\
-  const int column${v} = min(${first} * ${width}, ${product.columns - width})${' + block / %d * %d' % (blocks, product.columns) if product.groups > 1 else ''};
-  % if weight_zeros:
-    const ${sums} zeros${v} = ${memory.load(weight_zeros, 'weight_zeros + column%d' % v, width, epilogue.aligned)};
-  % endif
+  <%
+    own = 'min((block%s * %d + %d) * %d, %d)' % (' %% %d' % blocks if product.parts > 1 else '', tile.vectors, v, width, product.columns - width)
+    filter = '%s + block / %d * %d' % (own, blocks, product.columns) if spread else 'column%d' % v
+  %>\
+  const int column${v} = ${own}${' + block / %d * %d' % (group_blocks, product.columns) if product.groups > 1 else ''};
+  % for buffer in weight_zeros, corrections:
+    % if buffer:
+      const ${sums} ${buffer}${v} = ${memory.load(buffer, '%s + %s' % (buffer, filter), width, epilogue.aligned)};
+    % endif
+  % endfor
   % for r in rows:
-    ${self.finish('sum%d_%d' % (r, v) + (' - zeros%d * total%d' % (v, r) if weight_zeros else ''), 'row + %d' % r, 'column%d' % v)}
+    <%
+      total = 'sum%d_%d' % (r, v) + (' - weight_zeros%d * total%d' % (v, r) if weight_zeros else '') + (' + corrections%d' % v if corrections else '')
+      shift = r * spread.stride[-1] if spread else r
+    %>\
+    ${'if ((uint)(out_x + %d) < %du) ' % (shift, spread.size[-1]) if spread else ''}${self.finish(total, 'row + %d' % shift, 'column%d' % v)}
   % endfor
 % endfor
 <%def name="helpers()">
-  % for width in sorted({epilogue.width, total_width() if weight_zeros else epilogue.width}) if dot else ():
+  % for width in sorted({epilogue.width, steps.total_width() if weight_zeros else epilogue.width}) if dot else ():
     ${dots.define(width)}
   % endfor
-</%def>\
-## The sum of a row's inputs is one more dot product: a scalar on a GPU, but cheapest as a whole vector on a CPU.
-<%def name="total_width()"><% return epilogue.width if dot['mixed'] else 1 %></%def>\
-<%def name="weight_vector(index, read_image, halves=False)" buffered="True" filter="trim">
-  <% pointer = 'w + %d' % (index * epilogue.width) %>
-  % if weights.kind == 'image':
-    ${read_image}(weights, sampler, (int2)(w + ${index}, block))
-  % elif halves or dot:
-    ${memory.stored(weights.ctype, pointer, epilogue.width, True)}
-  % else:
-    ${memory.load(weights, pointer, epilogue.width, True)}
-  % endif
-</%def>\
-<%def name="advance(steps)" buffered="True" filter="trim">
-  w += ${steps * tile.vectors * (1 if weights.kind == 'image' else epilogue.width)};
-</%def>\
-<%def name="float_step(pointers, depth)" buffered="True" filter="trim">
-  % for r, pointer in enumerate(pointers):
-    const ${memory.vector('float', depth)} a${r} = ${memory.load(input, pointer, depth, True)};
-  % endfor
-  % for k in range(depth):
-    % for v in range(tile.vectors):
-      const ${memory.vector('float', epilogue.width)} w${k}_${v} = ${weight_vector(k * tile.vectors + v, 'read_imagef')};
-    % endfor
-    % for r in range(tile.rows):
-      ${' '.join('sum%d_%d += %s * w%d_%d;' % (r, v, memory.lane('a%d' % r, depth, k), k, v) for v in range(tile.vectors))}
-    % endfor
-  % endfor
-  ${advance(depth)}
-</%def>\
-## One step's products are summed as halves; the long sum stays a float.
-<%def name="half_step(pointers, depth)" buffered="True" filter="trim">
-  #ifdef HALF_ARITHMETIC
-  % for r, pointer in enumerate(pointers):
-    const ${memory.vector('half', depth)} a${r} = ${memory.stored('half', pointer, depth, True)};
-  % endfor
-  % for v in range(tile.vectors):
-    % for k in range(depth):
-      const ${memory.vector('half', epilogue.width)} w${k}_${v} = ${weight_vector(k * tile.vectors + v, 'read_imageh', True)};
-    % endfor
-    % for r in range(tile.rows):
-      sum${r}_${v} += ${memory.vector('convert_float', epilogue.width)}(${' + '.join('%s * w%d_%d' % (memory.lane('a%d' % r, depth, k), k, v) for k in range(depth))});
-    % endfor
-  % endfor
-  ${advance(depth)}
-  #else
-  ${float_step(pointers, depth)}
-  #endif
-</%def>\
-<%def name="integer_step(pointers, depth)" buffered="True" filter="trim">
-  <% words, width = -(-depth // 4), epilogue.width %>
-  % for r, pointer in enumerate(pointers):
-    % if product.depth % 4 == 0:
-      const ${memory.vector('uint', words)} a${r} = *(global const ${memory.vector('uint', words)} *)(${pointer});
-    % else:
-      const uint a${r} = ${' | '.join('(uint)(uchar)*(%s + %d) << %d' % (pointer, i, 8 * i) for i in range(depth))};
-    % endif
-  % endfor
-  % for k in range(words):
-    % for v in range(tile.vectors):
-      const ${memory.vector('uint', width)} w${k}_${v} = ${weight_vector(k * tile.vectors + v, None)};
-    % endfor
-    % for r in range(tile.rows):
-      const ${memory.vector('uint', width)} b${k}_${r} = ${name + '_unsigned' if dot['flip'] else ''}((${memory.vector('uint', width)})${memory.lane('a%d' % r, words, k)});
-      % for v in range(tile.vectors):
-        sum${r}_${v} = ${name}_dot${width}(sum${r}_${v}, b${k}_${r}, w${k}_${v});
-      % endfor
-      % if weight_zeros:
-        total${r} = ${name}_dot${total_width()}(total${r}, b${k}_${r}${'.s0' if total_width() < width else ''}, 0x${'01' * min(depth, 4)}u);
-      % endif
-    % endfor
-  % endfor
-  ${advance(words)}
 </%def>\

@@ -2,33 +2,44 @@
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
 <%
-  width, real = epilogue.width, input.working_type == 'float'
-  values = memory.vector(input.working_type, width)
+  import math
+  width, real, channels = epilogue.width, input.working_type == 'float', epilogue.columns
+  values, names = memory.vector(input.working_type, width), 'zyx'[-len(source):]
+  at = ' + '.join('%s * %d' % (axis, math.prod(source[n + 1:]) * channels) for n, axis in enumerate(names))
+  inside = ' * '.join('(end_%s - first_%s)' % (axis, axis) for axis in names)
+  padded = ' * '.join(
+      'min(%d, %d - start_%s)' % (size, extent + pair[1], axis)
+      for axis, size, extent, pair in zip(names, layer.window, source, layer.padding))
 %>\
-  const int column = ${memory.start('across', width, window.channels)};
-  const int top = down / ${window.result[1]} % ${window.result[0]} * ${window.stride[0]} - ${window.before[0]};
-  const int left = down % ${window.result[1]} * ${window.stride[1]} - ${window.before[1]};
-  const int first_y = max(top, 0), end_y = min(top + ${window.size[0]}, ${window.source[0]});
-  const int first_x = max(left, 0), end_x = min(left + ${window.size[1]}, ${window.source[1]});
-  global const ${input.ctype} *image = input + down / ${window.result[0] * window.result[1]} * ${window.source[0] * window.source[1] * window.channels} + column;
+  const int column = ${memory.start('across', width, channels)};
+% for n, axis in enumerate(names):
+  const int start_${axis} = ${memory.offset('down', [(math.prod(result[n + 1:]), result[n], layer.stride[n])])} - ${layer.padding[n][0]};
+  const int first_${axis} = max(start_${axis}, 0), end_${axis} = min(start_${axis} + ${layer.window[n]}, ${source[n]});
+% endfor
+  global const ${input.ctype} *image = input + down / ${math.prod(result)} * ${math.prod(source) * channels} + column;
 
-  ${values} pooled = ${'0' if operation != 'Max' else '-INFINITY' if real else 'INT_MIN'};
-  for (int y = first_y; y < end_y; ++y) {
-    for (int x = first_x; x < end_x; ++x) {
-      const ${values} value = ${memory.load(input, 'image + (y * %d + x) * %d' % (window.source[1], window.channels), width, epilogue.aligned)};
-% if operation == 'Max':
-      pooled = value > pooled ? value : pooled;
+  ${values} pooled = ${'0' if layer.operation != 'Max' else '-INFINITY' if real else 'INT_MIN'};
+% for axis in names:
+  for (int ${axis} = first_${axis}; ${axis} < end_${axis}; ++${axis}) {
+% endfor
+    const ${values} value = ${memory.load(input, 'image + (%s)' % at, width, epilogue.aligned)};
+% if layer.operation == 'Max':
+    pooled = value > pooled ? value : pooled;
 % else:
-      pooled += value;
+    pooled += value${' * value' if layer.operation == 'L2' else ''};
 % endif
-    }
+% for axis in names:
   }
-% if operation == 'Average':
-  const int count = (end_y - first_y) * (end_x - first_x);
+% endfor
+% if layer.operation != 'Max':
+  const int count = ${padded if layer.count_padding else inside};
+  % if zero_point:
+    pooled += (count - ${inside}) * ${zero_point};
+  % endif
   % if real:
     pooled /= (float)count;
   % else:
     pooled = (pooled < 0 ? pooled - count / 2 : pooled + count / 2) / count;
   % endif
 % endif
-  ${self.finish('pooled', 'down', 'column')}
+  ${self.finish('sqrt(pooled)' if layer.operation == 'L2' else 'pooled', 'down', 'column')}

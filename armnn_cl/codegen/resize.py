@@ -17,12 +17,16 @@ def lower_resize(step: Step, context: Context) -> Iterator[Candidate]:
     layer, source = node.layer, node.inputs[0]
     assert isinstance(layer, Resize)
     parameters = Parameters(context)
-    buffer, fixed, channels = parameters.read("input", source), layer.in_fixed_point(source), source.shape[3]
+    stored, fixed, channels = layer.on_stored_values(node), layer.in_fixed_point(node), source.shape[3]
+    buffer = (parameters.read if stored else parameters.read_real)("input", source)
     number = parameters.integer if fixed else parameters.real
-    epilogue = Epilogue(step, context, 3, context.width(channels), buffer.working_type).complete()
+    epilogue = Epilogue(step, context, 3, context.width(channels), buffer.working_type)
+    if not stored:
+        epilogue.quantize(node.output)
+    epilogue.complete()
     fields: dict[str, Any] = {
         "input": buffer,
-        "steps": [number(f"{name}_step", layer.step(source, axis)) for axis, name in enumerate("yx", 1)],
+        "steps": [number(f"{name}_step", layer.step(node, axis)) for axis, name in enumerate("yx", 1)],
         "fraction_bits": FRACTION_BITS if fixed else 0,
         "layer": layer,
         "shape": source.shape,

@@ -11,10 +11,11 @@ from armnn_cl.codegen.epilogue import Epilogue
 from armnn_cl.codegen.grouping import Step
 from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate, lowers
 from armnn_cl.graph import Node
-from armnn_cl.layers import DepthwiseConvolution2d, Pooling2d
+from armnn_cl.layers import DepthwiseConvolution2d
 from armnn_cl.layers.convolution import Weighted, largest_sum
 from armnn_cl.layers.geometry import Padding
-from armnn_cl.rounding import UNCLAMPED, accumulator_scales, centred, stored_limits
+from armnn_cl.layers.pooling import Pooling
+from armnn_cl.rounding import UNCLAMPED, centred, stored_limits
 from armnn_cl.tensor import Array, Shape
 
 MAX_UNROLLED_TAPS = 7  # along a window's row; wider windows loop
@@ -22,7 +23,7 @@ MAX_UNROLLED_TAPS = 7  # along a window's row; wider windows loop
 
 @dataclass(frozen=True)
 class Window:
-    """A sliding window. Each field but `channels` is (y, x)."""
+    """A sliding window. Each field but `channels` has a number for each spatial axis; the last axis is x."""
 
     channels: int
     source: Shape
@@ -36,43 +37,47 @@ class Window:
     def of(cls, node: Node, size: Shape, stride: Shape, dilation: Shape, padding: Padding) -> "Window":
         """The window of a node."""
         source, before = node.inputs[0].shape, tuple(int(pair[0]) for pair in padding)
-        pairs = [source[1:3], node.output.shape[1:3], size, stride, dilation, before]
-        if source[2] == node.output.shape[2] == size[1] == 1 and not before[1]:
+        pairs = [source[1:-1], node.output.shape[1:-1], size, stride, dilation, before]
+        if len(size) == 2 and source[2] == node.output.shape[2] == size[1] == 1 and not before[1]:
             pairs = [pair[::-1] for pair in pairs]  # a column lies in memory like a row, along which kernels tile
-        return cls(source[3], *pairs)
+        return cls(source[-1], *pairs)
 
     def overhangs(self, axis: int) -> bool:
         """Whether any window leaves the input along an axis."""
         last = (self.result[axis] - 1) * self.stride[axis] + (self.size[axis] - 1) * self.dilation[axis]
-        return self.before[axis] > 0 or last >= self.source[axis]
+        return self.before[axis] > 0 or last - self.before[axis] >= self.source[axis]
 
     def may_leave(self, pixels: int, first: int, last: int) -> bool:
         """Whether a run of pixels in a row can find itself outside the input, from `first` to `last` into its span."""
-        furthest = (self.result[1] - pixels) * self.stride[1] + last - self.before[1]
-        return first < self.before[1] or furthest >= self.source[1]
+        furthest = (self.result[-1] - pixels) * self.stride[-1] + last - self.before[-1]
+        return first < self.before[-1] or furthest >= self.source[-1]
 
     @property
     def padded(self) -> bool:
         """Whether any window leaves the input."""
-        return self.overhangs(0) or self.overhangs(1)
+        return any(map(self.overhangs, range(len(self.size))))
 
 
 def finish_weighted(epilogue: Epilogue, node: Node, correction: Array | None = None) -> None:
-    """The stages that take a weighted layer's sums to its result. `correction` joins an integer bias."""
+    """The stages that take a weighted layer's sums to its result. `correction` joins an integer bias.
+
+    A bias that is computed at run time must be in the sums already.
+    """
     layer = node.layer
     assert isinstance(layer, Weighted)
-    addends = [tensor.constant for tensor in node.inputs[2:]] + ([] if correction is None else [correction])
+    biases = [tensor.value for tensor in node.inputs[2:]]
+    addends = [values for values in (*biases, correction) if values is not None]
     if addends:
         epilogue.add_bias(np.sum(addends, 0).astype(np.int32 if node.output.quantized else np.float32))
     if not node.output.quantized:
         epilogue.clamp(layer.clamp)
         return
-    scales = accumulator_scales(node.inputs[0], node.inputs[1], node.output)
+    scales = layer.scales(node)
     if layer.rounding == "Float64":
         epilogue.rescale_as_float64(scales)
         epilogue.saturate(node.output, layer.clamp)
     else:
-        bias = max((int(np.abs(tensor.constant.astype(np.int64)).max()) for tensor in node.inputs[2:]), default=0)
+        bias = sum(2**31 if values is None else int(np.abs(values.astype(np.int64)).max()) for values in biases)
         epilogue.requantize(scales, bias + largest_sum(node, None), node.output, layer.clamp)
 
 
@@ -128,21 +133,28 @@ def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
         yield Candidate(f"{pixels}x{width}", (launch,))
 
 
-@lowers(Pooling2d)
+@lowers(Pooling)
 def lower_pooling(step: Step, context: Context) -> Iterator[Candidate]:
     """A work-item pools one window, for a vector of channels."""
     node = step.nodes[0]
-    layer, result = node.layer, node.output
-    assert isinstance(layer, Pooling2d)
-    window = Window.of(node, layer.window, layer.stride, (1, 1), layer.padding)
-    parameters = Parameters(context)
-    source = parameters.read("input", node.inputs[0])
-    epilogue = Epilogue(step, context, 3, context.width(window.channels), source.working_type)
-    if not result.quantized:
+    layer, source, result = node.layer, node.inputs[0], node.output
+    assert isinstance(layer, Pooling)
+    parameters, stored, channels = Parameters(context), layer.on_stored_values(node), result.shape[-1]
+    buffer = (parameters.read if stored else parameters.read_real)("input", source)
+    epilogue = Epilogue(step, context, layer.rank - 1, context.width(channels), buffer.working_type)
+    if not stored:
         epilogue.clamp(layer.clamp)
+        epilogue.quantize(result)
     elif layer.clamp != UNCLAMPED:
         epilogue.clamp_integers(*stored_limits(result, layer.clamp))
-    epilogue.complete()
-    items = (ceiling(window.channels, epilogue.width), result.size // window.channels)
-    fields: dict[str, Any] = {"input": source, "window": window, "operation": layer.operation, "epilogue": epilogue}
+    counts_zeros = stored and layer.count_padding
+    fields: dict[str, Any] = {
+        "input": buffer,
+        "zero_point": parameters.integer("zero_point", source.quantization.zero_point) if counts_zeros else None,
+        "layer": layer,
+        "source": source.shape[1:-1],
+        "result": result.shape[1:-1],
+        "epilogue": epilogue.complete(),
+    }
+    items = (ceiling(channels, epilogue.width), result.size // channels)
     yield Candidate("plain", (generate("pooling", parameters, items, layer.flops(node), **fields),))

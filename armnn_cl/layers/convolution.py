@@ -1,12 +1,22 @@
-"""Layers that sum products with weights."""
+"""Convolutions, and what all layers that sum products with weights share."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from armnn_cl.graph import Computation, Layer, Node, require
-from armnn_cl.layers.geometry import Padding, Pair, require_rank, window_positions, windows
+from armnn_cl.layers.geometry import (
+    Padding,
+    checked_padding,
+    require_rank,
+    require_steps,
+    spans,
+    window_positions,
+    windows,
+)
 from armnn_cl.rounding import (
     UNCLAMPED,
     Clamp,
@@ -14,10 +24,12 @@ from armnn_cl.rounding import (
     Rounding,
     accumulator_scales,
     centred,
+    rescale,
+    rescale_wide,
     round_away,
     saturate,
 )
-from armnn_cl.tensor import Array, Tensor, TensorInfo
+from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +42,24 @@ class Weighted(Layer):
     clamp: Clamp = UNCLAMPED
     rounding: Rounding = "FixedPoint"
 
+    @property
+    def channel_axis(self) -> int:
+        """The axis of the weights along which the output channels lie."""
+        return 0
+
+    def filters(self, weights: Array) -> Array:
+        """The weights, with the output channels first."""
+        return np.moveaxis(weights, self.channel_axis, 0)
+
+    def terms(self, node: Node) -> int:
+        """How many products are summed for each result, at most."""
+        return node.inputs[1].size // node.output.shape[-1]
+
+    def scales(self, node: Node) -> Array:
+        """What one step of a sum is worth in steps of the result, for each output channel."""
+        narrow = self.rounding == "FixedPoint" and node.inputs[0].dtype == np.uint8
+        return accumulator_scales(node.inputs[0], node.inputs[1], node.output, narrow)
+
     def sums(self, node: Node, source: Array, weights: Array) -> Array:
         """The sums of products, in the precision of the arguments."""
         raise NotImplementedError
@@ -37,10 +67,12 @@ class Weighted(Layer):
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
         if node.output.quantized:
             return [self._quantized(node, *arrays[1:])(arrays[0])]
-        sums = self.sums(node, arrays[0], arrays[1])
+        sums = self.sums(node, *(array.astype(np.float32, copy=False) for array in arrays[:2]))
         for bias in arrays[2:]:
             sums += bias
-        return [sums if self.clamp == UNCLAMPED else np.clip(sums, *self.clamp, out=sums)]
+        if self.clamp != UNCLAMPED:
+            np.clip(sums, *self.clamp, out=sums)
+        return [sums.astype(node.output.dtype, copy=False)]
 
     def bind(self, node: Node) -> Computation:
         if not node.output.quantized or any(tensor.value is None for tensor in node.inputs[1:]):
@@ -49,98 +81,106 @@ class Weighted(Layer):
         return lambda arrays: [apply(arrays[0])]
 
     def flops(self, node: Node) -> int:
-        return 2 * node.output.size * terms(node)
+        return 2 * node.output.size * self.terms(node)
+
+    def _channels(self, inputs: Sequence[Tensor], rank: int) -> int:
+        """The number of output channels, once the weights and the bias are found valid."""
+        weights = inputs[1]
+        require_rank("weights", weights, rank)
+        require(weights.size, f"weights has the empty shape {weights.shape}")
+        axis, quantized_axis = self.channel_axis % rank, weights.quantization.axis
+        require(quantized_axis in (None, axis), f"weights is quantized along axis {quantized_axis}; must be {axis}")
+        channels = weights.shape[axis]
+        for bias in inputs[2:]:
+            require(bias.shape == (channels,), f"bias has the shape {bias.shape}; must be ({channels},)")
+        return channels
 
     def _quantized(self, node: Node, weights: Array, bias: Array | None = None) -> Callable[[Array], Array]:
         """The layer as a function of its input. Its sums are whole numbers, in floats wide enough to be exact."""
-        source, result = node.inputs[0], node.output
+        source = node.inputs[0]
         dtype = np.float32 if largest_sum(node, weights) <= 2**24 else np.float64
         weights = centred(weights, node.inputs[1]).astype(dtype, copy=False)
-        scales = accumulator_scales(source, node.inputs[1], result)
-        offsets = np.zeros(len(scales), np.int32) if bias is None else bias
-
-        def in_float64(sums: Array) -> Array:
-            return saturate(round_away((sums.astype(np.int32) + offsets) * scales), result, self.clamp)
-
-        finish = in_float64 if self.rounding == "Float64" else Requantizer(offsets, scales, result, self.clamp)
+        finish = self._requantizer(node, bias)
         return lambda values: finish(self.sums(node, centred(values, source).astype(dtype, copy=False), weights))
+
+    def _requantizer(self, node: Node, bias: Array | None) -> Callable[[Array], Array]:
+        """8-bit layers sum in 32 bits. 16-bit ones sum in 64, unless their bias has 32 and the sum fits."""
+        result, scales = node.output, self.scales(node)
+        offsets = np.zeros(len(scales), np.int32) if bias is None else bias
+        if self.rounding == "FixedPoint" and result.dtype.itemsize == 1:
+            return Requantizer(offsets, scales, result, self.clamp)
+
+        def finish(sums: Array) -> Array:
+            totals = sums.astype(np.int64) + offsets
+            if self.rounding == "Float64":
+                return saturate(round_away(totals * scales), result, self.clamp)
+            steps = rescale_wide(totals, scales)
+            if bias is not None and bias.dtype == np.int32:
+                steps = np.where(np.abs(totals) < 2**31, rescale(totals, scales), steps)
+            return saturate(steps, result, self.clamp)
+
+        return finish
 
 
 def largest_sum(node: Node, weights: Array | None) -> int:
     """A bound on a quantized layer's sums of products, for any input, and for any weights if none are given."""
-    if weights is None:
-        return 255 * 255 * terms(node)
-    steps = np.abs(centred(weights, node.inputs[1]))
-    by_channel = steps.T if isinstance(node.layer, DepthwiseConvolution2d) else steps
-    return 255 * int(by_channel.reshape(len(by_channel), -1).sum(1, np.float64).max())
+    assert isinstance(node.layer, Weighted)
+    input_steps, weight_steps = (256**tensor.dtype.itemsize - 1 for tensor in node.inputs[:2])
+    any_weights = weight_steps * terms(node)
+    if weights is None or not node.inputs[1].quantized:
+        return int(input_steps * any_weights)
+    steps = node.layer.filters(np.abs(centred(weights, node.inputs[1])))
+    return int(input_steps * min(int(steps.reshape(len(steps), -1).sum(1, np.float64).max()), any_weights))
 
 
 def terms(node: Node) -> int:
     """How many products a weighted layer sums for each result."""
-    return node.inputs[1].size // node.output.shape[-1]
-
-
-def _check_weights(inputs: Sequence[Tensor], rank: int, axis: int) -> int:
-    """The number of output channels, which lie along `axis` of the weights."""
-    weights = inputs[1]
-    require_rank("weights", weights, rank)
-    require(weights.size, f"weights has the empty shape {weights.shape}")
-    channels, quantized_axis = weights.shape[axis], weights.quantization.axis
-    require(quantized_axis in (None, axis), f"weights is quantized along axis {quantized_axis}; must be {axis}")
-    for bias in inputs[2:]:
-        require(bias.shape == (channels,), f"bias has the shape {bias.shape}; must be ({channels},)")
-    return channels
+    assert isinstance(node.layer, Weighted)
+    return node.layer.terms(node)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Windowed(Weighted):
-    """A weighted layer that slides over a (batch, height, width, channel) tensor."""
+    """A weighted layer that slides over the spatial axes of a (batch, ..., channel) tensor."""
 
-    stride: Pair = (1, 1)
-    dilation: Pair = (1, 1)
+    rank: ClassVar[int] = 4
+
+    stride: Shape = (1, 1)
+    dilation: Shape = (1, 1)
     padding: Padding = ((0, 0), (0, 0))
 
-    def _result(self, source: Tensor, weights: Tensor, channels: int) -> TensorInfo:
-        positions = window_positions(source, weights.shape[1:3], self.stride, self.dilation, self.padding)
-        return source.resized((source.shape[0], *positions, channels))
-
-    def _patches(self, source: Array, weights: Array) -> Array:
-        return windows(source, weights.shape[1:3], self.stride, self.dilation, self.padding)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Convolution2d(Windowed):
-    """Weights have the axes (output channel, height, width, input channel of the group)."""
-
-    groups: int = 1
+    def window(self, weights: Tensor | Array) -> Shape:
+        """The spatial sizes of the weights."""
+        return weights.shape[1:3] if self.rank == 4 else weights.shape[:3]
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source, weights = inputs[:2]
-        channels = _check_weights(inputs, 4, 0)
-        result = self._result(source, weights, channels)
-        needed = weights.shape[3] * self.groups
-        require(source.shape[3] == needed, f"input has {source.shape[3]} channels; the weights need {needed}")
-        require(self.groups > 0 and channels % self.groups == 0, f"{channels} channels are not {self.groups} groups")
-        return [result]
+        channels = self._channels(inputs, self.rank)
+        require_rank("input", source, self.rank)
+        self._check_depth(source.shape[-1], weights, channels)
+        return [source.resized((source.shape[0], *self._positions(source, self.window(weights)), channels))]
 
-    def sums(self, node: Node, source: Array, weights: Array) -> Array:
-        patches, filters = self._patches(source, weights), weights.reshape(self.groups, -1, terms(node))
-        grouped = np.moveaxis(patches.reshape(*patches.shape[:-1], self.groups, weights.shape[3]), -2, 0)
-        sums = grouped.reshape(self.groups, -1, terms(node)) @ filters.swapaxes(1, 2)
-        return np.asarray(sums.swapaxes(0, 1).reshape(node.output.shape))
+    def _check_depth(self, depth: int, weights: Tensor, channels: int) -> None:
+        raise NotImplementedError
+
+    def _positions(self, source: Tensor, window: Shape) -> Shape:
+        return window_positions(source, window, self.stride, self.dilation, self.padding)
+
+    def _patches(self, source: Array, weights: Array) -> Array:
+        return windows(source, self.window(weights), self.stride, self.dilation, self.padding)
 
 
 @dataclass(frozen=True, kw_only=True)
 class DepthwiseConvolution2d(Windowed):
     """Weights have the axes (1, height, width, output channel). Each input channel feeds the same number of outputs."""
 
-    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
-        source, weights = inputs[:2]
-        channels = _check_weights(inputs, 4, 3)
-        result = self._result(source, weights, channels)
-        fits = weights.shape[0] == 1 and source.shape[3] and channels % source.shape[3] == 0
-        require(fits, f"weights has the shape {weights.shape}; must be (1, height, width, n * {source.shape[3]})")
-        return [result]
+    @property
+    def channel_axis(self) -> int:
+        return 3
+
+    def _check_depth(self, depth: int, weights: Tensor, channels: int) -> None:
+        fits = weights.shape[0] == 1 and depth and channels % depth == 0
+        require(fits, f"weights has the shape {weights.shape}; must be (1, height, width, n * {depth})")
 
     def sums(self, node: Node, source: Array, weights: Array) -> Array:
         if multiplier := weights.shape[3] // source.shape[3] - 1:
@@ -154,18 +194,101 @@ class DepthwiseConvolution2d(Windowed):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FullyConnected(Weighted):
-    """Weights have the axes (output, input). The input is cut into rows, unless `keep_dimensions` is set."""
+class Grouped(Windowed):
+    """Each output channel sums over all input channels of its group."""
 
-    keep_dimensions: bool = False
+    groups: int = 1
 
-    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
-        source, channels, depth = inputs[0], _check_weights(inputs, 2, 0), inputs[1].shape[1]
-        fits = source.shape[-1:] == (depth,) if self.keep_dimensions else source.size % depth == 0
-        require(fits, f"input has the shape {source.shape}, which is not rows of {depth}")
-        return [
-            source.resized((*source.shape[:-1], channels) if self.keep_dimensions else (source.size // depth, channels))
-        ]
+    def _check_depth(self, depth: int, weights: Tensor, channels: int) -> None:
+        needed = weights.size // channels // math.prod(self.window(weights)) * self.groups
+        require(depth == needed, f"input has {depth} channels; the weights need {needed}")
+        require(self.groups > 0 and channels % self.groups == 0, f"{channels} channels are not {self.groups} groups")
+
+    def _products(self, rows: Array, filters: Array) -> Array:
+        """(..., group, term) times (channel, term), as (row, channel)."""
+        terms = filters.size // len(filters)
+        grouped = np.moveaxis(rows.reshape(*rows.shape[:-1], self.groups, filters.shape[-1]), -2, 0)
+        sums = grouped.reshape(self.groups, -1, terms) @ filters.reshape(self.groups, -1, terms).swapaxes(1, 2)
+        return np.asarray(sums.swapaxes(0, 1).reshape(-1, len(filters)))
 
     def sums(self, node: Node, source: Array, weights: Array) -> Array:
-        return np.asarray(source.reshape(-1, weights.shape[1]) @ weights.T).reshape(node.output.shape)
+        return self._products(self._patches(source, weights), self.filters(weights)).reshape(node.output.shape)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Convolution2d(Grouped):
+    """Weights have the axes (output channel, height, width, input channel of the group)."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Convolution3d(Grouped):
+    """Weights have the axes (depth, height, width, input channel of the group, output channel)."""
+
+    rank = 5
+
+    stride: Shape = (1, 1, 1)
+    dilation: Shape = (1, 1, 1)
+    padding: Padding = ((0, 0), (0, 0), (0, 0))
+
+    @property
+    def channel_axis(self) -> int:
+        return 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transposed(Grouped):
+    """Each input pixel adds a window to the result, `stride` from its neighbour's. `padding` is then cut off.
+
+    `size` gives the result's spatial sizes instead of the padding at the far ends. Where no window reaches is the bias.
+    """
+
+    size: Shape | None = None
+
+    def flops(self, node: Node) -> int:
+        return 2 * math.prod(node.inputs[0].shape[:-1]) * node.inputs[1].size
+
+    def sums(self, node: Node, source: Array, weights: Array) -> Array:
+        filters, result = self.filters(weights), node.output.shape
+        sums = np.zeros(result, source.dtype)
+        for tap in np.ndindex(filters.shape[1:-1]):
+            starts = [place * gap - pair[0] for place, gap, pair in zip(tap, self.dilation, self.padding, strict=True)]
+            axes = map(_landing, starts, self.stride, source.shape[1:-1], result[1:-1])
+            taken, reached = zip((slice(None), slice(None)), *axes, strict=True)
+            sums[reached] += self._products(source[taken], filters[(slice(None), *tap)]).reshape(sums[reached].shape)
+        return sums
+
+    def _positions(self, source: Tensor, window: Shape) -> Shape:
+        rank = len(window)
+        require_steps(rank, stride=self.stride, dilation=self.dilation)
+        padding = checked_padding(self.padding, rank)
+        axes = zip(source.shape[1:-1], self.stride, spans(window, self.dilation), padding, strict=True)
+        size = self.size or tuple((count - 1) * step + span - sum(pair) for count, step, span, pair in axes)
+        require_steps(rank, size=size)
+        return size
+
+
+def _landing(start: int, step: int, count: int, size: int) -> tuple[slice, slice]:
+    """Of `count` elements that are put `step` apart from `start`: those that land within `size`, and where."""
+    first = max(-(start // step), 0)
+    end = max(min(-((start - size) // step), count), first)
+    return slice(first, end), slice(start + first * step, start + end * step, step)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransposeConvolution2d(Transposed):
+    """Weights have the axes (output channel, height, width, input channel of the group)."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransposeConvolution3d(Transposed):
+    """Weights have the axes (depth, height, width, output channel, input channel of the group)."""
+
+    rank = 5
+
+    stride: Shape = (1, 1, 1)
+    dilation: Shape = (1, 1, 1)
+    padding: Padding = ((0, 0), (0, 0), (0, 0))
+
+    @property
+    def channel_axis(self) -> int:
+        return 3

@@ -31,32 +31,38 @@ def checked_padding(padding: Padding, rank: int) -> Padding:
     return padding
 
 
+def require_steps(rank: int, **steps: Shape) -> None:
+    """Reject anything but a positive number for each spatial axis."""
+    for name, values in steps.items():
+        require(np.shape(values) == (rank,) and min(values) > 0, f"{name} is {values}; must be {rank} positive numbers")
+
+
+def spans(window: Sequence[int], dilation: Sequence[int]) -> list[int]:
+    """How far a dilated window reaches along each axis."""
+    return [(size - 1) * step + 1 for size, step in zip(window, dilation, strict=True)]
+
+
 def window_positions(source: Tensor, window: Shape, stride: Shape, dilation: Shape, padding: Padding) -> Shape:
     """How many windows fit along each spatial axis of a channels-last tensor."""
-    require_rank("input", source, 4)
-    for name, steps in (("window", window), ("stride", stride), ("dilation", dilation)):
-        require(np.shape(steps) == (2,) and min(steps) > 0, f"{name} is {steps}; must be two positive numbers")
-    padded = [size + sum(pair) for size, pair in zip(source.shape[1:-1], checked_padding(padding, 2), strict=True)]
-    spans = _spans(window, dilation)
-    room = [size - span for size, span in zip(padded, spans, strict=True)]
-    require(min(room) >= 0, f"a window that spans {spans} does not fit the padded input, {padded}")
+    rank = len(source.shape) - 2
+    require_steps(rank, window=window, stride=stride, dilation=dilation)
+    padded = [size + sum(pair) for size, pair in zip(source.shape[1:-1], checked_padding(padding, rank), strict=True)]
+    reach = spans(window, dilation)
+    room = [size - span for size, span in zip(padded, reach, strict=True)]
+    require(min(room) >= 0, f"a window that spans {reach} does not fit the padded input, {padded}")
     return tuple(free // step + 1 for free, step in zip(room, stride, strict=True))
 
 
 def windows(values: Array, window: Shape, stride: Shape, dilation: Shape, padding: Padding, fill: float = 0) -> Array:
-    """A view with the axes (batch, y, x, window y, window x, channel)."""
-    if window == (1, 1) and not any(map(any, padding)):
-        return values[:, :: stride[0], :: stride[1], None, None]
+    """A view with the axes (batch, *position, *place in the window, channel)."""
+    rank, positions = len(window), [slice(None, None, step) for step in stride]
     if any(map(any, padding)):
-        (top, bottom), (left, right), (batch, height, width, channels) = padding[0], padding[1], values.shape
-        padded = np.full((batch, top + height + bottom, left + width + right, channels), fill, values.dtype)
-        padded[:, top : top + height, left : left + width] = values
+        sides = list(zip(values.shape, ((0, 0), *padding, (0, 0)), strict=True))
+        padded = np.full([size + sum(pair) for size, pair in sides], fill, values.dtype)
+        padded[tuple(slice(pair[0], pair[0] + size) for size, pair in sides)] = values
         values = padded
-    view = sliding_window_view(values, _spans(window, dilation), axis=(1, 2))
-    return np.asarray(
-        view[:, :: stride[0], :: stride[1], :, :: dilation[0], :: dilation[1]].transpose(0, 1, 2, 4, 5, 3)
-    )
-
-
-def _spans(window: Sequence[int], dilation: Sequence[int]) -> list[int]:
-    return [(size - 1) * step + 1 for size, step in zip(window, dilation, strict=True)]
+    if max(window) == 1:
+        return values[(slice(None), *positions, *[None] * rank)]
+    view = sliding_window_view(values, (1, *spans(window, dilation), 1))[..., 0].squeeze(rank + 2)
+    view = view[(slice(None), *positions, slice(None), *(slice(None, None, step) for step in dilation))]
+    return view.transpose(*range(rank + 1), *range(rank + 2, view.ndim), rank + 1)

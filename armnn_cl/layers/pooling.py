@@ -3,46 +3,98 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from armnn_cl.graph import Layer, Node, require
-from armnn_cl.layers.geometry import Padding, Pair, window_positions, windows
-from armnn_cl.rounding import UNCLAMPED, Clamp, round_away, stored_limits
-from armnn_cl.tensor import Array, Tensor, TensorInfo
+from armnn_cl.layers.geometry import Padding, checked_padding, require_rank, require_steps, window_positions, windows
+from armnn_cl.rounding import UNCLAMPED, Clamp, dequantize, quantize, round_away, stored_limits
+from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pooling2d(Layer):
-    """Pools windows of a (batch, height, width, channel) tensor. Padding takes no part in the result."""
+class Pooling(Layer):
+    """Pools windows of a channels-last tensor. L2 is the root of the mean square."""
 
-    operation: Literal["Max", "Average"] = "Max"
-    window: Pair
-    stride: Pair = (1, 1)
-    padding: Padding = ((0, 0), (0, 0))
+    rank: ClassVar[int]
+
+    operation: Literal["Max", "Average", "L2"] = "Max"
+    window: Shape
+    stride: Shape
+    padding: Padding
+    count_padding: bool = False  # whether a mean counts the padding, as zeros
+    ceil_mode: bool = False  # whether a last window may pass the end of the padding, if it starts inside the input
     clamp: Clamp = UNCLAMPED
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
-        source = inputs[0]
-        positions = window_positions(source, self.window, self.stride, (1, 1), self.padding)
-        overlaps = all(max(pair) < size for pair, size in zip(self.padding, self.window, strict=True))
+        source, axes = inputs[0], self.rank - 2
+        require_rank("input", source, self.rank)
+        require_steps(axes, window=self.window, stride=self.stride)
+        pairs = zip(checked_padding(self.padding, axes), self.window, strict=True)
+        overlaps = all(max(pair) < size for pair, size in pairs)
         require(overlaps, f"padding {self.padding} must be smaller than the window {self.window}")
-        return [source.resized((source.shape[0], *positions, source.shape[3]))]
+        positions = window_positions(source, self.window, self.stride, (1,) * axes, self._reach(source.shape))
+        return [source.resized((source.shape[0], *positions, source.shape[-1]))]
+
+    def on_stored_values(self, node: Node) -> bool:
+        """Whether integers are pooled as they are, zero point and all, rather than the numbers that they stand for."""
+        source = node.inputs[0]
+        return source.quantized and self.operation != "L2" and source.quantization == node.output.quantization
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
-        result = node.output
-        if self.operation == "Max":
-            pooled = self._windows(arrays[0].astype(np.float32), -np.inf).max((3, 4))
-        else:
-            counts = self._windows(np.ones_like(arrays[0][:1, :, :, :1]), 0).sum((3, 4))
-            pooled = self._windows(arrays[0], 0).sum((3, 4), np.float64) / counts
-        if result.quantized:  # the stored values are averaged, with their zero point
-            return [np.clip(round_away(pooled), *stored_limits(result, self.clamp)).astype(result.dtype)]
-        return [np.clip(pooled, *self.clamp).astype(result.dtype)]
+        source, result = node.inputs[0], node.output
+        if self.on_stored_values(node):
+            pooled = round_away(self._pooled(arrays[0], source.quantization.zero_point))
+            return [np.clip(pooled, *stored_limits(result, self.clamp)).astype(result.dtype)]
+        return [quantize(np.clip(self._pooled(dequantize(arrays[0], source), 0), *self.clamp), result)]
 
     def flops(self, node: Node) -> int:
         return node.output.size * math.prod(self.window)
 
-    def _windows(self, values: Array, fill: float) -> Array:
-        return windows(values, self.window, self.stride, (1, 1), self.padding, fill)
+    def _pooled(self, values: Array, zero: int) -> Array:
+        reach, axes = self._reach(values.shape), tuple(range(self.rank - 1, 2 * self.rank - 3))
+
+        def gathered(array: Array, fill: float = 0) -> Array:
+            return windows(array, self.window, self.stride, (1,) * len(axes), reach, fill)
+
+        if self.operation == "Max":
+            return np.asarray(gathered(values.astype(np.float32, copy=False), -np.inf).max(axes))
+        inside = counts = gathered(np.ones((1, *values.shape[1:-1], 1), np.int64)).sum(axes)
+        if self.count_padding:
+            padded = np.pad(np.ones(values.shape[1:-1], np.int64), self.padding, constant_values=1)[None, ..., None]
+            beyond = tuple((0, far[1] - near[1]) for far, near in zip(reach, self.padding, strict=True))
+            counts = windows(padded, self.window, self.stride, (1,) * len(axes), beyond).sum(axes)
+        if self.operation == "L2":
+            return np.asarray(np.sqrt(gathered(np.square(values)).sum(axes, np.float64) / counts))
+        return np.asarray((gathered(values).sum(axes, np.float64) + zero * (counts - inside)) / counts)
+
+    def _reach(self, shape: Shape) -> Padding:
+        """The padding, and what the last windows need beyond it."""
+        reach = []
+        for size, window, step, (before, after) in zip(
+            shape[1:-1], self.window, self.stride, self.padding, strict=True
+        ):
+            extra = (window - size - before - after) % step
+            reach.append((before, after + extra if self.ceil_mode and after + extra < window else after))
+        return tuple(reach)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pooling2d(Pooling):
+    """Pools a (batch, height, width, channel) tensor."""
+
+    rank = 4
+
+    stride: Shape = (1, 1)
+    padding: Padding = ((0, 0), (0, 0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pooling3d(Pooling):
+    """Pools a (batch, depth, height, width, channel) tensor."""
+
+    rank = 5
+
+    stride: Shape = (1, 1, 1)
+    padding: Padding = ((0, 0), (0, 0), (0, 0))

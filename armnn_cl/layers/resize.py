@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from armnn_cl.graph import Layer, Node, require
-from armnn_cl.layers.geometry import Pair, require_rank
-from armnn_cl.rounding import round_away
+from armnn_cl.layers.geometry import Pair, require_rank, require_steps
+from armnn_cl.rounding import dequantize, quantize, round_away
 from armnn_cl.tensor import Array, Tensor, TensorInfo
 
 FRACTION_BITS = 10  # of the coordinates with which signed tensors are interpolated
@@ -26,56 +26,62 @@ class Resize(Layer):
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source = inputs[0]
         require_rank("input", source, 4)
-        require(
-            np.shape(self.size) == (2,) and min(self.size) > 0, f"size is {self.size}; must be two positive numbers"
-        )
+        require_steps(2, size=self.size)
         require(min(source.shape[1:3]) > 0, f"input has the empty shape {source.shape}")
         both = self.operation == "Bilinear" and self.align_corners and self.half_pixel_centers
         require(not both, "align_corners and half_pixel_centers exclude each other")
         return [source.resized((source.shape[0], *self.size, source.shape[3]))]
 
-    def in_fixed_point(self, source: Tensor) -> bool:
-        """Whether the interpolation is done in integers."""
-        return self.operation == "Bilinear" and source.dtype.kind == "i"
+    def on_stored_values(self, node: Node) -> bool:
+        """Whether integers are resized as they are, zero point and all, rather than the numbers that they stand for."""
+        return node.output.quantized and node.inputs[0].quantization == node.output.quantization
 
-    def step(self, source: Tensor, axis: int) -> np.float32 | np.int32:
+    def in_fixed_point(self, node: Node) -> bool:
+        """Whether the interpolation is done in integers."""
+        return self.operation == "Bilinear" and self.on_stored_values(node) and node.output.dtype.kind == "i"
+
+    def step(self, node: Node, axis: int) -> np.float32 | np.int32:
         """How far apart in the input two neighbours of the output lie."""
-        old, new = source.shape[axis], self.size[axis - 1]
+        old, new = node.inputs[0].shape[axis], self.size[axis - 1]
         if self.align_corners and new > 1:
             old, new = old - 1, new - 1
-        if self.in_fixed_point(source):
+        if self.in_fixed_point(node):
             return np.int32(((old << FRACTION_BITS) + new // 2) // new)
         return np.float32(old) / np.float32(new)
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
-        source, values = node.inputs[0], arrays[0]
+        result, stored, fixed = node.output, self.on_stored_values(node), self.in_fixed_point(node)
+        values = arrays[0] if stored else dequantize(arrays[0], node.inputs[0])
         if self.operation == "NearestNeighbor":
-            return [values.take(self._nearest(source, 1), 1).take(self._nearest(source, 2), 2)]
-        values = values.astype(np.int32 if self.in_fixed_point(source) else np.float32, copy=False)
-        rows, columns = self._neighbours(source, 1), self._neighbours(source, 2)
-        total = sum(
-            (values.take(y, 1) * y_weight[:, None, None]).take(x, 2) * x_weight[:, None]
-            for x, x_weight in columns
-            for y, y_weight in rows
+            values = values.take(self._nearest(node, 1), 1).take(self._nearest(node, 2), 2)
+            return [values if stored else quantize(values, result)]
+        values = values.astype(f"i{4 * values.itemsize}" if fixed else np.float32, copy=False)
+        rows, columns = self._neighbours(node, 1), self._neighbours(node, 2)
+        total = np.asarray(
+            sum(
+                (values.take(y, 1) * y_weight[:, None, None]).take(x, 2) * x_weight[:, None]
+                for x, x_weight in columns
+                for y, y_weight in rows
+            )
         )
-        if self.in_fixed_point(source):
-            return [round_away(np.asarray(total) / 4.0**FRACTION_BITS).astype(source.dtype)]
-        return [np.asarray(total + np.float32(0.5) if source.quantized else total, source.dtype)]
+        if fixed:
+            return [round_away(total / 4.0**FRACTION_BITS).astype(result.dtype)]
+        return [(total + np.float32(0.5)).astype(result.dtype) if stored else quantize(total, result)]
 
     def flops(self, node: Node) -> int:
         return 8 * node.output.size if self.operation == "Bilinear" else 0
 
-    def _nearest(self, source: Tensor, axis: int) -> Array:
+    def _nearest(self, node: Node, axis: int) -> Array:
         centres = np.arange(self.size[axis - 1], dtype=np.float32) + np.float32(self.half_pixel_centers / 2)
-        positions = centres * self.step(source, axis)
+        positions = centres * self.step(node, axis)
         nearest = round_away(positions) if self.align_corners else np.floor(positions)
-        return np.asarray(np.minimum(nearest, source.shape[axis] - 1), np.intp)
+        return np.asarray(np.minimum(nearest, node.inputs[0].shape[axis] - 1), np.intp)
 
-    def _neighbours(self, source: Tensor, axis: int) -> list[tuple[Array, Array]]:
+    def _neighbours(self, node: Node, axis: int) -> list[tuple[Array, Array]]:
         """The lower and the upper neighbours along an axis, each with its weights."""
-        step, last = self.step(source, axis), source.shape[axis] - 1
+        step, last = self.step(node, axis), node.inputs[0].shape[axis] - 1
         indices: Array = np.arange(self.size[axis - 1], dtype=step.dtype)
-        if self.in_fixed_point(source):
+        if self.in_fixed_point(node):
             one = 1 << FRACTION_BITS
             positions = indices * step + (step // 2 - one // 2) * self.half_pixel_centers
         else:

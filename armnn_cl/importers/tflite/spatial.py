@@ -2,42 +2,61 @@
 
 from typing import Any
 
+import numpy as np
+
 from armnn_cl import layers
 from armnn_cl.graph import require
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts, fused_clamp
-from armnn_cl.layers.geometry import Padding, Pair, require_rank
-from armnn_cl.tensor import Shape, Tensor
+from armnn_cl.layers.geometry import Padding, require_rank, require_steps, spans
+from armnn_cl.rounding import dequantize
+from armnn_cl.tensor import DataType, Shape, Tensor
 
-_SAME, _VALID = 0, 1
+SAME, VALID = 0, 1
+_POOLINGS: dict[str, Any] = {"AVERAGE_POOL_2D": "Average", "MAX_POOL_2D": "Max", "L2_POOL_2D": "L2"}
+_INT32 = 2  # in the schema's tensor types
 
 
-def _padding(scheme: int, source: Tensor, window: Shape, stride: Pair, dilation: Pair = (1, 1)) -> Padding:
-    require_rank("input", source, 4)
-    require(scheme in (_SAME, _VALID), f"it has the unknown padding scheme {scheme}")
-    require(min(stride) > 0, f"stride is {stride}; must be positive")
+def explicit_padding(scheme: int, shape: Shape, window: Shape, stride: Shape, dilation: Shape = ()) -> Padding:
+    """What a padding scheme means for a channels-last tensor of this shape."""
+    require(len(shape) == len(window) + 2, f"a tensor has the shape {shape}; must have rank {len(window) + 2}")
+    require(scheme in (SAME, VALID), f"it has the unknown padding scheme {scheme}")
+    require_steps(len(window), stride=stride)
     totals = [
-        max((size - 1) // step * step + (extent - 1) * gap + 1 - size, 0) if scheme == _SAME else 0
-        for size, extent, step, gap in zip(source.shape[1:3], window, stride, dilation, strict=True)
+        max((size - 1) // step * step + span - size, 0) if scheme == SAME else 0
+        for size, span, step in zip(shape[1:-1], spans(window, dilation or (1,) * len(window)), stride, strict=True)
     ]
     return tuple((total // 2, total - total // 2) for total in totals)
 
 
-def _weighted_inputs(operator: Operator) -> list[Tensor]:
-    return [operator[0], operator[1], *operator.present[2:]]
+def _weighted_inputs(operator: Operator, source: int = 0, bias: int = 2) -> list[Tensor]:
+    """Input, weights and bias. Dynamic-range weights become floats, where LiteRT quantizes each input instead."""
+    weights = operator[1]
+    if operator[source].data_type == DataType.Float32 and weights.quantized and weights.dtype == np.int8:
+        weights = operator.network.constant(
+            dequantize(operator.constant(1, "int8 weights"), weights), name=weights.name
+        )
+    return [operator[source], weights, *([operator[bias]] if operator.has(bias) else [])]
+
+
+def _with_bias_type(operator: Operator, inputs: list[Tensor], bias_type: int) -> list[Tensor]:
+    """A 16-bit convolution's sums are as wide as its bias, so one that asks for 32 bits needs a bias."""
+    if bias_type == _INT32 and len(inputs) == 2 and inputs[0].data_type == DataType.QSymmS16:
+        return [*inputs, operator.network.constant(np.zeros(inputs[1].shape[0], np.int32))]
+    return inputs
 
 
 @converts("CONV_2D", "DEPTHWISE_CONV_2D")
 def _convolution(
     operator: Operator,
     *,
-    padding: int = _SAME,
+    padding: int = SAME,
     stride_h: int = 0,
     stride_w: int = 0,
     dilation_h_factor: int = 1,
     dilation_w_factor: int = 1,
     fused_activation_function: int = 0,
     depth_multiplier: int = 0,  # LiteRT too takes it from the shapes
-    quantized_bias_type: int = 0,  # the bias has its own type
+    quantized_bias_type: int = 0,
 ) -> Results:
     source, weights = operator[0], operator[1]
     require_rank("weights", weights, 4)
@@ -45,13 +64,73 @@ def _convolution(
     fields: dict[str, Any] = {
         "stride": stride,
         "dilation": dilation,
-        "padding": _padding(padding, source, weights.shape[1:3], stride, dilation),
+        "padding": explicit_padding(padding, source.shape, weights.shape[1:3], stride, dilation),
         "clamp": fused_clamp(fused_activation_function),
     }
     if operator.record.name == "DEPTHWISE_CONV_2D":
         return operator.add(layers.DepthwiseConvolution2d(**fields), *_weighted_inputs(operator))
     groups = max(source.shape[3] // max(weights.shape[3], 1), 1)
-    return operator.add(layers.Convolution2d(groups=groups, **fields), *_weighted_inputs(operator))
+    inputs = _with_bias_type(operator, _weighted_inputs(operator), quantized_bias_type)
+    return operator.add(layers.Convolution2d(groups=groups, **fields), *inputs)
+
+
+@converts("TRANSPOSE_CONV")
+def _transpose_convolution(
+    operator: Operator,
+    *,
+    padding: int = SAME,
+    stride_h: int = 0,
+    stride_w: int = 0,
+    fused_activation_function: int = 0,
+    quantized_bias_type: int = 0,
+) -> Results:
+    shape, stride = operator.integers(0, "output shape"), (stride_h, stride_w)
+    require_rank("weights", operator[1], 4)
+    layer = layers.TransposeConvolution2d(
+        stride=stride,
+        padding=explicit_padding(padding, shape, operator[1].shape[1:3], stride),
+        size=shape[1:-1],
+        clamp=fused_clamp(fused_activation_function),
+    )
+    return operator.add(layer, *_with_bias_type(operator, _weighted_inputs(operator, 2, 3), quantized_bias_type))
+
+
+@converts("CONV_3D", "CONV_3D_TRANSPOSE")
+def _convolution_3d(
+    operator: Operator,
+    *,
+    padding: int = SAME,
+    stride_d: int = 0,
+    stride_h: int = 0,
+    stride_w: int = 0,
+    dilation_d_factor: int = 1,
+    dilation_h_factor: int = 1,
+    dilation_w_factor: int = 1,
+    fused_activation_function: int = 0,
+) -> Results:
+    transposed = operator.record.name == "CONV_3D_TRANSPOSE"
+    shape = operator.integers(0, "output shape") if transposed else operator[0].shape
+    require_rank("weights", operator[1], 5)
+    stride, dilation = (stride_d, stride_h, stride_w), (dilation_d_factor, dilation_h_factor, dilation_w_factor)
+    fields: dict[str, Any] = {
+        "stride": stride,
+        "dilation": dilation,
+        "padding": explicit_padding(padding, shape, operator[1].shape[:3], stride, dilation),
+        "clamp": fused_clamp(fused_activation_function),
+    }
+    if transposed:
+        return operator.add(
+            layers.TransposeConvolution3d(size=shape[1:-1], **fields), *_weighted_inputs(operator, 2, 3)
+        )
+    return operator.add(layers.Convolution3d(**fields), *_weighted_inputs(operator))
+
+
+@converts("BATCH_MATMUL")
+def _batch_matmul(
+    operator: Operator, *, adj_x: bool = False, adj_y: bool = False, asymmetric_quantize_inputs: bool = False
+) -> Results:
+    layer = layers.BatchMatMul(transpose_input=adj_x, transpose_weights=adj_y)
+    return operator.add(layer, *_weighted_inputs(operator))
 
 
 @converts("FULLY_CONNECTED")
@@ -60,7 +139,7 @@ def _fully_connected(
     *,
     fused_activation_function: int = 0,
     keep_num_dims: bool = False,
-    asymmetric_quantize_inputs: bool = False,  # matters only for float inputs with quantized weights
+    asymmetric_quantize_inputs: bool = False,  # inputs are never quantized on the fly here
     quantized_bias_type: int = 0,
 ) -> Results:
     clamp = fused_clamp(fused_activation_function)
@@ -68,11 +147,11 @@ def _fully_connected(
     return operator.add(layer, *_weighted_inputs(operator))
 
 
-@converts("AVERAGE_POOL_2D", "MAX_POOL_2D")
+@converts(*_POOLINGS)
 def _pooling(
     operator: Operator,
     *,
-    padding: int = _SAME,
+    padding: int = SAME,
     stride_h: int = 0,
     stride_w: int = 0,
     filter_height: int = 0,
@@ -81,10 +160,10 @@ def _pooling(
 ) -> Results:
     window, stride = (filter_height, filter_width), (stride_h, stride_w)
     layer = layers.Pooling2d(
-        operation="Max" if operator.record.name == "MAX_POOL_2D" else "Average",
+        operation=_POOLINGS[operator.record.name],
         window=window,
         stride=stride,
-        padding=_padding(padding, operator[0], window, stride),
+        padding=explicit_padding(padding, operator[0].shape, window, stride),
         clamp=fused_clamp(fused_activation_function),
     )
     return operator.add(layer, operator[0])

@@ -1,0 +1,56 @@
+"""Lowers the matrix products whose weights cannot be packed: they are computed at run time, or differ by batch."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from armnn_cl.codegen.epilogue import Epilogue
+from armnn_cl.codegen.grouping import Step
+from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate, offset_terms, row_major
+from armnn_cl.codegen.product import Extent, ranked_tiles
+from armnn_cl.codegen.window import finish_weighted
+from armnn_cl.layers import BatchMatMul
+from armnn_cl.layers.convolution import terms
+from armnn_cl.tensor import Shape, Tensor
+
+
+def lower_matmul(step: Step, context: Context) -> Iterator[Candidate]:
+    """Both operands are read where they lie. Products are never halves: neither side's size is known."""
+    node = step.nodes[0]
+    layer, (source, weights, *bias), result = node.layer, node.inputs, node.output
+    batches: Shape = ()
+    transposed = (False, True)
+    if isinstance(layer, BatchMatMul):
+        batches, transposed = result.shape[:-2], (layer.transpose_input, layer.transpose_weights)
+    count, columns = math.prod(batches), result.shape[-1]
+    extent = Extent(parts=count, rows=result.size // columns // count, depth=terms(node), columns=columns)
+    width = context.width(columns)
+    for tile in ranked_tiles(extent, context.target, "float", width):
+        parameters = Parameters(context)
+        epilogue = Epilogue(step, context, len(result.shape) - 1, width, "int" if result.quantized else "float")
+        finish_weighted(epilogue, node)
+        fields: dict[str, Any] = {
+            "input": parameters.read("input", source),
+            "weights": parameters.read("weights", weights),
+            "bias": parameters.read("bias", bias[0]) if bias and bias[0].value is None else None,
+            "zeros": None,
+            "batch_terms": [_batch_terms(tensor, batches) for tensor in (source, weights)],
+            "epilogue": epilogue.complete(),
+        }
+        if result.quantized:
+            zeros = np.broadcast_to(np.array(weights.quantization.zero_points, np.int32), columns)
+            input_zero = parameters.integer("input_zero", source.quantization.zero_point)
+            fields["zeros"] = input_zero, parameters.read("weight_zeros", zeros)
+        fields |= {"extent": extent, "tile": tile, "transposed": transposed}
+        items = (ceiling(columns, tile.vectors * width), count * extent.tiles(tile.rows))
+        launch = generate("matmul", parameters, items, layer.flops(node), **fields)
+        yield Candidate(f"{tile.rows}x{tile.vectors * width}x{tile.depth}", (launch,))
+
+
+def _batch_terms(tensor: Tensor, batches: Shape) -> list[tuple[int, int | None, int]]:
+    """Where an operand's matrix lies, for the flat index of a batch of the result."""
+    shape = (1,) * (len(batches) + 2 - len(tensor.shape)) + tensor.shape
+    strides = [stride * (size > 1) for size, stride in zip(shape, row_major(shape), strict=True)]
+    return offset_terms(batches, strides[: len(batches)])

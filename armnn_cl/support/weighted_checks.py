@@ -1,0 +1,22 @@
+"""The named checks of the layers with weights."""
+
+import math
+
+from armnn_cl.graph import Node
+from armnn_cl.layers.convolution import Transposed
+from armnn_cl.layers.geometry import spans
+from armnn_cl.support.checks import named
+from armnn_cl.support.targets import Target
+from armnn_cl.support.vocabulary import Reasons
+
+
+@named
+def phase_weights_fit(node: Node, target: Target) -> Reasons:
+    """The weights fit the device's largest buffer, once they are dilated and filled up to whole strides."""
+    layer, weights = node.layer, node.inputs[1]
+    assert isinstance(layer, Transposed)
+    window = layer.window(weights)
+    filled = [span + -span % step for span, step in zip(spans(window, layer.dilation), layer.stride, strict=True)]
+    size = 4 * weights.size // math.prod(window) * math.prod(filled)
+    if size > target.limits.buffer_bytes:
+        yield f"weights take {size} bytes as a window of {filled}; the largest buffer has {target.limits.buffer_bytes}"
