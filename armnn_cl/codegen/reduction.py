@@ -13,6 +13,7 @@ from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, gen
 from armnn_cl.graph import Node
 from armnn_cl.layers.fixed_normalization import powers_of_bytes
 from armnn_cl.layers.normalization import Normalizing
+from armnn_cl.layers.reduction import factor_scale
 
 MIN_SHARE = 4  # loads for each member, below which a team costs more in barriers than it gains
 
@@ -42,7 +43,8 @@ def lower_reduce(step: Step, context: Context) -> Iterator[Candidate]:
     kept = [axis for axis in range(len(source.shape)) if axis not in axes]
     columns_kept = bool(kept) and kept[-1] == len(source.shape) - 1
     width = context.width(source.shape[-1]) if columns_kept else 1
-    lanes = math.gcd(source.shape[-1], context.target.vector_width) if axes and not columns_kept else 1
+    in_order = source.quantized and layer.operation == "Prod"  # it rounds after each factor
+    lanes = math.gcd(source.shape[-1], context.target.vector_width) if axes and not (columns_kept or in_order) else 1
 
     parameters = Parameters(context)
     buffer = parameters.read("input", source)
@@ -50,7 +52,11 @@ def lower_reduce(step: Step, context: Context) -> Iterator[Candidate]:
     zero = None
     if source.quantized:
         zero = parameters.integer("zero", layer.zero(source))
-        epilogue.rescale(*layer.scale(node))
+        if in_order:
+            for name, value in zip(("multiplier", "shift"), factor_scale(count, source, result), strict=True):
+                parameters.integer(name, value)
+        else:
+            epilogue.rescale(*layer.scale(node))
         epilogue.saturate(result)
 
     row_axes = kept[:-1] if columns_kept else kept
@@ -59,6 +65,7 @@ def lower_reduce(step: Step, context: Context) -> Iterator[Candidate]:
         "reduced_terms": offset_terms([source.shape[axis] for axis in axes], [strides[axis] for axis in axes]),
         "operation": _COMBINED_AS.get(layer.operation, layer.operation),
         "averaged": layer.operation == "Mean",
+        "in_order": in_order,
         "input": buffer,
         "zero": zero,
         "count": count,
@@ -66,7 +73,7 @@ def lower_reduce(step: Step, context: Context) -> Iterator[Candidate]:
         "epilogue": epilogue.complete(),
     }
     walks = result.size // epilogue.columns * ceiling(epilogue.columns, width)
-    yield from _by_teams("reduce", parameters, walks, count // lanes, layer.flops(node), **fields)
+    yield from _by_teams("reduce", parameters, walks, 1 if in_order else count // lanes, layer.flops(node), **fields)
 
 
 @lowers(layers.ArgMinMax, layers.TopK)

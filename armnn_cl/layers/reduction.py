@@ -90,16 +90,18 @@ def _limits(values: Array) -> tuple[int, int]:
     return np.iinfo(values.dtype).min, np.iinfo(values.dtype).max
 
 
+def factor_scale(count: int, source: Tensor, result: Tensor) -> tuple[int, int]:
+    """(multiplier, shift) for each factor of a quantized product. Equal shares of the rescaling keep it in 32 bits."""
+    multiplier, exponent = map(int, fixed_point(source.quantization.scale / result.quantization.scale ** (1 / count)))
+    return min(multiplier + (1 << 15) >> 16, 0x7FFF) << max(exponent - 14, 0), max(15 - exponent, 1)
+
+
 def _quantized_product(factors: Array, source: Tensor, result: Tensor) -> Array:
-    """Each factor takes an equal share of the rescaling, with a 15-bit multiplier, so that 32 bits hold the product."""
     if not len(factors):
         return quantize(np.ones(result.size, np.float32), result)
-    multiplier, exponent = fixed_point(source.quantization.scale / result.quantization.scale ** (1 / len(factors)))
-    short = min(int(multiplier) + (1 << 15) >> 16, 0x7FFF) << max(int(exponent) - 14, 0)
-    shift = max(15 - int(exponent), 1)
-    product = factors[0]
+    (multiplier, shift), product = factor_scale(len(factors), source, result), factors[0]
     for factor in (*factors[1:], 1):
-        product = np.clip(product * factor * short + (1 << shift - 1) >> shift, _INT32.min, _INT32.max)
+        product = np.clip(product * factor * multiplier + (1 << shift - 1) >> shift, _INT32.min, _INT32.max)
     return saturate(product, result)
 
 

@@ -52,10 +52,10 @@ def product(draw, dtype):
     return _reduce(draw, "REDUCE_PROD", draw.source(shape, dtype, values=values), draw.result(dtype))
 
 
-@case(I8, I16, gpu=False)
+@case(I8, I16)
 def quantized_product(draw, dtype):
     steps = np.iinfo(dtype).max
-    source = draw.source(draw.pick((2, 3), (2, 1, 2), (4,)), dtype, draw.quantization(dtype, 1 / steps))
+    source = draw.source(draw.pick((2, 3), (2, 1, 2), (4,), (1, 4)), dtype, draw.quantization(dtype, 1 / steps))
     result = draw.result(dtype, draw.quantization(dtype, draw.rng.uniform(0.5, 2) / steps))
     return _reduce(draw, "REDUCE_PROD", source, result)
 
