@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from armnn_cl.codegen.lowering import Lowering
+from armnn_cl.codegen.scratch import scratch
 from armnn_cl.tensor import Tensor
 
 
@@ -25,7 +26,8 @@ def plan_memory(lowering: Lowering) -> MemoryPlan:
         for step in steps:
             if step.is_view:
                 owners[step.outputs[0]] = owners.get(step.inputs[0], step.inputs[0])
-            moments.append([tensor for tensor in (*step.inputs, *step.outputs) if tensor.value is None])
+            touched = (*step.inputs, *step.outputs, *scratch(step))
+            moments.append([tensor for tensor in touched if tensor.value is None])
         moments.append(segment.exports)
 
     ends: dict[int, list[Tensor]] = defaultdict(list)

@@ -1,3 +1,5 @@
 """The public layers of one family."""
 
-__all__: list[str] = []
+from armnn_cl.layers.recurrent import Lstm, QLstm, QuantizedLstm, UnidirectionalSequenceLstm
+
+__all__: list[str] = ["Lstm", "QLstm", "QuantizedLstm", "UnidirectionalSequenceLstm"]
