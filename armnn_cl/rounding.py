@@ -99,14 +99,9 @@ class Requantizer:
         return stored.reshape(sums.shape)
 
 
-def accumulator_scales(source: Tensor, weights: Tensor, result: Tensor, narrow: bool = False) -> Array:
-    """What one step of a sum of products is worth in steps of the result, for each output channel.
-
-    With `narrow`, the product of the operands' scales is rounded to float32.
-    """
+def accumulator_scales(source: Tensor, weights: Tensor, result: Tensor) -> Array:
+    """What one step of a sum of products is worth in steps of the result, for each output channel."""
     products = source.quantization.scale * np.array(weights.quantization.scales)
-    if narrow:
-        products = products.astype(np.float32).astype(np.float64)
     return np.broadcast_to(products / result.quantization.scale, result.shape[-1:])
 
 

@@ -18,6 +18,11 @@
   whole = product.depth - product.depth % tile.depth
   def position(axis):
       return memory.offset('line', [(math.prod(window.result[axis + 1:-1]), window.result[axis], 1)])
+  def column(v, part_blocks, parts):
+      own = 'min((block%s * %d + %d) * %d, %d)' % (' %% %d' % blocks if product.parts > 1 else '', tile.vectors, v, width, product.columns - width)
+      return own + (' + block / %d * %d' % (part_blocks, product.columns) if parts > 1 else '')
+  def filter(v):
+      return column(v, blocks, product.parts) if spread else 'column%d' % v
   def flat(indices, sizes):
       return indices[0] if len(indices) == 1 else '(%s) * %d + %s' % (flat(indices[:-1], sizes[:-1]), sizes[-1], indices[-1])
 %>\
@@ -37,8 +42,11 @@
 % else:
   global const ${weights.ctype} *w = weights + block * ${product.taps * -(-product.depth // unit) * tile.vectors * width};
 % endif
+% for v in vectors if corrections else ():
+  const ${sums} start${v} = ${memory.load(corrections, 'corrections + ' + filter(v), width, epilogue.aligned)};
+% endfor
 % for r in rows:
-  ${sums} ${', '.join('sum%d_%d = 0' % (r, v) for v in vectors)};
+  ${sums} ${', '.join('sum%d_%d = %s' % (r, v, 'start%d' % v if corrections else 0) for v in vectors)};
   % if weight_zeros:
     ${memory.vector('int', steps.total_width())} total${r} = 0;
   % endif
@@ -91,19 +99,13 @@
   const int row = line / ${math.prod(window.result[:-1])} * ${math.prod(spread.size)} + ${flat(['out_' + axis for _, axis in axes], spread.size)};
 % endif
 % for v in vectors:
-  <%
-    own = 'min((block%s * %d + %d) * %d, %d)' % (' %% %d' % blocks if product.parts > 1 else '', tile.vectors, v, width, product.columns - width)
-    filter = '%s + block / %d * %d' % (own, blocks, product.columns) if spread else 'column%d' % v
-  %>\
-  const int column${v} = ${own}${' + block / %d * %d' % (group_blocks, product.columns) if product.groups > 1 else ''};
-  % for buffer in weight_zeros, corrections:
-    % if buffer:
-      const ${sums} ${buffer}${v} = ${memory.load(buffer, '%s + %s' % (buffer, filter), width, epilogue.aligned)};
-    % endif
-  % endfor
+  const int column${v} = ${column(v, group_blocks, product.groups)};
+  % if weight_zeros:
+    const ${sums} zeros${v} = ${memory.load(weight_zeros, 'weight_zeros + ' + filter(v), width, epilogue.aligned)};
+  % endif
   % for r in rows:
     <%
-      total = 'sum%d_%d' % (r, v) + (' - weight_zeros%d * total%d' % (v, r) if weight_zeros else '') + (' + corrections%d' % v if corrections else '')
+      total = 'sum%d_%d' % (r, v) + (' - zeros%d * total%d' % (v, r) if weight_zeros else '')
       shift = r * spread.stride[-1] if spread else r
     %>\
     ${'if ((uint)(out_x + %d) < %du) ' % (shift, spread.size[-1]) if spread else ''}${self.finish(total, 'row + %d' % shift, 'column%d' % v)}

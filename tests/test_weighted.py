@@ -12,8 +12,8 @@ import armnn_cl
 from armnn_cl import DataType, Quantization, layers
 from armnn_cl.rounding import dequantize, quantize
 from armnn_cl.support.rules import BACKENDS
-from tests.cases.drawing import F32, I32, U8, Draw
-from tests.harness import HALF_ERROR, assert_same, difference, litert
+from tests.cases.drawing import F32, Draw
+from tests.harness import HALF_ERROR, difference
 from tests.samples.sampling import Sample, draw_sample, merged
 
 TYPES = [DataType.Float32, DataType.Float16, DataType.QAsymmU8, DataType.QSymmS16]
@@ -113,24 +113,35 @@ def test_sums_and_squares_of_halves_do_not_overflow(backend):
     assert run(product, backend, precision="fp16").item() == 512
 
 
+@pytest.mark.parametrize("data_type", [DataType.Float32, DataType.QAsymmS8], ids=str)
+@pytest.mark.parametrize(
+    ("layer", "shapes", "result"),
+    [
+        (layers.BatchMatMul(), [(2, 3), (3, 0)], (2, 0)),
+        (layers.BatchMatMul(), [(2, 0), (0, 3)], (2, 3)),
+        (layers.DepthwiseConvolution2d(), [(0, 3, 3, 2), (1, 2, 2, 2)], (0, 2, 2, 2)),
+        (layers.Pooling2d(operation="Average", window=(2, 2)), [(0, 3, 3, 2)], (0, 2, 2, 2)),
+    ],
+)
+def test_empty_tensors(layer, shapes, result, data_type):
+    sample = Sample(type(layer).__name__, 0)
+    sample.apply(layer, *(sample.source(shape, data_type) for shape in shapes))
+    assert not difference(run(sample), quantize(np.zeros(result), sample.node.output))
+
+
+def test_an_output_shape_must_go_with_the_input():
+    draw = Draw()
+    inputs = [draw.integers([1, 9, 8, 1]), draw.constant(np.ones((1, 2, 2, 1)), F32), draw.source((1, 4, 4, 1), F32)]
+    result = draw.operator("TRANSPOSE_CONV", inputs, [draw.result(F32)], "TransposeConv", strideH=2, strideW=2)
+    with pytest.raises(armnn_cl.ModelError, match="does not go with"):
+        armnn_cl.check(draw.finish(result), target="generic")
+
+
 def test_one_tensor_is_both_sides_of_a_product():
     sample = Sample("BatchMatMul", 0)
     source = sample.source((2, 7, 12), DataType.Float32)
     sample.apply(layers.BatchMatMul(transpose_weights=True), source, source)
     assert not difference(run(sample, "GpuAcc"), np.einsum("bik,bjk->bij", sample.feed["x0"], sample.feed["x0"]))
-
-
-def test_uint8_convolution_multiplies_its_scales_in_float32():
-    """The two multipliers differ by a part in 10^8, so it takes many large sums to tell them apart."""
-    draw, channels = Draw(), 1 << 18
-    source = draw.source((1, 1, 1, 1), U8, (0.0123, 0), [[[[0]]]])
-    weights = draw.constant(np.zeros((channels, 1, 1, 1)), U8, (0.00077, 0))
-    bias = draw.constant(np.arange(channels) + 20_000_000, I32, (0.0123 * 0.00077, 0))
-    result = draw.operator(
-        "CONV_2D", [source, weights, bias], [draw.result(U8, (0.76, 0))], "Conv2D", strideH=1, strideW=1
-    )
-    contents = draw.finish(result)
-    assert_same(armnn_cl.Executor(contents, ["CpuRef"]).run(draw.feed), litert(contents, draw.feed))
 
 
 @pytest.mark.parametrize(("scheme", "window", "size"), [(1, (2, 3), (8, 9)), (1, (4, 5), (8, 9)), (2, (3, 4), (9, 10))])

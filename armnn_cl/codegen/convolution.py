@@ -43,6 +43,8 @@ def lower_convolution(step: Step, context: Context) -> Iterator[Candidate]:
     if mode != "integer":
         yield from _staged(step, context, product, width)
     tiles = ranked_tiles(product, target, mode, width, least_depth=DOT if mode == "integer" else 1)
+    if mode == "integer" and not product.planar:  # the further indices need registers that a full step would take
+        tiles = list(dict.fromkeys(tile._replace(depth=max(tile.depth // 2, DOT)) for tile in tiles))
     for tile in tiles:
         yield _tiled(step, context, product, mode, width, tile, image=False)
     image_width = product.taps * product.depth * tiles[0].vectors
@@ -93,7 +95,7 @@ def _staged(step: Step, context: Context, product: Product, width: int) -> Itera
     """The product for devices with real local memory, where it is large enough to fill a work-group's tile."""
     node, target = step.nodes[0], context.target
     across, down = group = shrunk(target.staged_group, target.limits.group_size)
-    if product.groups > 1 or product.spread or (product.window and len(product.window.size) > 2):
+    if product.groups > 1 or not product.planar:
         return
     for tile in target.tiles["staged"]:
         rows, columns = down * tile.rows, across * width

@@ -63,6 +63,11 @@ class Product(Extent):
         """One line of the output, whose windows differ only in x."""
         return self.window.result[-1] if self.window else self.rows
 
+    @property
+    def planar(self) -> bool:
+        """Whether its windows have at most two axes, and its results lie side by side."""
+        return not self.spread and (not self.window or len(self.window.size) == 2)
+
 
 def arrange(node: Node) -> Product:
     """The product of a layer with one constant set of weights."""

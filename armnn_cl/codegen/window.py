@@ -15,7 +15,7 @@ from armnn_cl.layers import DepthwiseConvolution2d
 from armnn_cl.layers.convolution import Weighted, largest_sum
 from armnn_cl.layers.geometry import Padding
 from armnn_cl.layers.pooling import Pooling
-from armnn_cl.rounding import UNCLAMPED, centred, stored_limits
+from armnn_cl.rounding import UNCLAMPED, accumulator_scales, centred, stored_limits
 from armnn_cl.tensor import Array, Shape
 
 MAX_UNROLLED_TAPS = 7  # along a window's row; wider windows loop
@@ -72,7 +72,7 @@ def finish_weighted(epilogue: Epilogue, node: Node, correction: Array | None = N
     if not node.output.quantized:
         epilogue.clamp(layer.clamp)
         return
-    scales = layer.scales(node)
+    scales = accumulator_scales(node.inputs[0], node.inputs[1], node.output)
     if layer.rounding == "Float64":
         epilogue.rescale_as_float64(scales)
         epilogue.saturate(node.output, layer.clamp)

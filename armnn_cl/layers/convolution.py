@@ -55,16 +55,13 @@ class Weighted(Layer):
         """How many products are summed for each result, at most."""
         return node.inputs[1].size // node.output.shape[-1]
 
-    def scales(self, node: Node) -> Array:
-        """What one step of a sum is worth in steps of the result, for each output channel."""
-        narrow = self.rounding == "FixedPoint" and node.inputs[0].dtype == np.uint8
-        return accumulator_scales(node.inputs[0], node.inputs[1], node.output, narrow)
-
     def sums(self, node: Node, source: Array, weights: Array) -> Array:
         """The sums of products, in the precision of the arguments."""
         raise NotImplementedError
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        if not node.output.size:
+            return [np.empty(node.output.shape, node.output.dtype)]
         if node.output.quantized:
             return [self._quantized(node, *arrays[1:])(arrays[0])]
         sums = self.sums(node, *(array.astype(np.float32, copy=False) for array in arrays[:2]))
@@ -75,7 +72,7 @@ class Weighted(Layer):
         return [sums.astype(node.output.dtype, copy=False)]
 
     def bind(self, node: Node) -> Computation:
-        if not node.output.quantized or any(tensor.value is None for tensor in node.inputs[1:]):
+        if not (node.output.quantized and node.output.size) or any(x.value is None for x in node.inputs[1:]):
             return super().bind(node)
         apply = self._quantized(node, *(tensor.constant for tensor in node.inputs[1:]))
         return lambda arrays: [apply(arrays[0])]
@@ -87,7 +84,6 @@ class Weighted(Layer):
         """The number of output channels, once the weights and the bias are found valid."""
         weights = inputs[1]
         require_rank("weights", weights, rank)
-        require(weights.size, f"weights has the empty shape {weights.shape}")
         axis, quantized_axis = self.channel_axis % rank, weights.quantization.axis
         require(quantized_axis in (None, axis), f"weights is quantized along axis {quantized_axis}; must be {axis}")
         channels = weights.shape[axis]
@@ -105,7 +101,7 @@ class Weighted(Layer):
 
     def _requantizer(self, node: Node, bias: Array | None) -> Callable[[Array], Array]:
         """8-bit layers sum in 32 bits. 16-bit ones sum in 64, unless their bias has 32 and the sum fits."""
-        result, scales = node.output, self.scales(node)
+        result, scales = node.output, accumulator_scales(node.inputs[0], node.inputs[1], node.output)
         offsets = np.zeros(len(scales), np.int32) if bias is None else bias
         if self.rounding == "FixedPoint" and result.dtype.itemsize == 1:
             return Requantizer(offsets, scales, result, self.clamp)
@@ -127,7 +123,7 @@ def largest_sum(node: Node, weights: Array | None) -> int:
     assert isinstance(node.layer, Weighted)
     input_steps, weight_steps = (256**tensor.dtype.itemsize - 1 for tensor in node.inputs[:2])
     any_weights = weight_steps * terms(node)
-    if weights is None or not node.inputs[1].quantized:
+    if weights is None or not (weights.size and node.inputs[1].quantized):
         return int(input_steps * any_weights)
     steps = node.layer.filters(np.abs(centred(weights, node.inputs[1])))
     return int(input_steps * min(int(steps.reshape(len(steps), -1).sum(1, np.float64).max()), any_weights))
@@ -156,6 +152,7 @@ class Windowed(Weighted):
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source, weights = inputs[:2]
         channels = self._channels(inputs, self.rank)
+        require(weights.size, f"weights has the empty shape {weights.shape}")
         require_rank("input", source, self.rank)
         self._check_depth(source.shape[-1], weights, channels)
         return [source.resized((source.shape[0], *self._positions(source, self.window(weights)), channels))]

@@ -63,6 +63,6 @@ def windows(values: Array, window: Shape, stride: Shape, dilation: Shape, paddin
         values = padded
     if max(window) == 1:
         return values[(slice(None), *positions, *[None] * rank)]
-    view = sliding_window_view(values, (1, *spans(window, dilation), 1))[..., 0].squeeze(rank + 2)
+    view = sliding_window_view(values, spans(window, dilation), axis=tuple(range(1, rank + 1)))
     view = view[(slice(None), *positions, slice(None), *(slice(None, None, step) for step in dilation))]
     return view.transpose(*range(rank + 1), *range(rank + 2, view.ndim), rank + 1)

@@ -8,7 +8,6 @@ import numpy as np
 from armnn_cl.errors import ModelError
 from armnn_cl.graph import Node, require
 from armnn_cl.layers.convolution import Weighted
-from armnn_cl.rounding import accumulator_scales
 from armnn_cl.tensor import Array, Tensor, TensorInfo
 
 
@@ -20,6 +19,7 @@ class FullyConnected(Weighted):
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source, channels, depth = inputs[0], self._channels(inputs, 2), inputs[1].shape[1]
+        require(inputs[1].size, f"weights has the empty shape {inputs[1].shape}")
         fits = source.shape[-1:] == (depth,) if self.keep_dimensions else source.size % depth == 0
         require(fits, f"input has the shape {source.shape}, which is not rows of {depth}")
         return [
@@ -43,9 +43,6 @@ class BatchMatMul(Weighted):
 
     def terms(self, node: Node) -> int:
         return node.inputs[0].shape[-2 if self.transpose_input else -1]
-
-    def scales(self, node: Node) -> Array:
-        return accumulator_scales(node.inputs[0], node.inputs[1], node.output, self.rounding == "FixedPoint")
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         left, right = inputs[0].shape, inputs[1].shape

@@ -237,6 +237,34 @@ def rounding_ties(draw, dtype):
     ]
 
 
+@case(I8, U8, gpu=False)
+def multiplier_precision(draw, dtype):
+    """Whether two scales are multiplied in float32 or float64 shows only in large sums that are close to a tie."""
+    scales, lowest, channels, depth = draw.rng.uniform(0.01, 0.02, 2).astype(F32), np.iinfo(dtype).min, 256, 8192
+    tie, steps = 255 * 127 * depth, {"strideH": 1, "strideW": 1}
+    quantized, zero = (tie / 200.5 * scales[0] * scales[1], lowest), lowest + 128
+    source = draw.source((1, 1, 1, 1), dtype, (scales[0], zero), [[[[zero]]]])
+    bias = draw.constant(np.arange(channels) - channels // 2 + tie, I32, (scales[0] * scales[1], 0))
+    filters, taps = (
+        draw.constant(np.full(shape, zero), dtype, (scales[1], zero))
+        for shape in ((channels, 1, 1, 1), (1, 1, 1, channels))
+    )
+    operators = [
+        ("CONV_2D", [source, filters, bias], "Conv2D", steps),
+        ("DEPTHWISE_CONV_2D", [source, taps, bias], "DepthwiseConv2D", steps | {"depthMultiplier": channels}),
+        ("TRANSPOSE_CONV", [draw.integers([1, 1, 1, channels]), filters, source, bias], "TransposeConv", steps),
+    ]
+    if dtype == I8:  # a product has no bias: the last element of each row moves its sum
+        rows, column = np.full((channels, depth + 1), 127), np.full((depth + 1, 1), 127)
+        rows[:, -1], rows[:, 0], column[-1] = np.arange(channels) - 128, 126, 1
+        sides = [draw.constant(rows, I8, (scales[0], -128)), draw.source(column.shape, I8, (scales[1], 0), column)]
+        operators.append(("BATCH_MATMUL", sides, "BatchMatMul", {}))
+    return [
+        draw.operator(name, inputs, [draw.result(dtype, quantized)], kind, **options)
+        for name, inputs, kind, options in operators
+    ]
+
+
 @case(*USUAL)
 def residual_block(draw, dtype):
     """A convolution with elementwise layers behind it. Its own result is sometimes an output too."""

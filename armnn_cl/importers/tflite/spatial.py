@@ -7,7 +7,8 @@ import numpy as np
 from armnn_cl import layers
 from armnn_cl.graph import require
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts, fused_clamp
-from armnn_cl.layers.geometry import Padding, require_rank, require_steps, spans
+from armnn_cl.layers.convolution import Transposed
+from armnn_cl.layers.geometry import Padding, require_rank, require_steps, spans, window_positions
 from armnn_cl.rounding import dequantize
 from armnn_cl.tensor import DataType, Shape, Tensor
 
@@ -43,6 +44,16 @@ def _with_bias_type(operator: Operator, inputs: list[Tensor], bias_type: int) ->
     if bias_type == _INT32 and len(inputs) == 2 and inputs[0].data_type == DataType.QSymmS16:
         return [*inputs, operator.network.constant(np.zeros(inputs[1].shape[0], np.int32))]
     return inputs
+
+
+def _add_transposed(operator: Operator, layer: Transposed, inputs: list[Tensor]) -> Results:
+    """Add the layer, if the convolution that it transposes would turn the output shape into the input's."""
+    source, weights, shape = inputs[0], inputs[1], operator.integers(0, "output shape")
+    result = Tensor("output", source.resized(shape))
+    sides = window_positions(result, layer.window(weights), layer.stride, layer.dilation, layer.padding)
+    fits = (shape[0], *sides) == source.shape[:-1] and shape[-1] == weights.shape[layer.channel_axis]
+    require(fits, f"the output shape {shape} does not go with the input {source.shape} and weights {weights.shape}")
+    return operator.add(layer, *inputs)
 
 
 @converts("CONV_2D", "DEPTHWISE_CONV_2D")
@@ -92,7 +103,8 @@ def _transpose_convolution(
         size=shape[1:-1],
         clamp=fused_clamp(fused_activation_function),
     )
-    return operator.add(layer, *_with_bias_type(operator, _weighted_inputs(operator, 2, 3), quantized_bias_type))
+    inputs = _with_bias_type(operator, _weighted_inputs(operator, 2, 3), quantized_bias_type)
+    return _add_transposed(operator, layer, inputs)
 
 
 @converts("CONV_3D", "CONV_3D_TRANSPOSE")
@@ -119,9 +131,8 @@ def _convolution_3d(
         "clamp": fused_clamp(fused_activation_function),
     }
     if transposed:
-        return operator.add(
-            layers.TransposeConvolution3d(size=shape[1:-1], **fields), *_weighted_inputs(operator, 2, 3)
-        )
+        layer = layers.TransposeConvolution3d(size=shape[1:-1], **fields)
+        return _add_transposed(operator, layer, _weighted_inputs(operator, 2, 3))
     return operator.add(layers.Convolution3d(**fields), *_weighted_inputs(operator))
 
 
