@@ -2,6 +2,8 @@
 
 import itertools
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,9 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import armnn_cl
 from armnn_cl.codegen.lowering import Lowering
+from armnn_cl.options import Setup
+from armnn_cl.scheduler import place, segment
+from armnn_cl.support.targets import load_target
 from tests.cases.drawing import CASES, Draw
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -108,3 +113,21 @@ def in_rotation():
     """A chooser that takes the first candidate of one step, the second of the next, and so on."""
     turns = itertools.count()
     return lambda candidates: candidates[next(turns) % len(candidates)]
+
+
+def command(*arguments, **environment):
+    """Run armnn-cl in a process of its own."""
+    return python("-m", "armnn_cl", *arguments, **environment)
+
+
+def python(*arguments, before=(), **environment):
+    words = [*before, sys.executable, *map(str, arguments)]
+    settings = {name: str(value) for name, value in (os.environ | {"PYTHONWARNINGS": ""} | environment).items()}
+    return subprocess.run(words, env=settings, cwd=ROOT, capture_output=True, text=True, timeout=900, check=False)
+
+
+def lowered(model, target, precision="fp32", overrides=None):
+    """GpuAcc's steps for a target, with no device."""
+    setup = Setup(model, backends=["GpuAcc"], precision=precision, overrides=overrides, use_device=False)
+    network, target = setup.specialize({}), load_target(target) if isinstance(target, str) else target
+    return Lowering(segment(network, place(network, setup.policy, target)), target, setup.policy)

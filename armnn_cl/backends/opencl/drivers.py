@@ -70,7 +70,7 @@ def unregistered() -> list[Path]:
         matches = (path for pattern in patterns for folder in folders for path in sorted(folder.glob(pattern)))
         usable = (path for path in matches if path.is_file() and "hook" not in path.name)
         if vendor not in known and (library := next(usable, None)):
-            found.append(library.absolute())
+            found.append(library.resolve())
     return found
 
 

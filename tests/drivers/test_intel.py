@@ -1,0 +1,96 @@
+"""Intel's CPU runtime: the one here that computes with halves and has the Khronos dot product."""
+
+import platform
+
+import pytest
+
+from armnn_cl.backends.opencl import compiler
+from armnn_cl.backends.opencl.devices import list_devices
+from armnn_cl.folders import cache_folder
+from tests.cases import FAMILIES
+from tests.harness import check_cases, choose_candidates, draw_model, gpu_cases, in_rotation, unavailable
+from tests.models import assert_agrees
+
+pytestmark = pytest.mark.drivers
+DEVICE = "Intel(R) OpenCL"
+
+
+@pytest.fixture(autouse=True)
+def _intel():
+    if platform.machine() != "x86_64":
+        pytest.skip("Intel's runtime exists only for x86-64")
+    if not any(device.platform == DEVICE for device in list_devices(cache_folder())):
+        unavailable("Intel's CPU runtime (named in OCL_ICD_FILENAMES)")
+
+
+def edit_sources(monkeypatch, edit):
+    build = compiler.build
+    monkeypatch.setattr(
+        compiler, "build", lambda context, device, source, cache: build(context, device, edit(source), cache)
+    )
+
+
+@pytest.mark.parametrize("family", [family for family in FAMILIES if gpu_cases(family)])
+@pytest.mark.parametrize(("seed", "target"), [(11, "mali-t860"), (12, "intel")])
+def test_cases(family, seed, target, monkeypatch):
+    choose_candidates(monkeypatch, in_rotation())
+    check_cases(draw_model(gpu_cases(family), seed), device=DEVICE, target=target)
+
+
+@pytest.mark.parametrize("family", [family for family in FAMILIES if gpu_cases(family, half=True)])
+def test_cases_with_half_arithmetic(family, monkeypatch):
+    choose_candidates(monkeypatch, in_rotation())
+    edit_sources(
+        monkeypatch, lambda source: source + "\n#if defined(LOAD_HALVES) && !defined(HALF_ARITHMETIC)\n#error\n#endif\n"
+    )
+    check_cases(draw_model(gpu_cases(family, half=True), 13, 2), device=DEVICE, target="mali-g610", precision="fp16")
+
+
+def arm_prelude(branch, off_by):
+    """No runtime here has Arm's built-ins, so they are written out as its extensions define them."""
+    lines = [f"#define cl_arm_integer_dot_product{'_accumulate' if branch == 'arm_dot_acc' else ''}_int8 1"]
+    for byte, word in (("char", "int"), ("uchar", "uint")):
+        more, start = (f", {word} sum", "sum") if branch == "arm_dot_acc" else ("", "0")
+        products = " + ".join(f"a.s{lane} * b.s{lane}" for lane in range(4))
+        head = f"__attribute__((overloadable)) {word} {branch}({byte}4 a, {byte}4 b{more})"
+        lines.append(f"{head} {{ return {start} + {products} + {off_by}; }}")
+    return "\n".join([*lines, ""])
+
+
+BRANCHES = {
+    "arm_dot_acc": lambda source, off_by: arm_prelude("arm_dot_acc", off_by) + source,
+    "arm_dot": lambda source, off_by: arm_prelude("arm_dot", off_by) + source,
+    "khronos": lambda source, off_by: source.replace("+ dot(", f"+ {off_by} + dot("),
+    "portable": lambda source, off_by: (
+        "#undef __opencl_c_integer_dot_product_input_4x8bit\n" + source.replace("  sum += ", f"  sum += {off_by} + ")
+    ),
+}
+
+
+@pytest.mark.parametrize("branch", BRANCHES)
+def test_each_dot_product_is_exact_and_is_the_one_that_runs(branch):
+    cases = [case for case in gpu_cases("weighted") if str(case) in ("convolution-int8", "convolution-uint8")]
+    with pytest.MonkeyPatch.context() as patch:
+        edit_sources(patch, lambda source: BRANCHES[branch](source, 0))
+        check_cases(draw_model(cases, 14, 2), device=DEVICE, target="mali-g610")
+    for case in cases:
+        with pytest.MonkeyPatch.context() as patch:
+            edit_sources(patch, lambda source: BRANCHES[branch](source, 999))
+            with pytest.raises(AssertionError, match="wrong"):
+                check_cases(draw_model([case], 14), device=DEVICE, target="mali-g610")
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "precision"),
+    [
+        ("mobilenet_v2_224_i8", "mali-g610", "fp32"),
+        ("mobilenet_v2_224_u8", "mali-g52", "fp32"),
+        ("mobilenet_v2_f32", "mali-g610", "fp16"),
+        ("blazeface_f16", "mali-t860", "fp16"),
+        ("resnet8_cifar_i8", "mali-t860", "fp32"),
+        ("deeplabv3_257_f32", "nvidia", "fp32"),
+    ],
+)
+def test_models(name, target, precision, tmp_path):
+    options = {"device": DEVICE, "target": target, "precision": precision}
+    assert_agrees(name, tmp_path, exact=precision == "fp32", no_fallback=True, **options)

@@ -1,0 +1,160 @@
+"""The command line, as a user sees it."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyopencl as cl
+import pytest
+from PIL import Image
+
+from armnn_cl import Executor
+from armnn_cl.cli import main
+from armnn_cl.cli.demo import MODEL, draw_digit
+from armnn_cl.cli.inputs import read_labels
+from tests.cases.drawing import F32, Draw
+from tests.harness import command, python
+
+NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command in this process, and gives its status, output and messages."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["armnn-cl", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def no_driver(tmp_path):
+    """Variables that hide every driver. PyPI's PoCL lies inside pyopencl, so a copy of that goes without it."""
+    (tmp_path / "vendors").mkdir()
+    package = Path(cl.__file__).parent
+    shutil.copytree(package, tmp_path / "pyopencl", ignore=shutil.ignore_patterns("*.icd", "libpocl*"))
+    return {"OCL_ICD_VENDORS": tmp_path / "vendors", "OCL_ICD_FILENAMES": "", "PYTHONPATH": tmp_path}
+
+
+def test_the_demo_reads_its_digit():
+    done = command("demo")
+    assert done.returncode == 0, done.stderr
+    for part in ("Device: ", "4 of 4 layers run on GpuAcc", "Drew a 7; the network reads 7", "convolution_"):
+        assert part in done.stdout
+    assert MODEL.stat().st_size < 100_000
+
+
+def test_the_demo_model_reads_new_drawings():
+    generator, executor = np.random.default_rng(1), Executor(MODEL, ["CpuRef"])
+    read = [executor.run(draw_digit(number % 10, generator)[None])["probabilities"].argmax() for number in range(100)]
+    assert np.mean(read == np.arange(100) % 10) >= 0.95
+
+
+def test_without_a_driver_cpuref_runs_after_one_warning(no_driver):
+    done = command("demo", **no_driver)
+    assert done.returncode == 0
+    assert "the network reads 7" in done.stdout
+    assert "GpuAcc: there is no OpenCL device" in done.stdout
+    (warning,) = done.stderr.splitlines()
+    assert warning.startswith("warning: there is no OpenCL device, so CpuRef runs every layer")
+
+
+def test_without_a_driver_gpuacc_alone_is_an_error(no_driver):
+    done = command("run", MODEL, "--backends", "GpuAcc", **no_driver)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert done.stderr.startswith("error: there is no OpenCL device")
+    listed = command("devices", "--json", **no_driver)
+    assert json.loads(listed.stdout)["devices"] == []
+    assert json.loads(listed.stdout)["problems"]
+
+
+def test_check_and_kernels_need_no_opencl(tmp_path):
+    script = "import sys; sys.modules['pyopencl'] = None; from armnn_cl.cli import main; main()"
+    assert python("-c", script, "check", MODEL).returncode == 0
+    done = python("-c", script, "kernels", MODEL, "-o", tmp_path, "--target", "mali-g610", "--json")
+    launches = json.loads(done.stdout)["launches"]
+    assert [launch["layers"] for launch in launches] == [["edges"], ["strokes"], ["classes"], ["probabilities"]]
+    assert {f"{launch['kernel']}.cl" for launch in launches} == {file.name for file in tmp_path.iterdir()}
+    assert all(
+        whole % part == 0 for x in launches for whole, part in zip(x["global_size"], x["local_size"], strict=True)
+    )
+
+
+@pytest.mark.parametrize("form", ["picture", "array"])
+def test_run_names_the_top_class(cli, tmp_path, form):
+    digit, labels = draw_digit(3, np.random.default_rng(2)), tmp_path / "labels.txt"
+    labels.write_text("\n".join(NAMES))
+    if form == "picture":
+        file = tmp_path / "three.png"
+        Image.fromarray((127.5 + 127.5 * digit[..., 0]).astype(np.uint8)).resize((56, 56)).save(file)
+    else:
+        np.save(file := tmp_path / "three.npy", digit[None])
+    status, output, _ = cli("run", MODEL, file, "--labels", labels, "--backends", "CpuRef")
+    assert status == 0
+    assert output.splitlines()[1].endswith("three (3)")
+
+
+@pytest.mark.parametrize("text", ["a b\nc\n", "\ufeffa b\r\nc\r\n\r\n", "0  a b\n1  c", "0:a b\n\n1:c\n"])
+def test_label_files_as_people_save_them(tmp_path, text):
+    (tmp_path / "labels.txt").write_bytes(text.encode())
+    assert read_labels(tmp_path / "labels.txt") == {0: "a b", 1: "c"}
+
+
+def test_json_has_the_promised_keys(cli):
+    profile = json.loads(cli("profile", MODEL, "--json", "--runs", "2", "--override", "classes=CpuRef")[1])
+    assert profile["wall_ms"] > 0
+    assert [step["backend"] for step in profile["steps"]] == ["GpuAcc", "GpuAcc", "CpuRef", "GpuAcc"]
+    assert {"kernel", "layers", "backend", "ms", "flops", "bytes"} <= profile["steps"][0].keys()
+    layer = json.loads(cli("check", MODEL, "--json")[1])["layers"][0]
+    assert layer.items() >= {"name": "edges", "type": "Convolution2d", "backend": "GpuAcc", "reasons": []}.items()
+    assert "QAsymmU8" in json.loads(cli("ops", "--json")[1])["Convolution2d"]["GpuAcc"]
+    assert json.loads(cli("devices", "--json")[1])["devices"][0]["target"]
+
+
+def test_check_exits_1_and_keeps_names_as_text(cli, tmp_path):
+    draw, name = Draw(), "[red]\x1b[2J\n*/"
+    result = draw.operator("Odd\x07", [draw.source((2,), F32)], [draw.tensor((2,), F32, name=name)])
+    (tmp_path / "odd.tflite").write_bytes(draw.finish(result))
+    status, output, _ = cli("check", tmp_path / "odd.tflite")
+    assert status == 1
+    assert r"[red]\x1b[2J\n*/ (StandIn) has no backend" in output
+    assert r"Odd\x07 is not supported: it is a custom operator" in output
+    status, _, messages = cli("run", tmp_path / "odd.tflite")
+    assert status == 2
+    assert messages.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["run", "missing.tflite"], "No such file"),
+        (["check", "half.tflite"], "truncated"),
+        (["check", "text.txt"], "not a TFLite model"),
+        (["run", MODEL, "missing.png"], "No such file"),
+        (["run", MODEL, "text.txt"], "cannot identify image"),
+        (["run", MODEL, "doubles.npy"], "is float64; must be float32"),
+        (["run", MODEL, "text.txt", "text.txt"], "2 files are given"),
+        (["run", MODEL, "--labels", "missing.txt"], "No such file"),
+        (["run", MODEL, "--device", "Voodoo"], "no OpenCL device 'Voodoo'"),
+        (["run", MODEL, "--backends", "Gpu"], "no backend 'Gpu'"),
+        (["check", MODEL, "--shape", "picture=1,2"], "must have (1, 28, 28, 1)"),
+        (["check", MODEL, "--shape", "picture=a"], "must be numbers"),
+        (["check", MODEL, "--override", "edges"], "must be NAME=VALUE"),
+        (["kernels", MODEL, "--target", "cpu", "-o", "text.txt"], "cannot write"),
+    ],
+)
+def test_bad_input_gets_one_message_and_status_2(cli, tmp_path, monkeypatch, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    Path("half.tflite").write_bytes(MODEL.read_bytes()[:20_000])
+    Path("text.txt").write_text("some words in a file")
+    np.save("doubles.npy", np.zeros((1, 28, 28, 1)))
+    status, output, messages = cli(*arguments)
+    assert (status, output, messages.count("\n")) == (2, "", 1)
+    assert messages.startswith("error: ")
+    assert cause in messages
