@@ -3,7 +3,7 @@
 <%namespace name="memory" file="memory.mako"/>
 <%namespace name="stages" file="epilogue.mako"/>
 #ifndef CONVERT
-#if defined(__clang__) && defined(__SSE2__)
+#if defined(__clang__) && (defined(__SSE2__) || defined(__ARM_NEON))
 // PoCL converts lane by lane, and calls a long function instead of inlining it.
 #define CONVERT(type, value) __builtin_convertvector(value, type)
 #define INLINE static __attribute__((always_inline))
@@ -58,7 +58,7 @@ ${self.helpers()}
 <%def name="signature()" buffered="True" filter="trim">
   kernel void ${name}(
   % for parameter in parameters:
-    ${memory.declare(parameter)}${'' if loop.last else ','}
+    ${memory.declare(parameter, True)}${'' if loop.last else ','}
   % endfor
   ) {
 </%def>

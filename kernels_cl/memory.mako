@@ -74,12 +74,13 @@
   (${vector('int', width)})(${', '.join('%s[%s & 255]' % (table, lane(value, width, i)) for i in range(width))})
 </%def>
 
-<%def name="declare(parameter)" buffered="True" filter="trim">
+## Only functions that are not inlined say `restrict`: Oclgrind cannot run what inlining makes of it.
+<%def name="declare(parameter, restrict=False)" buffered="True" filter="trim">
   % if parameter.kind == 'scalar':
     const ${parameter.ctype} ${parameter}
   % elif parameter.kind == 'image':
     read_only image2d_t ${parameter}
   % else:
-    global ${'const ' if parameter.kind == 'read' else ''}${parameter.ctype} *restrict ${parameter}
+    global ${'const ' if parameter.kind == 'read' else ''}${parameter.ctype} *${'restrict ' if restrict else ''}${parameter}
   % endif
 </%def>

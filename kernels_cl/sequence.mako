@@ -5,7 +5,7 @@
 ${launch.source}
 static __attribute__((noinline)) void ${launch.name}_part(
 % for parameter in launch.parameters:
-  ${memory.declare(parameter)},
+  ${memory.declare(parameter, True)},
 % endfor
   const int first, const int end
 ) {
