@@ -15,7 +15,7 @@
 
 % if any(parameter.ctype == 'half' for parameter in parameters):
   #ifndef LOAD_HALVES
-  #if defined(cl_khr_fp16) && !defined(ARMNN_CL_NO_HALF)
+  #ifdef cl_khr_fp16
   #pragma OPENCL EXTENSION cl_khr_fp16 : enable
   #define HALF_ARITHMETIC
   #define LOAD_HALVES(n, pointer) convert_float##n(*(global const half##n *)(pointer))

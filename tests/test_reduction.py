@@ -220,3 +220,8 @@ def test_invalid_layers_are_rejected(layer, message):
     network = Network()
     with pytest.raises(ModelError, match=message):
         network.add(layer, network.input("x", TensorInfo((0, 3), DataType.Float32)))
+
+
+def test_a_sum_is_not_stored_as_halves():
+    x, chain = 100 * normal(4, 300) + 900, [layers.Reduce(operation="Sum", axes=(1,)), layers.Mean()]
+    assert results(x, chain, backends=["GpuAcc"], precision="fp16")[0] == pytest.approx(x.sum(1).mean(), rel=1e-5)

@@ -25,12 +25,18 @@ def half_tensors(steps: Sequence[Step], halved: set[Step], segments: Sequence[Se
     """The float tensors that are stored as halves: those that only such steps touch, under any of their views."""
     full = {tensor for segment in segments for tensor in (*segment.imports, *segment.exports)}
     full.update(tensor for step in steps if step not in halved for tensor in (*step.inputs, *step.outputs))
+    full.update(tensor for step in steps if _accumulates(step.nodes[0]) for tensor in step.outputs)
     views = [(step.inputs[0], step.outputs[0]) for step in steps if step.is_view]
     for pair in [*reversed(views), *views]:  # first towards the tensor that owns the memory, then back
         if full.intersection(pair):
             full.update(pair)
     stored = (tensor for step in halved for tensor in step.outputs)
     return frozenset(tensor for tensor in stored if tensor.data_type == DataType.Float32 and tensor not in full)
+
+
+def _accumulates(node: Node) -> bool:
+    """Whether the result grows with the length of an axis, and so can leave the range of halves."""
+    return node.type == "CumSum" or (node.type == "Reduce" and node.operation in ("Sum", "Prod"))
 
 
 def _suits(node: Node) -> bool:

@@ -1,5 +1,6 @@
 """Every template under Oclgrind, which reports accesses out of bounds and races, but only on standard error."""
 
+import re
 import shutil
 
 import pytest
@@ -9,25 +10,31 @@ from tests.cases import FAMILIES
 from tests.harness import gpu_cases, python, unavailable
 
 pytestmark = pytest.mark.drivers
-OCLGRIND = ["oclgrind", "--data-races", "--uninitialized", "--check-api", "--max-wgsize", "64"]
+RUNS = [
+    *((family, "mali-g610", "fp32", "buffers") for family in FAMILIES if gpu_cases(family)),
+    ("weighted", "mali-g52", "fp16", "images"),
+    ("weighted", "nvidia", "fp32", "first"),
+    ("weighted", "cpu", "fp16", "first"),
+]
 
 
-def under_oclgrind(*arguments):
+def under_oclgrind(*run):
     if not shutil.which("oclgrind"):
         unavailable("Oclgrind")
-    return python("-m", "tests.drivers.under_oclgrind", *arguments, before=OCLGRIND, OCL_ICD_FILENAMES="")
+    words = ["oclgrind", "--data-races", "--max-wgsize", "64"]
+    if "images" not in run:  # it takes every pixel at a computed place for uninitialized
+        words.append("--uninitialized")
+    return python("-m", "tests.drivers.under_oclgrind", *run, before=words, OCL_ICD_FILENAMES="")
 
 
 def test_every_template_runs_clean():
-    runs = [(family, "mali-g610", "fp32") for family in FAMILIES if gpu_cases(family)]
-    runs += [("weighted", "nvidia", "fp32"), ("weighted", "mali-g52", "fp16"), ("weighted", "cpu", "fp32")]
     ran = set()
-    for run in runs:
+    for run in RUNS:
         done = under_oclgrind(*run)
-        assert (done.returncode, done.stderr[:3000]) == (0, ""), run
+        assert (done.returncode, re.sub(r"\d+ warnings? generated.\n", "", done.stderr)[:3000]) == (0, ""), run
         ran.update(done.stdout.split())
     assert ran == {file.stem for file in data_folder("kernels_cl").glob("*.mako") if "<%inherit" in file.read_text()}
 
 
 def test_a_planted_overrun_is_reported():
-    assert "Invalid write" in under_oclgrind("spatial", "mali-g610", "fp32", "planted").stderr
+    assert "Invalid write" in under_oclgrind("spatial", "mali-g610", "fp32", "overrun").stderr

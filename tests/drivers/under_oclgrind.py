@@ -1,4 +1,4 @@
-"""What runs under Oclgrind: `python -m tests.drivers.under_oclgrind FAMILY TARGET PRECISION [planted]`.
+"""What runs under Oclgrind: `python -m tests.drivers.under_oclgrind FAMILY TARGET PRECISION CHOICE`.
 
 It prints the templates that ran.
 """
@@ -11,12 +11,16 @@ from armnn_cl.backends.opencl import compiler
 from tests.harness import check_cases, choose_candidates, draw_model, gpu_cases, in_rotation
 
 
-def main(family, target, precision, planted=None):
-    patch, build = pytest.MonkeyPatch(), compiler.build
-    chosen = choose_candidates(patch, in_rotation() if target != "nvidia" else lambda candidates: candidates[0])
-    if planted:
-        overrun = ("output + row", "output + 4 + row")
-        patch.setattr(compiler, "build", lambda c, d, source, cache: build(c, d, source.replace(*overrun), cache))
+def main(family, target, precision, choice):
+    patch, build, rotate = pytest.MonkeyPatch(), compiler.build, in_rotation()
+    choosers = {
+        "buffers": lambda candidates: rotate([x for x in candidates if "image" not in x.label]),
+        "images": lambda candidates: max(candidates, key=lambda x: "image" in x.label),
+    }
+    chosen = choose_candidates(patch, choosers.get(choice, lambda candidates: candidates[0]))
+    if choice == "overrun":
+        edit = ("output + row", "output + 4 + row")
+        patch.setattr(compiler, "build", lambda c, d, source, cache: build(c, d, source.replace(*edit), cache))
     draw = draw_model(gpu_cases(family, half=precision == "fp16"), seed=21)
     check_cases(draw, device="Oclgrind", target=target, precision=precision)
     print(*{launch.name.rpartition("_")[0] for candidate in chosen for launch in candidate.launches})

@@ -16,6 +16,7 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 
 def build(context: cl.Context, device: Device, source: str, cache: Path) -> cl.Program:
     """The built program: from its stored binary if that is whole, else from source."""
+    source = device.prelude + source
     if device.platform == pocl.PLATFORM:  # it has a cache, and would compile everything again to hand out a binary
         return _from_source(context, device, source)
     handle = device.handle

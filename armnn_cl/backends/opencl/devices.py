@@ -67,11 +67,16 @@ class Device:
         return next(listed, "VNNI" if self.has_vnni else None)
 
     @property
+    def prelude(self) -> str:
+        """Takes back the macros of extensions that the device lacks: some compilers define all that they know."""
+        return "".join(f"#undef {name}\n" for name in ("cl_khr_fp16", *_DOT_PRODUCTS) if name not in self.extensions)
+
+    @property
     def build_options(self) -> list[str]:
-        """What tells the kernels of the abilities that the compiler's own macros get wrong or leave out."""
+        """What this device's compiler needs to be told."""
         options = ["-DARMNN_CL_VNNI"] if self.has_vnni else []
-        if not self.has_half:
-            options.append("-DARMNN_CL_NO_HALF")
+        if self.platform == "Oclgrind":
+            options.append("-cl-opt-disable")  # its check for uninitialized values stops at optimized divisions
         if self.dot_product == "Khronos" and self.handle.version.startswith("OpenCL 3"):
             options += ["-cl-std=CL3.0", "-cl-uniform-work-group-size"]  # OpenCL C 1.2 hides its built-in
         return options
