@@ -17,21 +17,62 @@
     return (x + (1 << (right - 1)) - (x < 0)) >> right;
   }
   #endif
+% if layer.layer_norm:
+  #ifndef LSTM_INVERSE_ROOT
+  #define LSTM_INVERSE_ROOT
+  // The multiplier and exponent of 1 / sqrt(x), by five of Newton's steps with 28 fractional bits.
+  static inline int2 lstm_inverse_root(const int x) {
+    if (x <= 1) return (int2)(INT_MAX, 0);
+    const int pairs = ((int)clz(x) - 3) >> 1;
+    const int halved = lstm_shift(pairs < 0 ? x >> 3 : x << 2 * pairs >> 1, 1);
+    int root = 1 << 28;
+    for (int i = 0; i < 5; ++i) {
+      const int cube = convert_int_sat((long)rescale1(rescale1(root, root, 0), root, 0) * 64);
+      root = convert_int_sat((long)(rescale1(root, 3 << 27, 0) - rescale1(halved, cube, 0)) * 8);
+    }
+    return (int2)(rescale1(root, ${round(2**30.5)}, 0) << max(pairs - 11, 0), min(pairs - 11, 0));
+  }
+  #endif
+% endif
 </%def>
 
 <%def name="one()" buffered="True">32767</%def>
 
 <%def name="centred(source)" buffered="True">${source}[i] - ${source}_zero</%def>
 
-<%def name="argument(gate)" buffered="True" filter="trim">
+<%def name="total(gate)" buffered="True" filter="trim">
   <%
     at, peephole = '%d + unit' % (gate * sizes.units), min(gate, sizes.gates - 2)
-    total = 'lstm_accumulate(given[%s], sums[%s], recurrent_scales + %d)' % (at, at, 2 * gate)
+    summed = 'lstm_accumulate(given[%s], sums[%s], recurrent_scales + %d)' % (at, at, 2 * gate)
   %>
   % if layer.peephole and gate != sizes.gates - 2:
-    lstm_accumulate(${total}, peephole_weights[${peephole * sizes.units} + unit] * cell[unit], peephole_scales + ${2 * peephole})
+    lstm_accumulate(${summed}, peephole_weights[${peephole * sizes.units} + unit] * cell[unit], peephole_scales + ${2 * peephole})
   % else:
-    ${total}
+    ${summed}
+  % endif
+</%def>
+
+## The mean and the normalized values have 10 fractional bits.
+<%def name="moments(gate)" buffered="True" filter="trim">
+  long total${gate} = 0, squares${gate} = 0;
+  for (int unit = 0; unit < ${sizes.units}; ++unit) {
+    const int x = ${total(gate)};
+    total${gate} += x;
+    squares${gate} += x * x;
+  }
+  const int mean${gate} = total${gate} * 1024 / ${sizes.units};
+  const int variance${gate} = (squares${gate} * ${2**20 // sizes.units} - (long)mean${gate} * mean${gate}) >> 20;
+  const int2 factor${gate} = lstm_inverse_root(variance${gate} < 1 ? norm_scales[${3 * gate + 2}] : variance${gate});
+</%def>
+
+<%def name="argument(gate)" buffered="True" filter="trim">
+  % if layer.layer_norm:
+    <% at = '%d + unit' % (gate * sizes.units) %>
+    lstm_accumulate(0, lstm_shift(
+      rescale1(${total(gate)} * 1024 - mean${gate}, factor${gate}.x, -factor${gate}.y) * norm_weights[${at}] + bias[${at}], 10
+    ), norm_scales + ${3 * gate})
+  % else:
+    ${total(gate)}
   % endif
 </%def>
 

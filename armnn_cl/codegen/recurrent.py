@@ -163,6 +163,8 @@ def _integer_parameters(parameters: Parameters, layer: Recurrent, scales: Scales
     if layer.projection:
         factors["projection"] = scales.projection
         numbers["output_low"], numbers["output_high"] = scales.output_limits
+    if layer.layer_norm:
+        parameters.read("norm_scales", scales.norms.astype(np.int32))
     for name, factor in factors.items():
         parameters.read(f"{name}_scales", np.stack(fixed_point(factor), axis=1).astype(np.int32))
     for name, number in numbers.items():

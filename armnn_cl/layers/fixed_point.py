@@ -18,12 +18,12 @@ def saturated(values: Array, bits: int = 16) -> Array:
 
 def shifted(values: Array, right: int) -> Array:
     """Divide by a power of two, with ties away from zero."""
-    return np.asarray(np.right_shift(values + (1 << right - 1) - (values < 0), right))
+    return np.asarray((values + (1 << right - 1) - (values < 0)) >> right)
 
 
 def times(first: Array, second: Array | int, bits: int = 16) -> Array:
     """The upper half of twice the product, with ties up."""
-    return np.asarray((first * second + (1 << bits - 2)) >> bits - 1)
+    return np.asarray(np.right_shift(first * second + (1 << bits - 2), bits - 1))
 
 
 @functools.cache

@@ -98,7 +98,10 @@ class Scales:
         self.input = scale("input_weights") * scale("input") / gates
         self.recurrent = scale("recurrent_weights") * scale("output_state") / gates
         self.peephole = scale("peephole_weights") * scale("cell_state") / np.delete(gates, CELL)
-        self.norm = np.broadcast_to(scale("norm_weights"), gates.shape)
+        norms = np.broadcast_to(scale("norm_weights"), gates.shape)
+        multipliers, exponents = fixed_point(norms)
+        # For each gate: a multiplier, its exponent, and what stands in for a variance below 1.
+        self.norms = np.stack([multipliers, exponents + GATE_BITS, np.clip(norms * 10000, 1, 2**30).astype(int)], 1)
         self.hidden = np.array([2.0**-30 / hidden.scale], np.float32)
         self.projection = scale("projection_weights") * np.float32(hidden.scale) / scale("output_state")
         self.input_zero, self.state_zero = (tensors[role].quantization.zero_point for role in ("input", "output_state"))
@@ -172,11 +175,10 @@ class IntegerCell:
 
     def _normalized(self, gate: int, values: Array) -> Array:
         """The mean and the normalized values have 10 fractional bits."""
-        units, scale, total = values.shape[1], self._scales.norm[gate], values.sum(1, keepdims=True)
+        units, total = values.shape[1], values.sum(1, keepdims=True)
+        multiplier, exponent, guard = self._scales.norms[gate]
         mean = np.sign(total) * (np.abs(total << 10) // units)
         variance = ((values * values).sum(1, keepdims=True) * (2**20 // units) - mean * mean) >> 20
-        variance = np.where(variance < 1, max(int(np.float32(10000) * scale), 1), variance)
-        normal = Rescaler(*inverse_root(variance))((values << 10) - mean)
+        normal = Rescaler(*inverse_root(np.where(variance < 1, guard, variance)))((values << 10) - mean)
         weighted = _whole(normal * self._operands["norm_weights"][gate] + self._operands["bias"][gate])
-        multiplier, exponent = fixed_point(scale)
-        return saturated(Rescaler(multiplier, exponent + GATE_BITS)(_whole(shifted(weighted.astype(np.int64), 10))))
+        return saturated(Rescaler(multiplier, exponent)(_whole(shifted(weighted.astype(np.int64), 10))))

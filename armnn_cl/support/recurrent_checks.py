@@ -28,13 +28,6 @@ def integer_lstm(node: Node, target: Target) -> Reasons:
 
 
 @named
-def no_layer_norm(node: Node, target: Target) -> Reasons:
-    """The gates are not normalized."""
-    if "norm_weights" in node.layer.roles():
-        yield f"layer_norm is True; must be False for {node.inputs[0].data_type}"
-
-
-@named
 def fixed_lstm_scales(node: Node, target: Target) -> Reasons:
     """Input, output and output state have the scale 2^-7 and the zero point 128; the cell state has the scale 2^-11."""
     for role, tensor in (*node.operands[:3], *node.results):

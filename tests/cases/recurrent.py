@@ -102,17 +102,12 @@ def one_way(draw, form, dtype, sequence=True, matrices=None, repeats=2, steps=No
 
 @case(F32, I8, weight=2)
 def sequence_lstm(draw, dtype):
-    return one_way(draw, draw_form(draw, False if dtype == I8 else None, dtype == I8), dtype)
+    return one_way(draw, draw_form(draw, integer=dtype == I8), dtype)
 
 
 @case(F32, I8)
 def lstm(draw, dtype):
-    return one_way(draw, draw_form(draw, False if dtype == I8 else None, dtype == I8), dtype, sequence=False)
-
-
-@case(I8, gpu=False, weight=2)
-def normalized_integer_lstm(draw, dtype):
-    return one_way(draw, draw_form(draw, layer_norm=True, integer=True), dtype, sequence=draw.pick(False, True))
+    return one_way(draw, draw_form(draw, integer=dtype == I8), dtype, sequence=False)
 
 
 @case(F32)
