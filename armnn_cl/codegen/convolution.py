@@ -43,8 +43,10 @@ def lower_convolution(step: Step, context: Context) -> Iterator[Candidate]:
     if mode != "integer":
         yield from _staged(step, context, product, width)
     tiles = ranked_tiles(product, target, mode, width, least_depth=DOT if mode == "integer" else 1)
-    if mode == "integer" and not product.planar:  # the further indices need registers that a full step would take
-        tiles = list(dict.fromkeys(tile._replace(depth=max(tile.depth // 2, DOT)) for tile in tiles))
+    if mode == "integer" and not product.planar and not target.group_work:
+        # A GPU's tallest tile leaves no registers for the further indices.
+        tallest = max(tile.rows for tile in target.tiles[mode])
+        tiles.sort(key=lambda tile: tile.rows == tallest)
     for tile in tiles:
         yield _tiled(step, context, product, mode, width, tile, image=False)
     image_width = product.taps * product.depth * tiles[0].vectors
