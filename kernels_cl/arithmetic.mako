@@ -1,17 +1,5 @@
-## The formulas of the elementwise layers and of requantization. docs/numerics.md explains the latter.
+## The formulas of requantization. docs/numerics.md explains them.
 <%namespace name="memory" file="memory.mako"/>
-
-<%def name="binary(operation, left, right)" buffered="True" filter="trim">
-  ${left} ${{'Add': '+', 'Sub': '-', 'Mul': '*'}[operation]} ${right}
-</%def>
-
-<%def name="activation(operation, x, a, b)" buffered="True" filter="trim">
-  % if operation == 'Sigmoid':
-    1.0f / (1.0f + exp(-${x}))
-  % elif operation == 'TanH':
-    ${a} * tanh(${b} * ${x})
-  % endif
-</%def>
 
 <%def name="define_rescale(width)">
   <% ints, uints = memory.vector('int', width), memory.vector('uint', width) %>

@@ -2,6 +2,7 @@
 ## Each stage is a def that gives an expression in `x`, the value so far.
 <%namespace name="memory" file="memory.mako"/>
 <%namespace name="arithmetic" file="arithmetic.mako"/>
+<%namespace name="functions" file="functions.mako"/>
 
 <%def name="define_finish(epilogue)">
   <% kinds = {stage.kind for stage in epilogue.stages} %>
@@ -14,6 +15,9 @@
   % if 'rescale_as_float64' in kinds:
     ${arithmetic.define_rescale_as_float64(epilogue.width)}
   % endif
+  % for operation, type in sorted({(stage.fields['operation'], stage.type) for stage in epilogue.stages if stage.kind == 'binary'}):
+    ${functions.define_binary(operation, type, epilogue.width)}\
+  % endfor
 
   INLINE void ${name}_finish(
     const ${vector(epilogue.start_type)} x0, const int row, const int column,
@@ -36,7 +40,9 @@
     (${vector(source.ctype)})${source}
   % else:
     <% pointer = source.buffer.name + (' + ' + memory.offset('row', source.terms) if source.terms else '') %>
-    % if source.has_columns:
+    % if source.buffer.ctype == 'long':
+      (${vector('long')})(${memory.stored('long', pointer + ' + column' * source.has_columns, epilogue.width if source.has_columns else 1, epilogue.aligned)})
+    % elif source.has_columns:
       ${memory.load(source.buffer, pointer + ' + column', epilogue.width, epilogue.aligned)}
     % else:
       (${vector(source.buffer.working_type)})(${memory.load(source.buffer, pointer, 1, True)})
@@ -44,9 +50,29 @@
   % endif
 </%def>
 
-<%def name="binary(x, operation, other, swapped)" buffered="True" filter="trim">
-  ${arithmetic.binary(operation, *[x, read(other)][::-1 if swapped else 1])}
+<%def name="binary(x, operation, other, swapped, type)" buffered="True" filter="trim">
+  ${functions.binary(operation, *[x, read(other)][::-1 if swapped else 1], type, epilogue.width)}
 </%def>
+
+## A comparison is 1 in a scalar and -1 in a vector, whose lanes are as wide as the operands'.
+<%def name="truth(comparison)" buffered="True">${memory.convert('int', epilogue.width, comparison)} & 1</%def>
+
+<%def name="compare(x, operation, other, swapped)" buffered="True" filter="trim">
+  ${truth(functions.binary(operation, *[x, read(other)][::-1 if swapped else 1], 'int', epilogue.width))}
+</%def>
+
+<%def name="is_nonzero(x)" buffered="True">${truth(x + ' != 0')}</%def>
+
+<%def name="where(x, operands, type)" buffered="True" filter="trim">
+  <% condition, chosen, other = (read(operand) if operand else x for operand in operands) %>
+  ${convert(condition, type) if type == 'long' else condition} != 0 ? ${chosen} : ${other}
+</%def>
+
+<%def name="convert(x, type)" buffered="True">${memory.convert(type, epilogue.width, x)}</%def>
+
+<%def name="truncate(x, type)" buffered="True">convert_${vector(type)}_sat(${x} == ${x} ? ${x} : (${vector('float')})(MAXFLOAT))</%def>
+
+<%def name="wrap(x, bits, low)" buffered="True">((${x} ^ ${-low}) & ${2**bits - 1}) - ${-low}</%def>
 
 ## Floats are compared, so that a NaN stays one: fmin and fmax would drop it.
 <%def name="at_least(x, limit)" buffered="True" filter="trim">
@@ -59,15 +85,21 @@
 
 <%def name="shift(x, by)" buffered="True">${x} + ${by}</%def>
 
-<%def name="activation(x, operation, a, b)" buffered="True">${arithmetic.activation(operation, x, a, b)}</%def>
+<%def name="activation(x, operation, a, b)" buffered="True">${functions.activation(operation, x, a, b)}</%def>
+
+<%def name="unary(x, operation, type)" buffered="True">${functions.unary(operation, x, type, epilogue.width)}</%def>
 
 <%def name="look_up(x, table)" buffered="True">${memory.look_up(table, epilogue.width, x)}</%def>
 
-<%def name="dequantize(x, scale)" buffered="True">${memory.convert('float', epilogue.width, x)} * ${scale}</%def>
+<%def name="look_up_pair(x, table)" buffered="True" filter="trim">
+  (${vector('int')})(${', '.join('%s[%s]' % (table, memory.lane(x, epilogue.width, i)) for i in range(epilogue.width))})
+</%def>
+
+<%def name="dequantize(x, scale)" buffered="True">${convert(x, 'float')} * ${read(scale)}</%def>
 
 ## fmax comes first, so that a NaN becomes the lowest value.
 <%def name="quantize(x, scale)" buffered="True" filter="trim">
-  ${memory.convert('int', epilogue.width, 'round(fmin(fmax(%s / %s, -65536.0f), 65536.0f))' % (x, scale))}
+  ${memory.convert('int', epilogue.width, 'round(fmin(fmax(%s / %s, -65536.0f), 65536.0f))' % (x, read(scale)))}
 </%def>
 
 <%def name="rescale(x, scale)" buffered="True" filter="trim">
@@ -82,7 +114,7 @@
   rescale_as_float64_${epilogue.width}(${x}, ${read(high)}, ${read(low)}, ${read(exponent)})
 </%def>
 
-<%def name="quantized_product(x, operation, other, swapped, own_zero, other_zero)" buffered="True" filter="trim">
+<%def name="quantized_product(x, other, own_zero, other_zero)" buffered="True" filter="trim">
   (${x} - ${own_zero}) * (${read(other)} - ${other_zero})
 </%def>
 
@@ -93,5 +125,5 @@
         return rescale(shifted, scale) if scale else shifted
     own, theirs = scaled(x, own_zero, own_scale), scaled(read(other), other_zero, other_scale)
   %>
-  ${arithmetic.binary(operation, *[own, theirs][::-1 if swapped else 1])}
+  ${functions.binary(operation, *[own, theirs][::-1 if swapped else 1], 'int', epilogue.width)}
 </%def>

@@ -3,19 +3,21 @@
 import math
 from collections.abc import Iterator
 
-from armnn_cl.codegen.epilogue import Epilogue, widest_split
+from armnn_cl.codegen.epilogue import Epilogue, widest_split, working_type
 from armnn_cl.codegen.grouping import Step
 from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate, lowers
 from armnn_cl.layers.elementwise import Elementwise
+from armnn_cl.rounding import along_axis
 
 
 @lowers(Elementwise)
 def lower_elementwise(step: Step, context: Context) -> Iterator[Candidate]:
     """The whole chain is an epilogue, applied to the first input."""
     source, result = step.nodes[0].inputs[0], step.outputs[0]
-    split = widest_split(result.shape, step.inputs)
+    scales = [along_axis(tensor)[0] for node in step.nodes for tensor in (*node.inputs, node.output)]
+    split = widest_split(result.shape, [*step.inputs, *scales])
     columns = math.prod(result.shape[split:])
-    epilogue = Epilogue(step, context, split, context.width(columns), "float" if source.dtype.kind == "f" else "int")
+    epilogue = Epilogue(step, context, split, context.width(columns), working_type(source))
     parameters = Parameters(context)
     first = epilogue.operand("input", source, parameters)
     epilogue.append(step.nodes, source)

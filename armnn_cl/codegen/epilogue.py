@@ -10,17 +10,19 @@ import numpy as np
 from armnn_cl.codegen.grouping import Step
 from armnn_cl.codegen.kernel import Context, Parameter, Parameters, offset_terms, row_major
 from armnn_cl.graph import Node
-from armnn_cl.layers import Activation, Dequantize, ElementwiseBinary
-from armnn_cl.layers.elementwise import Unary, stored_values
-from armnn_cl.rounding import (
-    ADDITION_HEADROOM,
-    UNCLAMPED,
-    Clamp,
-    addition_scales,
-    fixed_point,
-    product_scale,
-    stored_limits,
+from armnn_cl.layers import (
+    Activation,
+    BatchNormalization,
+    Cast,
+    Comparison,
+    ElementwiseBinary,
+    ElementwiseUnary,
+    Quantize,
+    Where,
 )
+from armnn_cl.layers.elementwise import Binary, Unary, convert, is_per_axis, stored_values
+from armnn_cl.layers.quantized_functions import ADDITION_HEADROOM, addition_scales, product_scale
+from armnn_cl.rounding import UNCLAMPED, Clamp, along_axis, dequantize, fixed_point, stored_limits
 from armnn_cl.tensor import Array, Shape, Tensor
 
 
@@ -56,6 +58,10 @@ class Epilogue:
         self.output = self.parameters.write("output", step.outputs[0])
         self.stages: list[Stage] = []
 
+    @property
+    def _type(self) -> str:
+        return self.stages[-1].type if self.stages else self.start_type
+
     def operand(self, name: str, source: Tensor | Array, parameters: Parameters | None = None) -> Operand:
         """A tensor or array that broadcasts against the result."""
         shape = _aligned_shape(source.shape, self.shape)
@@ -66,8 +72,7 @@ class Epilogue:
 
     def add_bias(self, bias: Array) -> None:
         """Add a value to each channel."""
-        other = self.operand("bias", bias)
-        self._stage("binary", other.buffer.working_type, operation="Add", other=other, swapped=False)
+        self._combine("Add", bias, name="bias")
 
     def clamp(self, clamp: Clamp) -> None:
         """Clamp floats."""
@@ -113,39 +118,37 @@ class Epilogue:
 
     def quantize(self, result: Tensor) -> None:
         """Turn floats into stored values, if the result is quantized."""
-        if result.quantized:
+        if not result.quantized:
+            return
+        if result.quantization.axis is None:
             self._stage("quantize", "int", scale=self._real("scale", result.quantization.scale))
             self.saturate(result)
+            return
+        (scales, zero_points), limits = along_axis(result), np.iinfo(result.dtype)
+        self._stage("quantize", "int", scale=self.operand("scale", scales))
+        self._combine("Add", zero_points, name="zero_point")
+        self.clamp_integers(limits.min, limits.max)
 
     def append(self, nodes: Sequence[Node], current: Tensor) -> None:
         """Apply elementwise nodes, the first of which reads the value so far as `current`."""
         for node in nodes:
-            if isinstance(node.layer, ElementwiseBinary):
-                self._binary(node, node.layer, swapped=node.inputs[0] is not current)
+            layer, position = node.layer, node.inputs.index(current)
+            self._convert(working_type(current))
+            if isinstance(layer, Unary):
+                self._unary(node, layer)
+            elif isinstance(layer, Binary):
+                self._binary(node, layer, swapped=position == 1)
+            elif isinstance(layer, Where):
+                self._where(node, position)
             else:
-                assert isinstance(node.layer, Unary)
-                self._unary(node, node.layer)
+                assert isinstance(layer, BatchNormalization)
+                self._normalize(node, layer)
             current = node.output
 
     def complete(self) -> "Epilogue":
         """Apply the nodes that follow the step's first."""
         self.append(self._step.nodes[1:], self._step.nodes[0].output)
         return self
-
-    def _unary(self, node: Node, layer: Unary) -> None:
-        source = node.inputs[0]
-        if isinstance(layer, Dequantize):
-            self._stage("shift", "int", by=self._integer("offset", -source.quantization.zero_point))
-            self._stage("dequantize", "float", scale=self._real("scale", source.quantization.scale))
-        elif source.quantized:
-            self.look_up(layer.table(node), source)
-        elif not isinstance(layer, Activation):
-            self.quantize(node.output)
-        elif layer.clamp:
-            self.clamp(layer.clamp)
-        else:
-            a, b = layer.parameters
-            self._stage("activation", "float", operation=layer.operation, a=self._real("a", a), b=self._real("b", b))
 
     def look_up(self, table: Array, source: Tensor) -> None:
         """Replace each stored value by the table's entry for its byte. A mere shift and clamp is computed."""
@@ -158,29 +161,119 @@ class Epilogue:
         else:
             self._stage("look_up", "int", table=self.parameters.read(self._named("table"), table))
 
-    def _binary(self, node: Node, layer: ElementwiseBinary, swapped: bool) -> None:
-        own, other = reversed(node.inputs) if swapped else node.inputs
-        fields: dict[str, Any] = {
-            "operation": layer.operation,
-            "other": self.operand("other", other),
-            "swapped": swapped,
-        }
-        if not own.quantized:
-            self._stage("binary", "float", **fields)
+    def _unary(self, node: Node, layer: Unary) -> None:
+        source, result = node.inputs[0], node.output
+        requantizes = source.quantized and result.quantized and not is_per_axis(node)
+        if isinstance(layer, Cast):
+            self._cast(source, result)
+        elif requantizes and source.dtype.itemsize == 1:
+            self.look_up(layer.table(node), source)
+        elif requantizes:
+            assert isinstance(layer, Quantize)
+            self._centre(source)
+            self.rescale(*fixed_point(source.quantization.scale / result.quantization.scale))
+            self.saturate(result)
+        elif isinstance(layer, ElementwiseUnary):
+            self._stage("unary", self._type, operation=layer.operation, type=self._type)
+        elif not isinstance(layer, Activation):
+            self._dequantize(source)
+            self.quantize(result)
+        elif layer.clamp:
             self.clamp(layer.clamp)
+        else:
+            a, b = layer.parameters
+            self._stage("activation", "float", operation=layer.operation, a=self._real("a", a), b=self._real("b", b))
+
+    def _centre(self, source: Tensor) -> None:
+        if source.quantization.axis is None:
+            self._stage("shift", "int", by=self._integer("offset", -source.quantization.zero_point))
+        else:
+            self._combine("Sub", along_axis(source)[1], name="zero_point")
+
+    def _dequantize(self, source: Tensor) -> None:
+        if not source.quantized:
             return
+        self._centre(source)
+        scales = along_axis(source)[0]
+        scale = self.operand("scale", scales) if scales.ndim else self._real("scale", source.quantization.scale)
+        self._stage("dequantize", "float", scale=scale)
+
+    def _cast(self, source: Tensor, result: Tensor) -> None:
+        target = working_type(result)
+        if result.dtype == np.bool_:
+            self._stage("is_nonzero", "int")
+        elif target == "float" or np.can_cast(source.dtype, result.dtype):
+            self._convert(target)
+        elif self._type == "float":
+            self._stage("truncate", target, type=target)
+            if result.dtype.itemsize < 4:
+                self.clamp_integers(np.iinfo(result.dtype).min, np.iinfo(result.dtype).max)
+        else:
+            self._convert(target)
+            if result.dtype.itemsize < 4:
+                self._stage("wrap", "int", bits=8 * result.dtype.itemsize, low=np.iinfo(result.dtype).min)
+
+    def _convert(self, target: str) -> None:
+        if target != self._type:
+            self._stage("convert", target, type=target)
+
+    def _binary(self, node: Node, layer: Binary, swapped: bool) -> None:
+        (own, other), result = node.inputs[:: -1 if swapped else 1], node.output
+        operation = node.operation or node.type
+        clamp = layer.clamp if isinstance(layer, ElementwiseBinary) else UNCLAMPED
+        alike = own.quantization == other.quantization == result.quantization and clamp == UNCLAMPED
+        if own.quantized and operation in ("Add", "Sub", "Mul"):
+            self._quantized_arithmetic(node, swapped)
+            self.saturate(result, clamp)
+        elif own.quantized and not (alike and operation in ("Maximum", "Minimum")):
+            # The other operand picks the row: it is often a constant, whose few rows then stay in cache.
+            table = self.parameters.read(self._named("table"), layer.table(node) if swapped else layer.table(node).T)
+            self._combine("Pair", other)
+            self._stage("look_up_pair", "int", table=table)
+        elif isinstance(layer, Comparison):
+            self._stage("compare", "int", operation=operation, other=self.operand("other", other), swapped=swapped)
+        else:
+            self._combine(operation, other, swapped)
+            if self._type == "float":
+                self.clamp(clamp)
+            elif clamp != UNCLAMPED:
+                for limiter, limit in zip(("Maximum", "Minimum"), clamp, strict=True):
+                    self._combine(limiter, convert(np.array(limit), result.dtype), name="limit")
+
+    def _combine(self, operation: str, other: Tensor | Array, swapped: bool = False, name: str = "other") -> None:
+        operand = self.operand(name, other)
+        self._stage("binary", self._type, operation=operation, other=operand, swapped=swapped, type=self._type)
+
+    def _quantized_arithmetic(self, node: Node, swapped: bool) -> None:
+        own, other = node.inputs[:: -1 if swapped else 1]
+        fields: dict[str, Any] = {"other": self.operand("other", other)}
         fields["own_zero"] = self._integer("own_zero", own.quantization.zero_point)
         fields["other_zero"] = self._integer("other_zero", other.quantization.zero_point)
-        if layer.operation == "Mul":
+        if node.operation == "Mul":
             scale = product_scale(node.inputs[0], node.inputs[1], node.output)
             self._stage("quantized_product", "int", **fields)
         else:
             own_scale, other_scale, scale = addition_scales(own, other, node.output)
             for name, factor in (("own", own_scale), ("other", other_scale)):  # one of them is a half: only a shift
                 fields[f"{name}_scale"] = None if factor == 0.5 else self._scale(f"{name}_", *fixed_point(factor))
-            self._stage("quantized_sum", "int", headroom=ADDITION_HEADROOM, **fields)
+            headroom = ADDITION_HEADROOM[own.dtype.itemsize]
+            self._stage("quantized_sum", "int", operation=node.operation, swapped=swapped, headroom=headroom, **fields)
         self.rescale(*fixed_point(scale))
-        self.saturate(node.output, layer.clamp)
+
+    def _where(self, node: Node, position: int) -> None:
+        operands = [
+            None if index == position else self.operand(name, tensor)
+            for index, (name, tensor) in enumerate(zip(("condition", "chosen", "other"), node.inputs, strict=True))
+        ]
+        self._stage("where", working_type(node.output), operands=operands, type=working_type(node.output))
+
+    def _normalize(self, node: Node, layer: BatchNormalization) -> None:
+        mean, variance, beta, gamma = (dequantize(tensor.constant, tensor) for tensor in node.inputs[1:])
+        self._dequantize(node.inputs[0])
+        self._combine("Sub", mean, name="mean")
+        self._combine("Mul", layer.factors(variance, gamma), name="factor")
+        self._combine("Add", beta, name="beta")
+        self.quantize(node.output)
 
     def _scale(self, prefix: str, multiplier: Array, exponent: Array) -> dict[str, Operand | Parameter]:
         parts = {"multiplier": multiplier, "right": np.maximum(-exponent, 0)}
@@ -190,7 +283,7 @@ class Epilogue:
             return {name: self.operand(prefix + name, part.astype(np.int32)) for name, part in parts.items()}
         return {name: self._integer(prefix + name, np.ravel(part)[0]) for name, part in parts.items()}
 
-    def _stage(self, kind: str, type: str, **fields: Any) -> None:
+    def _stage(self, kind: str, type: str, /, **fields: Any) -> None:
         self.stages.append(Stage(kind, type, fields))
 
     def _named(self, name: str) -> str:
@@ -203,7 +296,12 @@ class Epilogue:
         return self.parameters.real(self._named(name), value)
 
 
-def widest_split(shape: Shape, operands: Sequence[Tensor]) -> int:
+def working_type(tensor: Tensor) -> str:
+    """The type in which an epilogue computes with a tensor's stored values."""
+    return "float" if tensor.dtype.kind == "f" else "long" if tensor.dtype.itemsize == 8 else "int"
+
+
+def widest_split(shape: Shape, operands: Sequence[Tensor | Array]) -> int:
     """The first axis from which each operand is either whole or broadcast, so that vectors can span these axes."""
     shapes = [_aligned_shape(tensor.shape, shape) for tensor in operands]
     return next(

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from armnn_cl.graph import Node
+from armnn_cl.layers import Cast
 from armnn_cl.layers.elementwise import Elementwise
 from armnn_cl.layers.movement import Movement, View
 from armnn_cl.scheduler import Segment
-from armnn_cl.tensor import Tensor
+from armnn_cl.tensor import DataType, Tensor
 
 MAX_NODES = 8  # in a step: keeps a kernel's arguments within the 1,024 bytes that every device takes
 
@@ -36,8 +37,11 @@ class Step:
         return isinstance(self.nodes[0].layer, View)
 
 
-def _takes_epilogue(node: Node) -> bool:
-    return len(node.outputs) == 1 and not isinstance(node.layer, Movement)
+def _is_open(chain: Sequence[Node]) -> bool:
+    """Whether another node can follow. Only a store rounds to halves, so a cast to them ends the chain."""
+    first, last = chain[0], chain[-1]
+    rounds = isinstance(last.layer, Cast) and last.output.data_type == DataType.Float16
+    return len(chain) < MAX_NODES and len(first.outputs) == 1 and not isinstance(first.layer, Movement) and not rounds
 
 
 def group(segments: Sequence[Segment]) -> list[list[Step]]:
@@ -55,7 +59,7 @@ def _group(nodes: Sequence[Node], uses: Counter[Tensor]) -> list[Step]:
             tensor
             for tensor in (node.inputs if isinstance(node.layer, Elementwise) else ())
             if tensor in chains and uses[tensor] == 1 and tensor.shape == node.output.shape
-            if len(chains[tensor]) < MAX_NODES and _takes_epilogue(chains[tensor][0])
+            if _is_open(chains[tensor])
         ]
         chains[node.output] = (*chains.pop(joinable[-1]), node) if joinable else (node,)
     return [Step(chain) for chain in chains.values()]

@@ -1,30 +1,53 @@
-"""Layers that compute each element on its own."""
+"""The bases of the layers that compute each element on its own."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from armnn_cl.errors import ModelError
-from armnn_cl.graph import Layer, Node
-from armnn_cl.rounding import (
-    ADDITION_HEADROOM,
-    UNCLAMPED,
-    Clamp,
-    addition_scales,
-    dequantize,
-    product_scale,
-    quantize,
-    rescale,
-    saturate,
-)
-from armnn_cl.tensor import Array, Tensor, TensorInfo
+from armnn_cl.graph import Computation, Layer, Node
+from armnn_cl.rounding import dequantize
+from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
 
 
 def stored_values(tensor: Tensor) -> Array:
     """Every value of an 8-bit tensor, in the order of its byte."""
     return np.arange(256, dtype=np.uint8).view(tensor.dtype)
+
+
+def is_integer(tensor: Tensor) -> bool:
+    """Whether it holds plain integers or Booleans, which stand for themselves."""
+    return tensor.dtype.kind in "iub" and not tensor.quantized
+
+
+def real(values: Array, tensor: Tensor) -> Array:
+    """The numbers that a tensor's values stand for: as float32, unless that would lose some of them."""
+    if is_integer(tensor):
+        return values.astype(np.float64)
+    return values if values.dtype in (np.float64, np.complex64) else dequantize(values, tensor)
+
+
+def convert(values: Array, dtype: np.dtype[np.generic]) -> Array:
+    """The values in another type. Integers wrap. Floats are truncated and saturate, and NaN becomes the highest."""
+    if values.dtype.kind == "c" and dtype.kind != "c":
+        values = values.real
+    if dtype.kind not in "iu" or values.dtype.kind in "iub":
+        return values.astype(dtype, copy=False)
+    limits, wide = np.iinfo(dtype.name), values.astype(np.float64)
+    fits = wide < float(limits.max + 1)
+    inside = np.where(fits, np.maximum(wide, float(limits.min)), 0).astype(dtype)
+    return np.where(fits, inside, np.array(limits.max, dtype))
+
+
+def broadcast(tensors: Sequence[Tensor]) -> Shape:
+    """The shape that the tensors broadcast to, as in numpy."""
+    try:
+        return np.broadcast_shapes(*(tensor.shape for tensor in tensors))
+    except ValueError:
+        shapes = " and ".join(str(tensor.shape) for tensor in tensors)
+        raise ModelError(f"the shapes {shapes} do not broadcast") from None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,88 +65,53 @@ class Unary(Elementwise):
 
     def table(self, node: Node) -> Array:
         """The result for each byte of the input."""
-        return self.apply(node, stored_values(node.inputs[0]))
+        with np.errstate(all="ignore"):
+            return self.apply(node, stored_values(node.inputs[0]))
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
-        if arrays[0].itemsize == 1 and node.inputs[0].quantization.axis is None:
-            return [self.table(node).take(arrays[0].view(np.uint8))]
         return [self.apply(node, arrays[0])]
 
-
-_ACTIVATIONS: dict[str, Callable[[Array, float, float], Array]] = {
-    "Sigmoid": lambda x, a, b: 1 / (1 + np.exp(-x)),
-    "TanH": lambda x, a, b: a * np.tanh(b * x),
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Activation(Unary):
-    """BoundedReLu clamps to [b, a]; TanH is a * tanh(b * x)."""
-
-    operation: Literal["ReLu", "BoundedReLu", "Sigmoid", "TanH"] = "ReLu"
-    a: float | None = None
-    b: float | None = None
-
-    @property
-    def parameters(self) -> tuple[float, float]:
-        """(a, b), with the usual values for those that are not given."""
-        a, b = {"BoundedReLu": (6.0, 0.0), "TanH": (1.0, 1.0)}.get(self.operation, (1.0, 0.0))
-        return a if self.a is None else self.a, b if self.b is None else self.b
-
-    @property
-    def clamp(self) -> Clamp | None:
-        """The limits, if the function is only a clamp."""
-        a, b = self.parameters
-        return {"ReLu": (0.0, np.inf), "BoundedReLu": (b, a)}.get(self.operation)
-
-    def apply(self, node: Node, values: Array) -> Array:
-        source, result = node.inputs[0], node.output
-        if self.clamp is None:
-            return quantize(_ACTIVATIONS[self.operation](dequantize(values, source), *self.parameters), result)
-        if not source.quantized:
-            return np.clip(values, *self.clamp)
-        scale = np.float32(source.quantization.scale) / np.float32(result.quantization.scale)
-        return saturate(rescale(_steps(values, source), scale), result, self.clamp)
-
-
-_BINARY: dict[str, Callable[[Array, Array], Array]] = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}
+    def bind(self, node: Node) -> Computation:
+        source = node.inputs[0]
+        if not source.quantized or source.dtype.itemsize > 1 or is_per_axis(node):
+            return super().bind(node)
+        table = self.table(node)
+        return lambda arrays: [table.take(arrays[0].view(np.uint8))]
 
 
 @dataclass(frozen=True, kw_only=True)
-class ElementwiseBinary(Elementwise):
-    """Combines two tensors, which broadcast as in numpy."""
+class Binary(Elementwise):
+    """A function of two elements, of tensors that broadcast as in numpy. On 8-bit tensors it can be a table."""
 
     operands = ("input", "other")
 
-    operation: Literal["Add", "Sub", "Mul"]
-    clamp: Clamp = UNCLAMPED
-
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
-        first, second = inputs
-        try:
-            return [first.resized(np.broadcast_shapes(first.shape, second.shape))]
-        except ValueError:
-            raise ModelError(f"the shapes {first.shape} and {second.shape} do not broadcast") from None
+        return [inputs[0].resized(broadcast(inputs))]
+
+    def apply(self, node: Node, first: Array, second: Array) -> Array:
+        """The function, from stored values to stored values."""
+        raise NotImplementedError
+
+    def table(self, node: Node) -> Array:
+        """The result for each byte of the first input (the rows) and of the second."""
+        first, second = map(stored_values, node.inputs)
+        with np.errstate(all="ignore"):
+            return self.apply(node, first[:, np.newaxis], second)
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
-        combine, result = _BINARY[self.operation], node.output
-        if not result.quantized:
-            values = combine(*arrays)
-            return [values if self.clamp == UNCLAMPED else np.clip(values, *self.clamp).astype(result.dtype)]
-        first, second = node.inputs
-        if self.operation == "Mul":
-            left, right = _steps(arrays[0], first), _steps(arrays[1], second)
-            scale = product_scale(first, second, result)
-        else:
-            left_scale, right_scale, scale = addition_scales(first, second, result)
-            left, right = _addend(arrays[0], first, left_scale), _addend(arrays[1], second, right_scale)
-        return [saturate(rescale(combine(left, right), scale), result, self.clamp)]
+        return [self.apply(node, *arrays)]
+
+    def bind(self, node: Node) -> Computation:
+        if all(tensor.quantized and tensor.dtype.itemsize == 1 for tensor in node.inputs):
+            return functools.partial(_look_up_pairs, self.table(node))
+        return super().bind(node)
 
 
-def _steps(values: Array, tensor: Tensor) -> Array:
-    return values.astype(np.int32) - np.int32(tensor.quantization.zero_point)
+def is_per_axis(node: Node) -> bool:
+    """Whether the result depends on where an element lies."""
+    return any(tensor.quantization.axis is not None for tensor in (*node.inputs, node.output))
 
 
-def _addend(values: Array, tensor: Tensor, scale: float) -> Array:
-    table = rescale(_steps(stored_values(tensor), tensor) << ADDITION_HEADROOM, scale).astype(np.int32)
-    return np.asarray(table.take(values.view(np.uint8)))
+def _look_up_pairs(table: Array, arrays: Sequence[Array]) -> list[Array]:
+    first, second = (array.view(np.uint8) for array in arrays)
+    return [table.take(first.astype(np.uint16) * np.uint16(256) + second)]

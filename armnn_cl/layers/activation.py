@@ -1,0 +1,174 @@
+"""Functions of one element."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from armnn_cl.graph import Node
+from armnn_cl.layers import quantized_functions as quantized
+from armnn_cl.layers.aliases import alias
+from armnn_cl.layers.elementwise import Unary, convert, is_integer, real
+from armnn_cl.layers.quantized_functions import Function, scale_of, steps_of
+from armnn_cl.rounding import Clamp, quantize, rescale, saturate
+from armnn_cl.tensor import Array, Quantization, Tensor
+
+_ERF_KNOTS, _ERF_REACH = 2048, 6  # knots in each unit, and from where erf is 1 in float64
+
+
+@functools.cache
+def _erf_knots() -> tuple[Array, Array]:
+    points = np.arange(_ERF_KNOTS * _ERF_REACH + 1) / _ERF_KNOTS
+    return np.array([math.erf(point) for point in points]), 2 / math.sqrt(math.pi) * np.exp(-(points**2))
+
+
+def _erf(x: Array) -> Array:
+    """numpy has none. Taylor's series to the second order, from the nearest knot, is within 1e-11."""
+    values, slopes = _erf_knots()
+    size = np.minimum(np.abs(x).astype(np.float64), _ERF_REACH)
+    nearest = np.rint(np.fmin(size, _ERF_REACH) * _ERF_KNOTS)
+    index, point = nearest.astype(np.intp), nearest / _ERF_KNOTS
+    offset = size - point
+    return np.asarray(np.copysign(values.take(index) + slopes.take(index) * offset * (1 - point * offset), x))
+
+
+_ACTIVATIONS: dict[str, Callable[[Array, float, float], Array]] = {
+    "Sigmoid": lambda x, a, b: 1 / (1 + np.exp(-x)),
+    "TanH": lambda x, a, b: a * np.tanh(b * x),
+    "Linear": lambda x, a, b: a * x + b,
+    "ReLu": lambda x, a, b: np.maximum(x, 0),
+    "BoundedReLu": lambda x, a, b: np.clip(x, b, a),
+    "SoftReLu": lambda x, a, b: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    "LeakyReLu": lambda x, a, b: np.maximum(x, 0) + a * np.minimum(x, 0),
+    "Abs": lambda x, a, b: np.abs(x),
+    "Sqrt": lambda x, a, b: np.sqrt(x),
+    "Square": lambda x, a, b: x * x,
+    "Elu": lambda x, a, b: np.maximum(x, 0) + a * np.expm1(np.minimum(x, 0)),
+    "HardSwish": lambda x, a, b: x * np.clip(x + 3, 0, 6) / 6,
+    "Gelu": lambda x, a, b: 0.5 * x * (1 + _erf(x * math.sqrt(0.5))).astype(x.dtype),
+    "ApproximateGelu": lambda x, a, b: 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))),
+}
+_USUAL_PARAMETERS = {"BoundedReLu": (6.0, 0.0), "TanH": (1.0, 1.0), "LeakyReLu": (0.01, 0.0)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Activation(Unary):
+    """BoundedReLu clamps to [b, a]; TanH is a * tanh(b * x); Linear is a * x + b; LeakyReLu and Elu scale by a below 0.
+
+    ApproximateGelu is Gelu with a tanh in the place of erf.
+    """
+
+    operation: Literal[
+        "Sigmoid", "TanH", "Linear", "ReLu", "BoundedReLu", "SoftReLu", "LeakyReLu", "Abs", "Sqrt", "Square", "Elu",
+        "HardSwish", "Gelu", "ApproximateGelu",
+    ] = "ReLu"  # fmt: skip
+    a: float | None = None
+    b: float | None = None
+
+    @property
+    def parameters(self) -> tuple[float, float]:
+        """(a, b), with the usual values for those that are not given."""
+        a, b = _USUAL_PARAMETERS.get(self.operation, (1.0, 0.0))
+        return a if self.a is None else float(self.a), b if self.b is None else float(self.b)
+
+    @property
+    def clamp(self) -> Clamp | None:
+        """The limits, if the function is only a clamp."""
+        a, b = self.parameters
+        return {"ReLu": (0.0, np.inf), "BoundedReLu": (b, a)}.get(self.operation)
+
+    def apply(self, node: Node, values: Array) -> Array:
+        source, result = node.inputs[0], node.output
+        if not source.quantized:
+            return convert(np.asarray(self._function(real(values, source))), result.dtype)
+        steps, operation, ratio = steps_of(values, source), self.operation, scale_of(source) / scale_of(result)
+        if self.clamp:
+            return saturate(rescale(steps, ratio), result, self.clamp)
+        if operation == "LeakyReLu":
+            return saturate(quantized.leaky_relu(steps, source, result, self.parameters[0]), result)
+        if operation == "HardSwish" and source.dtype.itemsize == 1 and ratio < 128:
+            return saturate(quantized.hard_swish(steps, source, result), result)
+        if _is_symmetric16(source, result):
+            plain = operation == "Sigmoid" or (operation == "TanH" and self.parameters == (1, 1))
+            if plain and result.quantization == Quantization(2**-15):
+                return saturate(quantized.sigmoid16(steps, source, tanh=operation == "TanH"), result)
+            if operation in ("Gelu", "ApproximateGelu"):
+                return saturate(quantized.interpolated(self._function, steps, source, result), result)
+        return _rounded(self._function(real(values, source)), result)
+
+    def _function(self, values: Array) -> Array:
+        return _ACTIVATIONS[self.operation](values, *self.parameters)
+
+
+_EXACT_FOR_INTEGERS: dict[str, Function] = {
+    "Abs": np.abs,
+    "Neg": np.negative,
+    "Sign": lambda x: np.subtract(x > 0, x < 0, dtype=x.dtype),
+    "LogicalNot": np.logical_not,
+}
+_FUNCTIONS: dict[str, Function] = _EXACT_FOR_INTEGERS | {
+    "Exp": np.exp,
+    "Sqrt": np.sqrt,
+    "Rsqrt": lambda x: 1 / np.sqrt(x),
+    "Log": np.log,
+    "Sin": np.sin,
+    "Cos": np.cos,
+    "Ceil": np.ceil,
+    "Floor": np.floor,
+    "Round": np.rint,
+    "Erf": _erf,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ElementwiseUnary(Unary):
+    """A function without parameters. Round takes ties to even. Integer results, and a quantized Sqrt, are truncated."""
+
+    operation: Literal[
+        "Abs", "Exp", "Sqrt", "Rsqrt", "Neg", "LogicalNot", "Log", "Sin", "Cos", "Ceil", "Floor", "Round", "Sign", "Erf"
+    ]
+
+    def apply(self, node: Node, values: Array) -> Array:
+        source, result, operation = node.inputs[0], node.output, self.operation
+        function = _FUNCTIONS[operation]
+        if is_integer(source) and operation in _EXACT_FOR_INTEGERS:
+            return function(values)
+        if not source.quantized:
+            return convert(np.asarray(function(real(values, source))), result.dtype)
+        steps = steps_of(values, source)
+        if operation == "Abs":
+            return saturate(rescale(np.abs(steps), scale_of(source) / scale_of(result)), result)
+        if operation == "Sqrt":
+            return saturate(np.trunc(quantized.bounded(np.sqrt(real(values, source)) / scale_of(result))), result)
+        if operation == "Rsqrt" and source.dtype.itemsize == 1:
+            return saturate(quantized.inverse_root(steps, source, result), result)
+        if operation in ("Exp", "Log", "Rsqrt") and _is_symmetric16(source, result):
+            knots = functools.partial(self._at_knots, scale=scale_of(result))
+            return saturate(quantized.interpolated(knots, steps, source, result), result)
+        return _rounded(function(real(values, source)), result)
+
+    def _at_knots(self, x: Array, scale: np.float32) -> Array:
+        """Correctly rounded, since 16 bits show a last place. Outside its domain, the result's nearest end."""
+        if self.operation == "Rsqrt":
+            return np.where(x > 0, _FUNCTIONS["Rsqrt"](x), np.float32(32767) * scale)
+        values = _FUNCTIONS[self.operation](x.astype(np.float64)).astype(np.float32)
+        return np.where(x > 0, values, np.float32(-32768) * scale) if self.operation == "Log" else values
+
+
+def _is_symmetric16(*tensors: Tensor) -> bool:
+    return all(tensor.dtype == np.int16 and tensor.quantization.zero_point == 0 for tensor in tensors)
+
+
+def _rounded(values: Array, result: Tensor) -> Array:
+    if result.dtype.itemsize > 1:
+        return quantize(np.asarray(values), result)
+    return saturate(quantized.nearest(values, result), result)
+
+
+@alias(ElementwiseUnary, "Floor")
+def Floor() -> ElementwiseUnary:
+    """Rounds down."""
+    return ElementwiseUnary(operation="Floor")

@@ -1,0 +1,102 @@
+## The formulas of the elementwise layers, for scalars and vectors alike.
+<%namespace name="memory" file="memory.mako"/>
+<%!
+  ACTIVATIONS = {
+      'Sigmoid': '1.0f / (1.0f + exp(-{x}))',
+      'TanH': '{a} * tanh({b} * {x})',
+      'Linear': '{a} * {x} + {b}',
+      'SoftReLu': 'fmax({x}, 0.0f) + log1p(exp(-fabs({x})))',
+      'LeakyReLu': '{x} > 0.0f ? {x} : {a} * {x}',
+      'Abs': 'fabs({x})',
+      'Sqrt': 'sqrt({x})',
+      'Square': '{x} * {x}',
+      'Elu': '{x} > 0.0f ? {x} : {a} * expm1({x})',
+      'HardSwish': '{x} * clamp({x} + 3.0f, 0.0f, 6.0f) * (1.0f / 6.0f)',
+      'Gelu': '0.5f * {x} * (1.0f + erf(0.70710678f * {x}))',
+      'ApproximateGelu': '{x} / (1.0f + exp(-1.5957691f * ({x} + 0.044715f * {x} * {x} * {x})))',
+  }
+  UNARY = {
+      'Abs': '{x} < 0 ? -{x} : {x}',
+      'Neg': '-{x}',
+      'Sign': '{x} > 0 ? ({type})(1) : {x} < 0 ? ({type})(-1) : ({type})(0)',
+      'LogicalNot': '{x} ^ 1',
+      'Rsqrt': '1.0f / sqrt({x})',
+      'Round': 'rint({x})',
+      **{name: name.lower() + '({x})' for name in ('Exp', 'Sqrt', 'Log', 'Sin', 'Cos', 'Ceil', 'Floor', 'Erf')},
+  }
+  OPERATORS = {
+      'Add': '+', 'Sub': '-', 'Mul': '*', 'BitwiseXor': '^', 'LogicalAnd': '&', 'LogicalOr': '|', 'LogicalXor': '^',
+      'Equal': '==', 'NotEqual': '!=', 'Greater': '>', 'GreaterOrEqual': '>=', 'Less': '<', 'LessOrEqual': '<=',
+  }
+%>
+
+<%def name="activation(operation, x, a, b)" buffered="True">${ACTIVATIONS[operation].format(x=x, a=a, b=b)}</%def>
+
+<%def name="unary(operation, x, type, width)" buffered="True" filter="trim">
+  ${(ACTIVATIONS if (operation, type) == ('Abs', 'float') else UNARY)[operation].format(x=x, type=memory.vector(type, width))}
+</%def>
+
+## What is no C operator is a function, which `define_binary` must have written.
+<%def name="binary(operation, left, right, type, width)" buffered="True" filter="trim">
+  % if operation in OPERATORS:
+    ${left} ${OPERATORS[operation]} ${right}
+  % else:
+    ${operation}_${type}${width}(${left}, ${right})
+  % endif
+</%def>
+
+<%def name="define_binary(operation, type, width)">\
+  % if operation not in OPERATORS:
+    <% values = memory.vector(type, width) %>
+    #ifndef ${operation.upper()}_${type.upper()}${width}
+    #define ${operation.upper()}_${type.upper()}${width}
+    INLINE ${values} ${operation}_${type}${width}(const ${values} a, const ${values} b) {
+    % if operation == 'SqDiff':
+      return (a - b) * (a - b);
+    % elif type == 'float':
+      ${of_floats(operation, values)}\
+    % else:
+      ${of_integers(operation, values, 63 if type == 'long' else 31)}\
+    % endif
+    }
+    #endif
+  % endif
+</%def>
+
+<%def name="of_floats(operation, values)" buffered="True">
+  % if operation in ('Maximum', 'Minimum'):
+    return a ${'>' if operation == 'Maximum' else '<'} b || a != a ? a : b;
+  % elif operation == 'FloorDiv':
+    // The rounded quotient may lie across an integer from the true one. The exact remainder tells.
+    const ${values} quotient = floor(a / b), rest = fma(-quotient, b, a) * sign(b);
+    return rest < 0.0f ? quotient - 1.0f : rest > fabs(b) ? quotient + 1.0f : quotient;
+  % elif operation == 'FloorMod':
+    const ${values} rest = fmod(a, b);
+    return rest * sign(b) < 0.0f ? rest + b : rest;
+  % else:
+    return ${{'Div': 'a / b', 'Power': 'pow(a, b)', 'Atan2': 'atan2(a, b)', 'Prelu': 'a >= 0.0f ? a : a * b'}[operation]};
+  % endif
+</%def>
+
+<%def name="of_integers(operation, values, bits)" buffered="True">
+  % if operation in ('Maximum', 'Minimum'):
+    return ${operation[:3].lower()}(a, b);
+  % elif operation == 'Pair':
+    return (b & 255) << 8 | (a & 255);
+  % elif operation == 'RightShift':
+    return a >> clamp(b, (${values})(0), (${values})(${bits}));
+  % elif operation == 'Power':
+    u${values} power = 1, square = as_u${values}(a);
+    for (int bit = 0; bit < ${bits}; ++bit, square *= square) power = (b >> bit & 1) != 0 ? power * square : power;
+    return b >= 0 || a == 1 || a == -1 ? as_${values}(power) : (${values})(0);
+  % else:
+    // A processor traps on a division by 0, and on that of the lowest integer by -1.
+    const ${values} divisor = b == 0 || b == -1 ? (${values})(1) : b, whole = a / divisor, rest = a - whole * divisor;
+    % if operation == 'FloorMod':
+      return rest != 0 && (rest ^ b) < 0 ? rest + b : rest;
+    % else:
+      const ${values} quotient = b == divisor ? whole : as_${values}(as_u${values}(a) * as_u${values}(b));
+      return ${'quotient' if operation == 'Div' else 'rest != 0 && (rest ^ b) < 0 ? quotient - 1 : quotient'};
+    % endif
+  % endif
+</%def>
