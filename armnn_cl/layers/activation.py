@@ -13,7 +13,7 @@ from armnn_cl.layers import quantized_functions as quantized
 from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.elementwise import Unary, convert, is_integer, real
 from armnn_cl.layers.quantized_functions import Function, scale_of, steps_of
-from armnn_cl.rounding import Clamp, quantize, rescale, saturate
+from armnn_cl.rounding import Clamp, quantize, saturate
 from armnn_cl.tensor import Array, Quantization, Tensor
 
 _ERF_KNOTS, _ERF_REACH = 2048, 6  # knots in each unit, and from where erf is 1 in float64
@@ -84,12 +84,12 @@ class Activation(Unary):
         source, result = node.inputs[0], node.output
         if not source.quantized:
             return convert(np.asarray(self._function(real(values, source))), result.dtype)
-        steps, operation, ratio = steps_of(values, source), self.operation, scale_of(source) / scale_of(result)
+        steps, operation = steps_of(values, source), self.operation
         if self.clamp:
-            return saturate(rescale(steps, ratio), result, self.clamp)
+            return saturate(quantized.rescaled(steps, source, result), result, self.clamp)
         if operation == "LeakyReLu":
             return saturate(quantized.leaky_relu(steps, source, result, self.parameters[0]), result)
-        if operation == "HardSwish" and source.dtype.itemsize == 1 and ratio < 128:
+        if operation == "HardSwish" and source.dtype.itemsize == 1 and scale_of(source) < 128 * scale_of(result):
             return saturate(quantized.hard_swish(steps, source, result), result)
         if _is_symmetric16(source, result):
             plain = operation == "Sigmoid" or (operation == "TanH" and self.parameters == (1, 1))
@@ -140,7 +140,7 @@ class ElementwiseUnary(Unary):
             return convert(np.asarray(function(real(values, source))), result.dtype)
         steps = steps_of(values, source)
         if operation == "Abs":
-            return saturate(rescale(np.abs(steps), scale_of(source) / scale_of(result)), result)
+            return saturate(quantized.rescaled(np.abs(steps), source, result), result)
         if operation == "Sqrt":
             return saturate(np.trunc(quantized.bounded(np.sqrt(real(values, source)) / scale_of(result))), result)
         if operation == "Rsqrt" and source.dtype.itemsize == 1:

@@ -11,9 +11,9 @@ from armnn_cl.graph import Node, require
 from armnn_cl.layers import quantized_functions as quantized
 from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.elementwise import Binary, Elementwise, broadcast, convert, is_integer, real
-from armnn_cl.layers.quantized_functions import scale_of, steps_of
+from armnn_cl.layers.quantized_functions import steps_of
 from armnn_cl.layers.real import Real
-from armnn_cl.rounding import UNCLAMPED, Clamp, quantize, rescale, saturate
+from armnn_cl.rounding import UNCLAMPED, Clamp, quantize, saturate
 from armnn_cl.tensor import Array, DataType, Tensor, TensorInfo
 
 Combine = Callable[[Array, Array], Array]
@@ -174,7 +174,7 @@ class Prelu(Binary):
             return quantize(np.where(values >= 0, values, values * real(second, alpha)), result)
         steps = steps_of(first, source)
         below = quantized.multiply(steps, steps_of(second, alpha), source, alpha, result)
-        return saturate(np.where(steps >= 0, rescale(steps, scale_of(source) / scale_of(result)), below), result)
+        return saturate(np.where(steps >= 0, quantized.rescaled(steps, source, result), below), result)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -203,7 +203,9 @@ class BatchNormalization(Real, Elementwise):
         source = inputs[0]
         require(source.shape, "input is a scalar; must have channels")
         for role, tensor in zip(self.operands[1:], inputs[1:], strict=True):
-            require(tensor.shape == source.shape[-1:], f"{role} has the shape {tensor.shape}; must be {source.shape[-1:]}")
+            require(
+                tensor.shape == source.shape[-1:], f"{role} has the shape {tensor.shape}; must be {source.shape[-1:]}"
+            )
         return [source.info]
 
     def factors(self, variance: Array, gamma: Array) -> Array:

@@ -8,8 +8,8 @@ import numpy as np
 from armnn_cl.graph import Node, require
 from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.elementwise import Unary, convert, is_per_axis
-from armnn_cl.layers.quantized_functions import steps_of
-from armnn_cl.rounding import dequantize, quantize, rescale, round_away, saturate
+from armnn_cl.layers.quantized_functions import rescaled, steps_of
+from armnn_cl.rounding import dequantize, quantize, round_away, saturate
 from armnn_cl.tensor import Array, DataType, Tensor, TensorInfo
 
 
@@ -21,8 +21,7 @@ class Quantize(Unary):
         source, result = node.inputs[0], node.output
         if not source.quantized or is_per_axis(node):
             return quantize(dequantize(values, source), result)
-        scale = source.quantization.scale / result.quantization.scale
-        return saturate(rescale(steps_of(values, source), scale), result)
+        return saturate(rescaled(steps_of(values, source), source, result), result)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +83,7 @@ class FakeQuantization(Unary):
     def apply(self, node: Node, values: Array) -> Array:
         last = np.float32(2**self.bits - 1)
         scale = (np.float32(self.maximum) - np.float32(self.minimum)) / last
-        zero_point = np.float32(round_away(np.clip(-np.float32(self.minimum) / scale, 0, last)))
+        zero_point = np.float32(round_away(np.asarray(np.clip(-np.float32(self.minimum) / scale, 0, last))))
         low, high = -zero_point * scale, (last - zero_point) * scale
         levels = round_away((np.clip(values, low, high) - low) * (np.float32(1) / scale))
         return np.asarray(levels * scale + low, np.float32)

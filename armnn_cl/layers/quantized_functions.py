@@ -46,7 +46,7 @@ def addition_scales(first: Tensor, second: Tensor, result: Tensor) -> tuple[floa
 
 def product_scale(first: Tensor, second: Tensor, result: Tensor) -> float:
     """What one step of an elementwise product is worth in steps of the result."""
-    return float(scale_of(first) * scale_of(second) / scale_of(result))
+    return first.quantization.scale * second.quantization.scale / result.quantization.scale
 
 
 def add(left: Array, right: Array, first: Tensor, second: Tensor, result: Tensor, sign: int = 1) -> Array:
@@ -74,7 +74,9 @@ def divide(left: Array, right: Array, first: Tensor, second: Tensor, result: Ten
     numerator, divisor = np.where(right < 0, -left, left).astype(np.int64), np.maximum(np.abs(right), 1)
     divisor_bits, headroom = _bits(divisor), 31 - _bits(np.where(numerator < 0, ~numerator, numerator))
     quotient = _product(numerator << headroom, _reciprocal(divisor.astype(np.int64) << 31 - divisor_bits))
-    multiplier, exponent = fixed_point(scale_of(first) / (scale_of(second) * scale_of(result)))
+    multiplier, exponent = fixed_point(
+        first.quantization.scale / (second.quantization.scale * result.quantization.scale)
+    )
     steps = _shifted(_product(quotient, multiplier), np.clip(divisor_bits - 1 + headroom - exponent, 0, 62))
     return np.where(right == 0, np.sign(left) * _BEYOND, steps)
 
@@ -84,10 +86,15 @@ def comparable(steps: Array, tensor: Tensor) -> Array:
     return rescale(steps << _COMPARISON_HEADROOM, tensor.quantization.scale)
 
 
+def rescaled(steps: Array, source: Tensor, result: Tensor, factor: float = 1.0) -> Array:
+    """factor * steps."""
+    return rescale(steps, source.quantization.scale * factor / result.quantization.scale)
+
+
 def leaky_relu(steps: Array, source: Tensor, result: Tensor, slope: float) -> Array:
     """steps, or slope * steps below zero."""
-    below = rescale(steps, scale_of(source) * np.float32(abs(slope)) / scale_of(result))
-    return np.where(steps >= 0, rescale(steps, scale_of(source) / scale_of(result)), below if slope >= 0 else -below)
+    below = rescaled(steps, source, result, float(np.float32(abs(slope))))
+    return np.where(steps >= 0, rescaled(steps, source, result), below if slope >= 0 else -below)
 
 
 def hard_swish(steps: Array, source: Tensor, result: Tensor) -> Array:
@@ -160,7 +167,8 @@ def sigmoid16(steps: Array, source: Tensor, tanh: bool) -> Array:
     start, end = knots.take(piece, mode="clip"), knots.take(piece + 1, mode="clip")
     upper = np.where(piece < 255, (start << bits) + along * (end - start), (65535 if tanh else 65534) << bits)
     centre, shift = (1 << 23, 8) if tanh else (0, 10)
-    return np.asarray((np.where(position < 0, (65536 << bits) - upper - 1, upper) - centre + (1 << shift - 1)) >> shift)
+    rounded: Array = np.where(position < 0, (65536 << bits) - upper - 1, upper) - centre + (1 << shift - 1)
+    return np.asarray(rounded >> shift)
 
 
 def _common_scale(first: Tensor, second: Tensor) -> float:

@@ -71,9 +71,15 @@ def divide(draw, dtype):
 @case(I8, U8)
 @case(I16, gpu=False)
 def divide_quantized(draw, dtype):
-    # Under a coarser scale, LiteRT shifts the smallest quotients by more than 31 bits, which is undefined.
-    result = draw.result(dtype, draw.quantization(dtype, draw.rng.uniform(0.5, 1) / (2**19 if dtype == I16 else 2**10)))
-    return draw.operator("DIV", dividend_and_divisor(draw, dtype), [result], "Div")
+    # LiteRT shifts a quotient of less than half a step by more than 31 bits, which is undefined.
+    shape, quantized = draw.shape(3), draw.quantization(dtype)
+    limits, zero_point = np.iinfo(dtype), quantized[1]
+    dividend, divisor = (draw.values(part, dtype) for part in (shape, draw.pick(shape, shape[-1:])))
+    far = limits.max if zero_point < limits.min + 128 or dtype == I16 else limits.min
+    dividend[np.abs(dividend.astype(I32) - zero_point) < (limits.max - limits.min) // 16] = far
+    divisor[divisor == zero_point] = far
+    operands = [draw.source(values.shape, dtype, quantized, values) for values in (dividend, divisor)]
+    return draw.operator("DIV", operands, [draw.result(dtype)], "Div", fusedActivationFunction=draw.activation())
 
 
 @case(F32, I32, I8, I16, half=False)
@@ -195,7 +201,7 @@ def hard_swish(draw, dtype):
 
 
 @case(*USUAL)
-@case(I16, gpu=False)
+@case(I16, gpu=False, steps=1)  # the last place of the C library's erfc and tanh moves a knot of LiteRT's table
 def gelu(draw, dtype):
     source = sweep(draw, dtype)
     return [draw.operator("GELU", [source], [draw.result(dtype)], "Gelu", approximate=flag) for flag in (False, True)]

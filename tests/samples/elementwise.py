@@ -27,7 +27,9 @@ def activation(sample, data_type, operation):
 
 @samples("ElementwiseUnary")
 def unary(sample, data_type, operation):
-    sample.apply(layers.ElementwiseUnary(operation=operation), sample.source(shape(sample), data_type), result=data_type)
+    sample.apply(
+        layers.ElementwiseUnary(operation=operation), sample.source(shape(sample), data_type), result=data_type
+    )
 
 
 @samples("ElementwiseBinary")
