@@ -36,7 +36,11 @@ def _conditions(row: Row, always: tuple[str, ...]) -> str:
 def _layer(name: str) -> Iterator[str]:
     layer_type = getattr(layers, name)
     yield f"### {name}\n\n{inspect.getdoc(layer_type)}\n"
-    fields = (f"`{field}`" + (f" ({', '.join(named)})" if (named := choices(layer_type, field)) else "") for field in layer_type.__dataclass_fields__ if field in inspect.signature(layer_type).parameters)
+    fields = (
+        f"`{field}`" + (f" ({', '.join(named)})" if (named := choices(layer_type, field)) else "")
+        for field in layer_type.__dataclass_fields__
+        if field in inspect.signature(layer_type).parameters
+    )
     if listed := ", ".join(fields):
         yield f"Fields: {listed}.\n"
     yield "| Backend | Types | Operations | Conditions |\n|---|---|---|---|"

@@ -167,8 +167,7 @@ def sigmoid16(steps: Array, source: Tensor, tanh: bool) -> Array:
     start, end = knots.take(piece, mode="clip"), knots.take(piece + 1, mode="clip")
     upper = np.where(piece < 255, (start << bits) + along * (end - start), (65535 if tanh else 65534) << bits)
     centre, shift = (1 << 23, 8) if tanh else (0, 10)
-    rounded: Array = np.where(position < 0, (65536 << bits) - upper - 1, upper) - centre + (1 << shift - 1)
-    return np.asarray(rounded >> shift)
+    return np.asarray(np.where(position < 0, (65536 << bits) - upper - 1, upper) - centre + 2 ** (shift - 1)) >> shift
 
 
 def _common_scale(first: Tensor, second: Tensor) -> float:
