@@ -167,7 +167,7 @@ def sigmoid16(steps: Array, source: Tensor, tanh: bool) -> Array:
     start, end = knots.take(piece, mode="clip"), knots.take(piece + 1, mode="clip")
     upper = np.where(piece < 255, (start << bits) + along * (end - start), (65535 if tanh else 65534) << bits)
     centre, shift = (1 << 23, 8) if tanh else (0, 10)
-    return np.asarray(np.where(position < 0, (65536 << bits) - upper - 1, upper) - centre + 2 ** (shift - 1)) >> shift
+    return np.asarray((np.where(position < 0, (65536 << bits) - upper - 1, upper) - centre + 2 ** (shift - 1)) >> shift)
 
 
 def _common_scale(first: Tensor, second: Tensor) -> float:
@@ -180,7 +180,7 @@ def _bits(values: Array) -> Array:
 
 def _product(left: Array, right: Array | int, fraction_bits: int = 31) -> Array:
     """A fixed-point product, ties up."""
-    return np.asarray((left * right + (1 << fraction_bits - 1)) >> fraction_bits)
+    return np.asarray(np.right_shift(left * right + (1 << fraction_bits - 1), fraction_bits))
 
 
 def _shifted(values: Array, bits: Array | int) -> Array:
