@@ -24,6 +24,6 @@
     }
   }
 % if limits:
-  value = clamp(value, ${limits.min}, ${limits.max});
+  value = clamp(value, (${values})(${limits.min}), (${values})(${limits.max}));
 % endif
   ${memory.store(output, 'output + offset', width, aligned, 'value')}
