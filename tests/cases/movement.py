@@ -266,6 +266,31 @@ def scatter_nd(draw, dtype):
     return draw.operator("SCATTER_ND", [picks, updates, draw.integers(shape)], [draw.like(updates)])
 
 
+@case(F32)
+def slice_from_a_computed_start(draw, dtype):
+    shape = draw.shape(draw.size(1, 4))
+    size = [draw.pick(extent, draw.size(1, extent)) for extent in shape]
+    start = indices(draw, (len(shape),), np.subtract(shape, size) + 1, I32)
+    return moved(draw, "SLICE", draw.source(shape, dtype), start, draw.integers(size))
+
+
+@case(*MOVED)
+def dynamic_update_slice(draw, dtype):
+    shape, quantized = draw.shape(draw.size(1, 4)), draw.quantization(dtype)
+    update = draw.source(tuple(draw.pick(extent, draw.size(1, extent)) for extent in shape), dtype, quantized)
+    values, kind = draw.rng.integers(-2, np.add(shape, 2)), draw.pick(I32, I64)
+    start = draw.constant(values, kind) if draw.pick(False, True) else draw.source(values.shape, kind, values=values)
+    return moved(draw, "DYNAMIC_UPDATE_SLICE", draw.source(shape, dtype, quantized), update, start)
+
+
+@case(F32, I32)
+def sparse_to_dense(draw, dtype):
+    shape, count = draw.shape(draw.size(1, 4)), draw.size(1, 5)
+    picks = indices(draw, (count, len(shape))[: draw.size(1 + (len(shape) > 1), 2)], shape, I32, I64)
+    inputs = [picks, draw.integers(shape), draw.source(draw.pick((), (count,)), dtype), draw.source((), dtype)]
+    return draw.operator("SPARSE_TO_DENSE", inputs, [draw.result(dtype)], "SparseToDense", validateIndices=True)
+
+
 @case(F32, I8, I32, BOOL)
 def one_hot(draw, dtype):
     shape, depth, quantized = draw.shape(draw.size(0, 3)), draw.size(1, 9), draw.quantization(dtype)

@@ -1,8 +1,10 @@
 """Converters for the operators that take indices from a tensor."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from armnn_cl import layers
 from armnn_cl.graph import require
@@ -12,9 +14,45 @@ from armnn_cl.layers.geometry import require_rank
 from armnn_cl.tensor import DataType, Quantization, Shape, Tensor
 
 
-def _filled(like: Tensor, shape: Shape, value: float) -> Tensor:
-    info = like.resized(shape)
-    return Tensor("initial", info, np.broadcast_to(np.array(value, like.dtype), shape))
+def _box(operator: Operator, start: Tensor, size: Shape, source: Tensor, clamped: bool = False) -> Tensor:
+    """The tuples of indices that pick a box. They leave out the last axes, as far as the box spans them."""
+    fits = start.shape == (len(size),) == (len(source.shape),) and start.dtype.kind == "i"
+    require(
+        fits, f"its start is {start.info} and its size {size}; each must have an integer for each of {source.shape}"
+    )
+    rooms = [extent - length for extent, length in zip(source.shape, size, strict=True)]
+    require(size and min(*size, *rooms) >= 0, f"a box of {size} does not fit the shape {source.shape}")
+    depth = 1 + max((axis for axis, room in enumerate(rooms) if room), default=0)
+    limits: dict[Any, ArrayLike] = {"Maximum": 0, "Minimum": rooms[:depth]} if clamped else {}
+    (tuples,) = operator.add_inner(layers.Slice(begin=(0,), size=(depth,)), start)
+    for operation, values in (limits | {"Add": np.moveaxis(np.indices(size[:depth]), 0, -1)}).items():
+        other = operator.network.constant(np.asarray(values, start.dtype))
+        (tuples,) = operator.add_inner(layers.ElementwiseBinary(operation=operation), tuples, other)
+    return tuples
+
+
+@converts("SLICE")
+def _slice(operator: Operator) -> Results:
+    source, begin, size = operator[0], operator[1], operator.integers(2, "size")
+    if begin.value is not None or -1 in size:
+        return move(operator, layers.Slice(begin=operator.integers(1, "begin"), size=size), source)
+    return move(operator, layers.GatherNd(), source, _box(operator, begin, size, source))
+
+
+@converts("DYNAMIC_UPDATE_SLICE")
+def _dynamic_update_slice(operator: Operator) -> Results:
+    source, update = operator[0], operator[1]
+    tuples = _box(operator, operator[2], update.shape, source, clamped=True)
+    return move(operator, layers.ScatterNd(), source, tuples, update)
+
+
+@converts("SPARSE_TO_DENSE")
+def _sparse_to_dense(operator: Operator, *, validate_indices: bool = False) -> Results:
+    shape = operator.integers(1, "shape")  # LiteRT does not validate the order of the indices either
+    (tuples,) = operator.add_inner(layers.Reshape(shape=(-1, len(shape))), operator[0])
+    (values,) = operator.add_inner(layers.BroadcastTo(shape=tuples.shape[:1]), operator[2])
+    (background,) = operator.add_inner(layers.BroadcastTo(shape=shape), operator[3])
+    return move(operator, layers.ScatterNd(), background, tuples, values)
 
 
 @converts("GATHER")
@@ -55,7 +93,9 @@ def _scatter_nd(operator: Operator) -> Results:
         raw = replace(updates.info, quantization=Quantization(updates.quantization.scale))
         (updates,) = operator.add_inner(layers.Reshape(shape=updates.shape), updates, like=[raw])
     layer = layers.ScatterNd(operation="Max" if updates.data_type == DataType.Boolean else "Add")
-    return move(operator, layer, _filled(updates, operator.integers(2, "shape"), 0), indices, updates)
+    zero = Tensor("zero", updates.resized(()), np.zeros((), updates.dtype))
+    (zeros,) = operator.add_inner(layers.Fill(shape=operator.integers(2, "shape")), zero)
+    return move(operator, layer, zeros, indices, updates)
 
 
 @converts("ONE_HOT")

@@ -72,12 +72,6 @@ def _transpose(operator: Operator) -> Results:
     return move(operator, layers.Transpose(permutation=permutation), operator[0])
 
 
-@converts("SLICE")
-def _slice(operator: Operator) -> Results:
-    layer = layers.Slice(begin=operator.integers(1, "begin"), size=operator.integers(2, "size"))
-    return move(operator, layer, operator[0])
-
-
 @converts("STRIDED_SLICE")
 def _strided_slice(
     operator: Operator,
