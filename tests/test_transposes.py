@@ -69,6 +69,8 @@ def drawn_network(seed):
             (layers.ReverseV2(axes=[axis]), x),
             (layers.Reduce(operation="Max", axes=[axis], keep_dimensions=True), x),
             (layers.Softmax(), x),
+            (layers.Prelu(), x, None),
+            (layers.BatchNormalization(), x, *[network.constant(np.arange(1, x.shape[-1] + 1, dtype=np.float32))] * 4),
             (layers.Reshape(shape=x.shape[::-1]), x),
         )
         network.add(layer, *(tensor or source(smaller) for tensor in inputs), name=f"n{number}")

@@ -14,7 +14,7 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.graph import Layer, Network, Node, infer, unique
-from armnn_cl.layers.elementwise import Elementwise
+from armnn_cl.layers.elementwise import Binary, Unary
 from armnn_cl.passes.folding import Copy, add_or_fold
 from armnn_cl.tensor import Shape, Tensor
 
@@ -58,8 +58,8 @@ def _only_reorders(node: Node) -> bool:
 
 def _takes_any_order(node: Node) -> bool:
     layer = node.layer
-    if isinstance(layer, Elementwise):
-        return not hasattr(layer, "axis") and _has_one_scale(node)
+    if isinstance(layer, Unary | Binary | layers.Where):
+        return _has_one_scale(node)
     known = type(layer) in _BY_AXIS or type(layer) in _NAMING_AXES
     return known and len(node.inputs[0].shape) == len(node.output.shape) and _has_one_scale(node)
 
