@@ -23,9 +23,10 @@ def _box(operator: Operator, start: Tensor, size: Shape, source: Tensor, clamped
     rooms = [extent - length for extent, length in zip(source.shape, size, strict=True)]
     require(size and min(*size, *rooms) >= 0, f"a box of {size} does not fit the shape {source.shape}")
     depth = 1 + max((axis for axis, room in enumerate(rooms) if room), default=0)
-    limits: dict[Any, ArrayLike] = {"Maximum": 0, "Minimum": rooms[:depth]} if clamped else {}
+    steps: dict[Any, ArrayLike] = {"Maximum": 0, "Minimum": rooms[:depth]} if clamped else {}
+    steps["Add"] = np.moveaxis(np.indices(size[:depth]), 0, -1)
     (tuples,) = operator.add_inner(layers.Slice(begin=(0,), size=(depth,)), start)
-    for operation, values in (limits | {"Add": np.moveaxis(np.indices(size[:depth]), 0, -1)}).items():
+    for operation, values in steps.items():
         other = operator.network.constant(np.asarray(values, start.dtype))
         (tuples,) = operator.add_inner(layers.ElementwiseBinary(operation=operation), tuples, other)
     return tuples
