@@ -7,17 +7,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from armnn_cl.analysis.profile import Profile, profile
-from armnn_cl.errors import Error
 from armnn_cl.graph import Network
 from armnn_cl.importers import ModelSource, open_model
 from armnn_cl.options import Setup, Shapes
+from armnn_cl.plans import Plans
 from armnn_cl.report import Report
-from armnn_cl.runtime import Feed, Plan, checked_feed, checked_shapes
-from armnn_cl.scheduler import StandIns, place
+from armnn_cl.runtime import Feed, checked_feed, checked_shapes
+from armnn_cl.scheduler import StandIns, require_placed
 from armnn_cl.support.rules import BACKENDS
-from armnn_cl.tensor import Array, Shape
-
-MAX_PLANS = 4  # input sizes that an executor keeps loaded
+from armnn_cl.tensor import Array, DataType, TensorInfo
 
 
 class Executor:
@@ -53,47 +51,51 @@ class Executor:
         if setup.warning:
             warnings.warn(setup.warning, stacklevel=2)
         self._lock = threading.Lock()
-        self._plans: dict[tuple[Shape, ...], Plan] = {}
+        self._plans = Plans(setup)
         self._states: dict[str, Array] = {}
-        self._closed = False
-        self._assumed = True
-        self._latest = self._load(setup.specialize({}))
-
         self.metadata = dict(setup.model.metadata)
         self.inputs = {
             name: replace(info, shape=setup.shapes.get(name, info.shape)) for name, info in setup.model.inputs.items()
         }
-        is_open = any(None in info.shape for info in self.inputs.values())
-        declared = setup.model.outputs
+        forecast = setup.forecast({})
+        require_placed(forecast.placements)
+        self._expected = setup.report(forecast.placements, forecast.notes)
+        first, last = forecast.stages[0], forecast.stages[-1]
+        self._shapes = {name: tensor.shape for name, tensor in first.inputs.items()}
+        varies = first.sequel is not None or any(None in info.shape for info in self.inputs.values())
         self.outputs = {
-            name: declared[name] if is_open and None in declared[name].shape else tensor.info
-            for name, tensor in self._latest.network.outputs.items()
+            name: _output_info(declared, None if last.sequel else last.outputs[name].info, varies)
+            for name, declared in setup.model.outputs.items()
         }
+        if not any(None in info.shape[1:] for info in self.inputs.values()):  # only a batch size is easy to guess
+            self._plans.first(self._shapes, first)
 
     @property
     def report(self) -> Report:
         """Where each layer of the latest plan runs, and why."""
-        plan = self._latest
-        return self._setup.report(plan.network, plan.placements, self._assumed)
+        if not (stages := self._plans.latest):
+            return self._expected
+        return self._setup.report({node: where for plan in stages for node, where in plan.placements.items()})
 
     def run(self, feed: Feed) -> dict[str, Array]:
         """Run on {input name: array}, or on one array. Returns {output name: array}."""
         arrays = checked_feed(feed, self.inputs)
         with self._lock:
-            return self._plan_for({name: array.shape for name, array in arrays.items()}).run(arrays, self._states)
+            return self._plans.run(arrays, self._states)
 
     def prepare(self, input_shapes: Shapes) -> None:
         """Plan and compile for these shapes ahead of the first run."""
-        shapes = checked_shapes(input_shapes, self.inputs)
+        shapes = self._shapes | checked_shapes(input_shapes, self.inputs)
         with self._lock:
-            self._plan_for({name: tensor.shape for name, tensor in self._latest.network.inputs.items()} | shapes)
+            forecast = self._setup.forecast(shapes)
+            self._plans.first(shapes, forecast.stages[0])
+            self._expected, self._plans.latest = self._setup.report(forecast.placements, forecast.notes), []
 
     def profile(self, feed: Feed, runs: int = 20) -> Profile:
         """Time each step."""
         arrays = checked_feed(feed, self.inputs)
         with self._lock:
-            plan = self._plan_for({name: array.shape for name, array in arrays.items()})
-            return profile(plan, arrays, runs, self._setup.device)
+            return profile(lambda timings: self._plans.run(arrays, {}, timings), runs, self._setup.device)
 
     def reset_state(self) -> None:
         """Set the model's variables back to their first values."""
@@ -103,9 +105,7 @@ class Executor:
     def close(self) -> None:
         """Free the device's memory. The executor cannot run afterwards."""
         with self._lock:
-            self._closed = True
-            while self._plans:
-                self._plans.popitem()[1].close()
+            self._plans.close()
 
     def __enter__(self) -> "Executor":
         return self
@@ -113,23 +113,14 @@ class Executor:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _plan_for(self, shapes: Mapping[str, Shape]) -> Plan:
-        if self._closed:
-            raise Error("the executor is closed")
-        key = tuple(shapes[name] for name in self.inputs)
-        if key in self._plans:
-            self._latest = self._plans[key] = self._plans.pop(key)  # the dict is in order of use
-        else:
-            self._latest = self._load(self._setup.specialize(shapes))
-        self._assumed = False
-        return self._latest
 
-    def _load(self, network: Network) -> Plan:
-        plan = Plan(network, place(network, self._setup.policy, self._setup.target), self._setup.backends)
-        self._plans[tuple(tensor.shape for tensor in network.inputs.values())] = plan
-        if len(self._plans) > MAX_PLANS:
-            self._plans.pop(next(iter(self._plans))).close()
-        return plan
+def _output_info(declared: TensorInfo | None, found: TensorInfo | None, varies: bool) -> TensorInfo:
+    """An output as it was found for the assumed sizes, unless those may vary and the model says how."""
+    if declared and (found is None or (varies and None in declared.shape)):
+        return declared
+    if found and varies and declared is None:
+        return replace(found, shape=(None,) * len(found.shape))
+    return found or TensorInfo((), DataType.Float32)
 
 
 def check(
@@ -157,8 +148,8 @@ def check(
         signature=signature,
         use_device=device is not None,
     )
-    network = setup.specialize({})
-    return setup.report(network, place(network, setup.policy, setup.target), assumed=True)
+    forecast = setup.forecast({})
+    return setup.report(forecast.placements, forecast.notes)
 
 
 def load(model: ModelSource, *, signature: str | None = None) -> Network:

@@ -187,12 +187,30 @@ class State:
     next: Tensor
 
 
+@dataclass(frozen=True)
+class Sequel:
+    """The rest of a model, behind a point where data decides a shape or a branch.
+
+    `specialize` takes the deciding outputs of the stage before, and gives a network whose inputs are its other outputs.
+    """
+
+    guesses: Mapping[str, Array]  # a likely value for each deciding output
+    specialize: Callable[[Mapping[str, Array]], "Network"]
+
+
 class Model(Protocol):
     """A model whose sizes may be open. Every size of a network that it is specialized to is known."""
 
     inputs: dict[str, TensorInfo]
-    outputs: dict[str, TensorInfo]
     metadata: dict[str, str]
+
+    @property
+    def outputs(self) -> Mapping[str, TensorInfo | None]:
+        """As far as the model declares them."""
+
+    @property
+    def unknown(self) -> Sequence[Node]:
+        """StandIns for the operators that are known to be unknown, whether or not a specialization reaches them."""
 
     def specialize(self, shapes: Mapping[str, Shape]) -> "Network":
         """The network for these input shapes. An input that is left out takes the model's default sizes."""
@@ -206,6 +224,7 @@ class Network:
         self.outputs: dict[str, Tensor] = {}
         self.metadata: dict[str, str] = {}
         self.states: dict[str, State] = {}
+        self.sequel: Sequel | None = None
         self._nodes: dict[str, Node] = {}
         self._computed: set[Tensor] = set()
 

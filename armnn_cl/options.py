@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from armnn_cl.backends import Backend
@@ -12,12 +13,22 @@ from armnn_cl.graph import Model, Network, Node
 from armnn_cl.importers import ModelSource, open_model
 from armnn_cl.report import Report, layer_reports
 from armnn_cl.runtime import checked_shapes
-from armnn_cl.scheduler import Placement, Policy, StandIns
+from armnn_cl.scheduler import Placement, Policy, StandIns, check_overrides, place
 from armnn_cl.support.rules import BACKENDS, GPU, REFERENCE
 from armnn_cl.support.targets import Target, load_target, target_for
 from armnn_cl.tensor import Shape
 
 Shapes = Mapping[str, Sequence[int]]
+MAX_GUESSED_STAGES = 64
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A model's stages and their placement before any run, and what had to be assumed for them."""
+
+    stages: list[Network]
+    placements: dict[Node, Placement]
+    notes: list[str]
 
 
 class Setup:
@@ -59,17 +70,43 @@ class Setup:
             self.model.specialize({})
             raise InputError(f"the model cannot take the shapes {self.shapes | dict(shapes)}: {error}") from None
 
-    def report(self, network: Network, placements: Mapping[Node, Placement], assumed: bool) -> Report:
-        """The report of a placement. `assumed` says that no run has given the open sizes yet."""
-        notes = [
-            f"input {name!r} has open sizes; this is for the shape {network.inputs[name].shape}"
+    def place(self, network: Network) -> dict[Node, Placement]:
+        """Where each node runs."""
+        return place(network.nodes, self.policy, self.target)
+
+    def forecast(self, shapes: Mapping[str, Shape]) -> Forecast:
+        """The stages that a run would have, if the data that decides them were as the importer guesses."""
+        stages, notes = [self.specialize(shapes)], []
+        while (sequel := stages[-1].sequel) and len(stages) < MAX_GUESSED_STAGES:
+            notes += [
+                f"{name.partition(':')[2]!r} decides what follows; this is for {guess.ravel()[:8].tolist()}"
+                for name, guess in sequel.guesses.items()
+            ]
+            try:
+                stages.append(sequel.specialize(sequel.guesses))
+            except ModelError:
+                notes.append("the layers behind it are missing here, since they cannot take that value")
+                break
+        notes[:0] = [
+            f"input {name!r} has open sizes; this is for the shape {stages[0].inputs[name].shape}"
             for name, info in self.model.inputs.items()
-            if assumed and None in info.shape and name not in self.shapes
+            if None in info.shape and name not in self.shapes | dict(shapes)
         ]
-        if self.target and self.target.guessed:
-            notes.append(f"no profile is made for this device; the nearest is {self.target.name}")
-        target = self.target.name if self.target else None
-        return Report(self.device, target, self.policy.precision, notes, layer_reports(placements))
+        nodes = [node for stage in stages for node in stage.nodes]
+        reached = {node.name for node in nodes}
+        nodes += [node for node in self.model.unknown if node.name not in reached]
+        if len(stages) == 1:  # otherwise it may name a layer of another branch
+            check_overrides(self.policy, nodes)
+        return Forecast(stages, place(nodes, self.policy, self.target), notes)
+
+    def report(self, placements: Mapping[Node, Placement], notes: Sequence[str] = ()) -> Report:
+        """The report of a placement."""
+        target = self.target
+        nearest = (
+            [f"no profile is made for this device; the nearest is {target.name}"] if target and target.guessed else []
+        )
+        name = target.name if target else None
+        return Report(self.device, name, self.policy.precision, [*notes, *nearest], layer_reports(placements))
 
     def _open(self, wanted: int | str | None, target: str | None, cache: Path) -> None:
         from armnn_cl.backends.opencl.backend import OpenCLBackend

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,12 +66,23 @@ class Segment:
     read: frozenset[Tensor]  # its results that any node reads
 
 
-def place(network: Network, policy: Policy, target: Target | None) -> dict[Node, Placement]:
+def place(nodes: Iterable[Node], policy: Policy, target: Target | None) -> dict[Node, Placement]:
     """Give each node to the first backend that accepts it. Without a target there is no device for GpuAcc."""
-    known = {*layers.__all__, *(node.name for node in network.nodes)}
+    return {node: _place(node, policy, target) for node in nodes}
+
+
+def check_overrides(policy: Policy, nodes: Iterable[Node]) -> None:
+    """Reject an override that can match nothing."""
+    known = {*layers.__all__, *(node.name for node in nodes)}
     if unknown := [key for key in policy.overrides if key not in known]:
         raise InputError(f"an override names {unknown[0]!r}, which is neither a layer of the model nor a layer type")
-    return {node: _place(node, policy, target) for node in network.nodes}
+
+
+def require_placed(placements: Mapping[Node, Placement]) -> None:
+    """Name every layer that has no backend."""
+    if refused := [(node, placement) for node, placement in placements.items() if placement.backend is None]:
+        lines = [f"  {node.type} {node.name!r}: {'; '.join(placement.reasons)}" for node, placement in refused]
+        raise UnsupportedError("\n".join([f"no listed backend runs {len(refused)} of the layers:", *lines]))
 
 
 def _place(node: Node, policy: Policy, target: Target | None) -> Placement:
@@ -93,10 +104,7 @@ def _place(node: Node, policy: Policy, target: Target | None) -> Placement:
 
 def segment(network: Network, placements: Mapping[Node, Placement]) -> list[Segment]:
     """The segments in the order in which they run. A tensor crosses only where its reader's backend lacks it."""
-    if refused := [(node, placement) for node, placement in placements.items() if placement.backend is None]:
-        lines = [f"  {node.type} {node.name!r}: {'; '.join(placement.reasons)}" for node, placement in refused]
-        raise UnsupportedError("\n".join([f"no listed backend runs {len(refused)} of the layers:", *lines]))
-
+    require_placed(placements)
     backends = {node: str(placement.backend) for node, placement in placements.items()}
     leaving = set(network.results)
     homes = {tensor: backend for node, backend in backends.items() for tensor in node.outputs}

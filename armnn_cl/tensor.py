@@ -4,7 +4,7 @@ import enum
 import math
 import operator
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import ml_dtypes
@@ -106,15 +106,21 @@ class Quantization:
 
 @dataclass(frozen=True, init=False)
 class TensorInfo:
-    """A tensor's shape (None where a size is open), data type and quantization."""
+    """A tensor's shape (None where a size is open), data type, quantization, and an ONNX file's names for its sizes."""
 
     shape: tuple[int | None, ...]
     data_type: DataType
     quantization: Quantization | None
+    dimension_names: tuple[str | None, ...] = field(compare=False, repr=False)
 
     def __init__(
-        self, shape: Iterable[int | None], data_type: DataType, quantization: Quantization | None = None
+        self,
+        shape: Iterable[int | None],
+        data_type: DataType,
+        quantization: Quantization | None = None,
+        dimension_names: Iterable[str | None] = (),
     ) -> None:
+        object.__setattr__(self, "dimension_names", tuple(dimension_names))
         object.__setattr__(self, "shape", tuple(None if size is None else operator.index(size) for size in shape))
         object.__setattr__(self, "data_type", data_type)
         object.__setattr__(self, "quantization", quantization)
@@ -181,7 +187,7 @@ class Tensor:
 
     def resized(self, shape: Iterable[int]) -> TensorInfo:
         """The description of a tensor that holds the same kind of numbers in another shape."""
-        return replace(self.info, shape=tuple(shape))
+        return TensorInfo(shape, self.data_type, self.info.quantization)
 
     def __repr__(self) -> str:
         return f"Tensor({self.name!r}, {self.info})"

@@ -2,13 +2,11 @@
 
 import statistics
 import time
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from armnn_cl.backends import Timing
 from armnn_cl.errors import InputError
-from armnn_cl.runtime import Plan
-from armnn_cl.tensor import Array
 
 
 @dataclass(frozen=True)
@@ -34,18 +32,18 @@ class Profile:
     steps: list[StepProfile]
 
 
-def profile(plan: Plan, feed: Mapping[str, Array], runs: int, device: str | None) -> Profile:
-    """Alternate timed and plain runs, so that both see the same clock speeds. The executor's state is not touched."""
+def profile(run: Callable[[list[Timing] | None], object], runs: int, device: str | None) -> Profile:
+    """Alternate timed and plain runs, so that both see the same clock speeds."""
     if runs < 1:
         raise InputError(f"runs is {runs}; must be at least 1")
-    plan.run(feed, {}, [])  # some drivers finish compiling at the first launch
+    run([])  # some drivers finish compiling at the first launch
     walls, samples = [], []
     for _ in range(runs):
         timings: list[Timing] = []
-        plan.run(feed, {}, timings)
+        run(timings)
         samples.append(timings)
         start = time.perf_counter()
-        plan.run(feed, {})
+        run(None)
         walls.append(time.perf_counter() - start)
     steps = [
         StepProfile(

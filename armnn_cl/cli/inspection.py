@@ -12,7 +12,7 @@ from armnn_cl.codegen.lowering import Lowering
 from armnn_cl.errors import InputError
 from armnn_cl.options import Setup
 from armnn_cl.report import Report
-from armnn_cl.scheduler import place, segment
+from armnn_cl.scheduler import segment
 from armnn_cl.support.rules import GPU
 
 
@@ -63,10 +63,11 @@ def kernels(
     setup = Setup(model, **chosen, use_device=chosen["target"] is None or chosen["device"] is not None)
     if setup.target is None:
         raise InputError(f"there are no kernels without {GPU} and a device; choose one with --target")
-    network = setup.specialize({})
-    segments = [part for part in segment(network, place(network, setup.policy, setup.target)) if part.backend == GPU]
-    lowering = Lowering(segments, setup.target, setup.policy)
-    launches = [(step, launch) for step in lowering.steps for launch in next(lowering.candidates(step)).launches]
+    launches = []
+    for network in setup.forecast({}).stages:
+        segments = [part for part in segment(network, setup.place(network)) if part.backend == GPU]
+        lowering = Lowering(segments, setup.target, setup.policy)
+        launches += [(step, launch) for step in lowering.steps for launch in next(lowering.candidates(step)).launches]
     sources = {launch.name: launch.source for _, launch in launches}
     try:
         folder.mkdir(parents=True, exist_ok=True)

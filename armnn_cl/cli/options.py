@@ -9,7 +9,7 @@ import typer
 
 from armnn_cl.errors import InputError
 
-Model = Annotated[Path, typer.Argument(help="A .tflite file.", show_default=False, readable=False)]
+Model = Annotated[Path, typer.Argument(help="A .tflite or .onnx file.", show_default=False, readable=False)]
 Inputs = Annotated[
     list[Path] | None,
     typer.Argument(help="A picture or a .npy file for each input; seeded random data without any.", show_default=False),

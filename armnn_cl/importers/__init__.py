@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from armnn_cl.errors import InputError, ModelError
+from armnn_cl.errors import InputError, ModelError, UnsupportedError
 from armnn_cl.graph import Model, Network
 from armnn_cl.passes import rewrite
 from armnn_cl.tensor import Shape
@@ -15,7 +15,13 @@ ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Network
 class BuiltModel:
     """A network built by hand, as it was when it was handed over."""
 
+    unknown = ()
+
     def __init__(self, network: Network) -> None:
+        if network.sequel:
+            raise UnsupportedError(
+                "the network is only a model's first stage, since data decides the rest; pass its file"
+            )
         if not network.outputs:
             raise ModelError("the network has no outputs")
         self._network = rewrite(network)
@@ -31,23 +37,32 @@ class BuiltModel:
 def open_model(source: ModelSource, signature: str | None = None) -> Model:
     """Read a model, telling its format by its content."""
     if isinstance(source, Network):
-        if signature is not None:
-            raise InputError(f"a Network has no signature {signature!r}")
+        _require_no_signature(signature, "a Network")
         return BuiltModel(source)
+    folder = None
     if isinstance(source, bytes | bytearray | memoryview):
         label, contents = "the model", bytes(source)
     elif isinstance(source, str | os.PathLike):
-        label = repr(os.fspath(source))
+        label, folder = repr(os.fspath(source)), Path(source).parent
         try:
             contents = Path(source).read_bytes()
         except OSError as error:
             raise ModelError(f"cannot read {label}: {error.strerror}") from None
     else:
         raise ModelError(f"a model is a path, bytes or a Network, not {type(source).__name__}")
-    if contents[4:8] != b"TFL3":
-        found = f"its {len(contents)} bytes lack the TFL3 identifier" if contents else "it is empty"
-        raise ModelError(f"{label} is not a TFLite model: {found}")
+    if not contents:
+        raise ModelError(f"{label} is not a TFLite model or an ONNX model: it is empty")
+    if contents[4:8] == b"TFL3":
+        from armnn_cl.importers.tflite.model import TFLiteModel
 
-    from armnn_cl.importers.tflite.model import TFLiteModel
+        return TFLiteModel(contents, label, signature)
 
-    return TFLiteModel(contents, label, signature)
+    from armnn_cl.importers.onnx.model import OnnxModel
+
+    _require_no_signature(signature, label)
+    return OnnxModel(contents, label, folder)
+
+
+def _require_no_signature(signature: str | None, label: str) -> None:
+    if signature is not None:
+        raise InputError(f"{label} has no signature {signature!r}: only TFLite models have any")

@@ -1,6 +1,7 @@
 """Computes at load time what depends on constants alone, and drops what no output needs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,8 +24,8 @@ def add_or_fold(
     return results if isinstance(results, tuple) else [results]
 
 
-def simplified(network: Network) -> Network:
-    """A copy that holds only the nodes that do work at run time."""
+def simplified(network: Network, names: Mapping[Tensor, str] | None = None) -> Network:
+    """A copy that holds only the nodes that do work at run time. `names` renames nodes, by their first result."""
     needed = set(network.results)
     live = []
     for node in reversed(network.nodes):
@@ -33,7 +34,7 @@ def simplified(network: Network) -> Network:
             live.append(node)
     copy = Copy(network)
     for node in reversed(live):
-        copy.add(node)
+        copy.add(replace(node, name=names[node.output]) if names else node)
     return copy.finish()
 
 

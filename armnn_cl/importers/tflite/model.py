@@ -18,6 +18,8 @@ class TFLiteModel:
     Each specialization converts the operators anew, so that shapes are known all along and their arithmetic folds.
     """
 
+    unknown = ()
+
     def __init__(self, contents: bytes, label: str, signature: str | None) -> None:
         file = read_file(contents, label)
         self._graphs, self.metadata = file.graphs, file.metadata

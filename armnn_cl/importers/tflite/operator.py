@@ -5,16 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
 from armnn_cl.graph import Layer, Network, State, infer, require
+from armnn_cl.importers.refusal import NotUnderstoodError as NotUnderstoodError
 from armnn_cl.importers.tflite.schema import OperatorRecord, TensorRecord
 from armnn_cl.passes.folding import add_or_fold
 from armnn_cl.rounding import UNCLAMPED, Clamp
 from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
 
 _FUSED_CLAMPS: dict[int, Clamp] = {0: UNCLAMPED, 1: (0.0, UNCLAMPED[1]), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
-
-
-class NotUnderstoodError(Exception):
-    """The operator may be valid, but no layer means the same. It becomes a StandIn with this reason."""
 
 
 class Caller(Protocol):

@@ -1,0 +1,1 @@
+"""Fronts with other libraries' interfaces."""

@@ -1,0 +1,208 @@
+"""Converts nodes until the graph ends, or until data decides what comes next: that ends a stage."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from armnn_cl import layers
+from armnn_cl.errors import ModelError, UnsupportedError
+from armnn_cl.graph import Network, Node, Sequel, require
+from armnn_cl.importers.onnx import converters  # noqa: F401 (they register themselves)
+from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord
+from armnn_cl.importers.onnx.functions import as_function, function_schema
+from armnn_cl.importers.onnx.operator import CONVERTERS, Expansion, Operator, Results, ValueNeededError
+from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.passes import rewrite_and_fuse
+from armnn_cl.passes.folding import add_or_fold
+from armnn_cl.tensor import Array, DataType, Tensor, TensorInfo
+
+MAX_NODES = 500_000  # in one stage, with loops unrolled
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """One use of a graph. A tensor is known by the scope that defines it and its name there."""
+
+    graph: GraphRecord
+    outer: "Scope | None"
+    prefix: str  # of its layers' names
+
+    def key(self, name: str) -> "Key":
+        """The tensor that a name means here."""
+        scope = self
+        while name not in scope.graph.own and scope.outer is not None:
+            scope = scope.outer
+        return scope, name
+
+
+Key = tuple[Scope, str]
+
+
+@dataclass(frozen=True)
+class _Pending:
+    """A node that is still to be converted; or, without a record, tensors that are to get further names."""
+
+    record: NodeRecord | None
+    scope: Scope
+    inputs: tuple[Key | None, ...]
+    outputs: tuple[Key | None, ...]
+
+    @property
+    def read(self) -> Iterator[Key]:
+        yield from filter(None, self.inputs)
+        for graph in self.record.graphs if self.record else ():
+            yield from map(self.scope.key, graph.captured)
+
+
+def misunderstanding(record: NodeRecord) -> str | None:
+    """Why an operator or its attributes are unknown, if they are."""
+    if converter := CONVERTERS.get(record.operator):
+        known: Mapping[str, Any] = converter.__kwdefaults__ or {}
+    elif schema := function_schema(record):
+        known = schema.attributes
+    else:
+        return "the importer has no layer for it"
+    return "; ".join(f"it has the unknown attribute {name}" for name in record.attributes if name not in known) or None
+
+
+def unknown_nodes(graph: GraphRecord) -> Iterator[Node]:
+    """A StandIn for each node that is not understood, even in a branch that a given run does not take."""
+    for record in graph.nodes:
+        if reason := misunderstanding(record):
+            yield Node(record.name, layers.StandIn(operation=record.operator, reason=reason), (), ())
+        for inner in record.graphs:
+            yield from unknown_nodes(inner)
+
+
+class Conversion:
+    """One stage."""
+
+    def __init__(self, main: Scope, waiting: Sequence[_Pending] = (), guessed: frozenset[Key] = frozenset()) -> None:
+        self.network = Network()
+        self.tensors: dict[Key, Tensor | str] = {}
+        self._main, self._waiting = main, list(waiting)  # the next node is the last
+        self._guessed = set(guessed)  # tensors behind a StandIn, whose shapes the file may not give
+
+    def enter(self, scope: Scope) -> None:
+        """Make a graph's nodes the next."""
+        self.tensors.update({(scope, name): tensor for name, tensor in scope.graph.constants.items()})
+        for record in reversed(scope.graph.nodes):
+            inputs, outputs = (
+                tuple(scope.key(x) if x else None for x in side) for side in (record.inputs, record.outputs)
+            )
+            self._waiting.append(_Pending(record, scope, inputs, outputs))
+
+    def finish(self) -> Network:
+        """The stage's network. It has a sequel if it does not reach the model's outputs."""
+        for _ in range(MAX_NODES):
+            if not self._waiting:
+                for name in self._main.graph.outputs:
+                    if isinstance(tensor := self._tensor((self._main, name)), str):
+                        raise UnsupportedError(f"an output is not supported: {tensor}")
+                    self.network.outputs[name] = tensor
+                return rewrite_and_fuse(self.network)
+            pending = self._waiting.pop()
+            try:
+                self._convert(pending)
+            except ValueNeededError as needed:
+                self._waiting.append(pending)
+                return self._cut(needed)
+        raise UnsupportedError(f"with its loops unrolled, the model has over {MAX_NODES} nodes")
+
+    def _tensor(self, key: Key) -> Tensor | str:
+        require(key in self.tensors, f"{key[1]!r} is read before anything writes it")
+        return self.tensors[key]
+
+    def _convert(self, pending: _Pending) -> None:
+        record, found = pending.record, [self._tensor(key) if key else None for key in pending.inputs]
+        guessed = not self._guessed.isdisjoint(pending.inputs)
+        results: Results | Sequence[Tensor | str | None] = found
+        if record is not None:
+            inputs = [None if isinstance(tensor, str) else tensor for tensor in found]
+            operator = Operator(self.network, record, pending.scope.prefix + record.name, inputs)
+            try:
+                results = _translate(operator, [tensor for tensor in found if isinstance(tensor, str)])
+            except NotUnderstoodError as reason:
+                results, guessed = self._stand_in(operator, pending.scope, str(reason)), True
+            except (ModelError, ValueNeededError) as error:
+                if not guessed:
+                    raise _named(error, operator) from None
+                results = self._stand_in(operator, pending.scope, "its shapes depend on an unsupported operator")
+            if isinstance(results, Expansion):
+                self._expand(pending, operator.name, results, guessed)
+                return
+        given = [results] if isinstance(results, Tensor) else list(results)  # type: ignore[arg-type]
+        for index, key in enumerate(pending.outputs):
+            if key is not None:
+                result = given[index] if index < len(given) else None
+                self.tensors[key] = result or f"{key[1]!r} is an output that the importer does not give"
+                if guessed:
+                    self._guessed.add(key)
+
+    def _expand(self, pending: _Pending, name: str, expansion: Expansion, guessed: bool) -> None:
+        graph, inputs = expansion.graph, [tensor for tensor in expansion.inputs if tensor is not None]
+        outputs = (
+            pending.outputs if len(pending.outputs) == len(graph.outputs) else tuple(filter(None, pending.outputs))
+        )
+        fits = len(inputs) == len(graph.inputs) and len(outputs) <= len(graph.outputs)
+        require(fits, f"{name!r}: its graph has the wrong number of inputs or outputs")
+        # A branch's or a body's nodes keep their own names. Those of a function take the node's in front.
+        prefix = pending.scope.prefix or f"{name}/"
+        scope = Scope(graph, pending.scope, prefix if expansion.named else "")
+        keys = [(scope, name) for name in graph.inputs]
+        self.tensors.update(zip(keys, inputs, strict=True))
+        self._guessed.update(keys if guessed else ())
+        self._waiting.append(_Pending(None, scope, tuple(map(scope.key, graph.outputs)), outputs))
+        self.enter(scope)
+
+    def _stand_in(self, operator: Operator, scope: Scope, reason: str) -> Results:
+        like = operator.present[0].info if operator.present else TensorInfo((), DataType.Float32)
+        declared = (scope.graph.declared.get(name) for name in operator.record.outputs)
+        outputs = tuple(
+            replace(info, shape=tuple(1 if size is None else size for size in info.shape))
+            if isinstance(info, TensorInfo)
+            else like
+            for info in declared
+        )
+        layer = layers.StandIn(operation=operator.record.operator, outputs=outputs or (like,), reason=reason)
+        return add_or_fold(self.network, layer, operator.present, layer.outputs, operator.name)
+
+    def _cut(self, needed: ValueNeededError) -> Network:
+        """End the stage. What the rest reads becomes its outputs, and then the next stage's inputs."""
+        read = [key for pending in self._waiting for key in pending.read]
+        read += [(self._main, name) for name in self._main.graph.outputs]
+        live = {key: self.tensors[key] for key in read if key in self.tensors}
+        computed = (tensor for tensor in live.values() if isinstance(tensor, Tensor) and tensor.value is None)
+        names = {tensor: f"{number}:{tensor.name}" for number, tensor in enumerate(dict.fromkeys(computed))}
+        self.network.outputs.update({name: tensor for tensor, name in names.items()})
+        main, waiting, guessed = self._main, tuple(self._waiting), frozenset(self._guessed.intersection(live))
+
+        def specialize(values: Mapping[str, Array]) -> Network:
+            rest = Conversion(main, waiting, guessed)
+            passed: dict[Tensor | str, Tensor] = {
+                tensor: Tensor(tensor.name, tensor.info, values[name].copy())
+                if name in values
+                else rest.network.input(name, tensor.info)
+                for tensor, name in names.items()
+            }
+            rest.tensors = {key: passed.get(tensor, tensor) for key, tensor in live.items()}
+            return rest.finish()
+
+        network = rewrite_and_fuse(self.network)
+        network.sequel = Sequel({names[needed.tensor]: needed.guess}, specialize)
+        return network
+
+
+def _translate(operator: Operator, unreadable: Sequence[str]) -> Results:
+    record = operator.record
+    if reasons := "; ".join(filter(None, [misunderstanding(record), *unreadable])):
+        raise NotUnderstoodError(reasons)
+    if converter := CONVERTERS.get(record.operator):
+        return converter(operator, **record.attributes)
+    return as_function(operator)
+
+
+def _named(error: Exception, operator: Operator) -> Exception:
+    if isinstance(error, ModelError) and repr(operator.name) not in str(error):
+        return ModelError(f"{operator.record.operator} {operator.name!r}: {error}")
+    return error

@@ -1,0 +1,159 @@
+"""Branches and loops. Each is inlined, after a stage's end where data decides it, so that its layers reach the GPU."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from armnn_cl import layers
+from armnn_cl.graph import require
+from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord
+from armnn_cl.importers.onnx.operator import Expansion, Operator, Results, converts, graph_of
+from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.layers.geometry import checked_axis
+from armnn_cl.tensor import Tensor, TensorInfo
+
+
+def _graph(graph: GraphRecord | None, name: str) -> GraphRecord:
+    require(isinstance(graph, GraphRecord), f"it has no {name}")
+    assert graph is not None
+    return graph
+
+
+def _is_true(operator: Operator, index: int, guess: bool) -> bool:
+    require(operator[index].size == 1, f"its condition has the shape {operator[index].shape}; must be one value")
+    return bool(operator.value(index, guess).item())
+
+
+def _numbered(stem: str, count: int) -> tuple[str, ...]:
+    return tuple(f"#{stem}{index}" for index in range(count))
+
+
+def _node(
+    operator: Operator, kind: str, inputs: Sequence[str], outputs: Sequence[str], **attributes: object
+) -> NodeRecord:
+    return NodeRecord(kind, kind.lstrip("#"), tuple(inputs), tuple(outputs), attributes, operator.opset)
+
+
+@converts("If")
+def _if(
+    operator: Operator, *, then_branch: GraphRecord | None = None, else_branch: GraphRecord | None = None
+) -> Results:
+    return Expansion(_graph(then_branch if _is_true(operator, 0, True) else else_branch, "branch"), named=False)
+
+
+@converts("#Call")
+def _call(operator: Operator, *, body: GraphRecord | None = None) -> Results:
+    return Expansion(_graph(body, "body"), operator.inputs, named=False)
+
+
+@converts("#Truncate")
+def _truncate(operator: Operator, *, axis: int = 0) -> Results:
+    shape = operator[0].shape
+    (count,) = operator.integers(1, guess=min(shape[axis], 1))
+    size = (*shape[:axis], count, *shape[axis + 1 :])
+    return operator.add(layers.Slice(begin=(0,) * len(shape), size=size), operator[0])
+
+
+@converts("Loop", "#Turn")
+def _loop(operator: Operator, *, body: GraphRecord | None = None, turn: int = 0) -> Results:
+    """One turn, then the rest of the loop. After the loop's own inputs come the earlier turns' scan outputs."""
+    body = _graph(body, "body")
+    carried, scanned = len(body.inputs) - 2, len(body.outputs) - len(body.inputs) + 1
+    values = [operator[index] for index in range(2, len(operator.inputs))]
+    require(min(carried, scanned) >= 0 and len(values) == carried + turn * scanned, "its body does not fit its inputs")
+    counted_out = operator.has(0) and turn >= operator.integers(0)[0]
+    if counted_out or (operator.has(1) and not _is_true(operator, 1, guess=not turn)):
+        histories = [values[carried + index :: scanned] for index in range(scanned)]
+        names = body.outputs[1 + carried :]
+        return [
+            *values[:carried],
+            *(_stacked(operator, x, body.declared.get(y)) for x, y in zip(histories, names, strict=True)),
+        ]
+
+    limit = ["#limit"] * operator.has(0)
+    old, new, results = (
+        _numbered("old", len(values)),
+        _numbered("new", carried + scanned),
+        _numbered("out", carried + scanned),
+    )
+    call = _node(operator, "#Call", ["#turn", "#going", *old[:carried]], ["#again", *new], body=body)
+    # Without a condition to start with, the body's is ignored only by the standard's letter: runtimes obey it.
+    inputs = [*(limit or [""]), "#again", *new[:carried], *old[carried:], *new[carried:]]
+    rest = _node(operator, "#Turn", inputs, results, body=body, turn=turn + 1)
+    start = [operator.constant(turn, np.int64), operator.constant(True), *operator.inputs[: len(limit)], *values]
+    return Expansion(graph_of(["#turn", "#going", *limit, *old], results, call, rest), start)
+
+
+def _stacked(operator: Operator, parts: Sequence[Tensor], declared: TensorInfo | str | None, axis: int = 0) -> Tensor:
+    if parts:
+        return operator.add(layers.Stack(axis=axis), *parts)
+    if not isinstance(declared, TensorInfo):
+        raise NotUnderstoodError("it makes no turn, and does not declare its scan outputs")
+    return operator.constant(
+        np.moveaxis(np.empty((0, *(size or 0 for size in declared.shape)), declared.dtype), 0, axis)
+    )
+
+
+@converts("#Stack")
+def _stack(operator: Operator, *, axis: int = 0, declared: TensorInfo | str | None = None) -> Results:
+    return _stacked(operator, operator.present, declared, axis)
+
+
+@converts("Scan")
+def _scan(
+    operator: Operator,
+    *,
+    body: GraphRecord | None = None,
+    num_scan_inputs: int = 0,
+    scan_input_axes: Sequence[int] = (),
+    scan_input_directions: Sequence[int] = (),
+    scan_output_axes: Sequence[int] = (),
+    scan_output_directions: Sequence[int] = (),
+) -> Results:
+    if operator.opset < 9:
+        raise NotUnderstoodError("before opset 9 it has batches and sequence lengths")
+    body = _graph(body, "body")
+    carried = len(operator.inputs) - num_scan_inputs
+    scanned = len(body.outputs) - carried
+    require(num_scan_inputs > 0 and min(carried, scanned) >= 0, "its body does not fit its inputs")
+    sources = [
+        _slices(operator, operator[carried + index], _entry(scan_input_axes, index))[
+            :: 1 - 2 * _entry(scan_input_directions, index)
+        ]
+        for index in range(num_scan_inputs)
+    ]
+    turns = len(sources[0])
+    require(all(len(source) == turns for source in sources), "its scan inputs differ in length")
+
+    states = [_numbered(f"state{turn}_", carried) for turn in range(turns + 1)]
+    taken, given = (
+        [_numbered(f"{stem}{turn}_", count) for turn in range(turns)]
+        for stem, count in (("in", num_scan_inputs), ("out", scanned))
+    )
+    nodes = [
+        _node(operator, "#Call", states[turn] + taken[turn], states[turn + 1] + given[turn], body=body)
+        for turn in range(turns)
+    ]
+    results = _numbered("all", scanned)
+    for index, result in enumerate(results):
+        parts = [names[index] for names in given][:: 1 - 2 * _entry(scan_output_directions, index)]
+        declared = body.declared.get(body.outputs[carried + index])
+        nodes.append(
+            _node(operator, "#Stack", parts, [result], axis=_entry(scan_output_axes, index), declared=declared)
+        )
+    graph = graph_of([*states[0], *(name for names in taken for name in names)], states[-1] + results, *nodes)
+    return Expansion(
+        graph, [*operator.present[:carried], *(source[turn] for turn in range(turns) for source in sources)]
+    )
+
+
+def _entry(values: Sequence[int], index: int) -> int:
+    return values[index] if index < len(values) else 0
+
+
+def _slices(operator: Operator, tensor: Tensor, axis: int) -> list[Tensor]:
+    axis = checked_axis(axis, tensor)
+    if not tensor.shape[axis]:
+        return []
+    parts = operator.add_all(layers.Splitter(sizes=(1,) * tensor.shape[axis], axis=axis), [tensor])
+    return [operator.reshaped(part, (*tensor.shape[:axis], *tensor.shape[axis + 1 :])) for part in parts]

@@ -1,0 +1,72 @@
+"""Expands the standard's function operators, with the onnx package's own definitions."""
+
+import functools
+from typing import Any
+
+import onnx
+from onnx import helper, inliner
+
+from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord, opsets_of, read_graph
+from armnn_cl.importers.onnx.operator import Expansion, Operator
+from armnn_cl.importers.refusal import NotUnderstoodError
+
+_DOMAIN = "expanded"
+
+
+def function_schema(record: NodeRecord) -> Any:
+    """The operator's schema, if the standard defines it as a function of others."""
+    if record.proto is None:
+        return None
+    try:
+        schema: Any = onnx.defs.get_schema(record.proto.op_type, record.opset, record.operator.rpartition(".")[0])
+    except onnx.defs.SchemaError:
+        return None
+    return schema if schema.function_opset_versions or schema.context_dependent_function_opset_versions else None
+
+
+def as_function(operator: Operator) -> Expansion:
+    """The standard's own definition of the node. A converter may return this for the cases that it leaves."""
+    record, inputs, schema = operator.record, operator.inputs, function_schema(operator.record)
+    if schema is None or record.proto is None:
+        raise NotUnderstoodError("no layer fits these inputs and attributes")
+    node = onnx.NodeProto()
+    node.CopyFrom(record.proto)
+    node.name = ""
+    node.input[:] = [name and f"#in{index}" for index, name in enumerate(record.inputs)]
+    node.output[:] = [name and f"#out{index}" for index, name in enumerate(record.outputs)]
+    defaults = (attribute for name, attribute in schema.attributes.items() if name not in record.attributes)
+    node.attribute.extend(attribute.default_value for attribute in defaults if attribute.default_value.name)
+    types = tuple(
+        b""
+        if tensor is None
+        else helper.make_tensor_type_proto(
+            helper.np_dtype_to_tensor_dtype(tensor.dtype), tensor.shape
+        ).SerializeToString()
+        for tensor in inputs
+    )
+    return Expansion(_body(node.SerializeToString(), record.opset, types), inputs)
+
+
+@functools.lru_cache(maxsize=256)
+def _body(serialized: bytes, opset: int, types: tuple[bytes, ...]) -> GraphRecord:
+    node = onnx.NodeProto.FromString(serialized)
+    schema: Any = onnx.defs.get_schema(node.op_type, opset, node.domain)
+    versions = [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
+    version = max((version for version in versions if version <= opset), default=min(versions))
+    if version in schema.function_opset_versions:
+        definition = schema.get_function_with_opset_version(version)
+    else:
+        definition = schema.get_context_dependent_function_with_opset_version(version, serialized, list(types))
+    function = onnx.FunctionProto.FromString(definition)
+    if not function.node:
+        raise NotUnderstoodError("the standard gives no definition for these inputs and attributes")
+    opsets = {"": version} | opsets_of(function)
+    function.domain = node.domain = _DOMAIN
+    inputs, outputs = (
+        [onnx.ValueInfoProto(name=name) for name in names if name] for names in (node.input, node.output)
+    )
+    imports = [helper.make_opsetid(*entry) for entry in (opsets | {_DOMAIN: 1}).items()]
+    model = helper.make_model(
+        helper.make_graph([node], "", inputs, outputs), opset_imports=imports, functions=[function]
+    )
+    return read_graph(inliner.inline_local_functions(model).graph, opsets)

@@ -1,0 +1,165 @@
+"""What a converter works with: one node of the file, and the network that it is added to."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from armnn_cl import layers
+from armnn_cl.graph import Layer, Network, infer, require
+from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord, constant
+from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.passes.folding import add_or_fold
+from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo, describe
+
+Kind = TensorInfo | np.dtype[Any] | type[np.generic] | None  # a result's type and quantization; None for the default
+
+
+class ValueNeededError(Exception):
+    """Data decides a shape or a branch here. The stage ends, and the node is converted anew with the value."""
+
+    def __init__(self, tensor: Tensor, guess: ArrayLike) -> None:
+        self.tensor, self.guess = tensor, np.broadcast_to(np.asarray(guess, tensor.dtype), tensor.shape)
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """A graph that takes the node's place. Its nodes are converted next, and its outputs are the node's."""
+
+    graph: GraphRecord
+    inputs: Sequence[Tensor | None] = ()
+    named: bool = True  # whether its layers are named after the node
+
+
+Results = Tensor | Sequence[Tensor | None] | Expansion
+
+
+@dataclass(frozen=True)
+class Operator:
+    """A node whose inputs are in the network already."""
+
+    network: Network
+    record: NodeRecord
+    name: str
+    inputs: list[Tensor | None]
+
+    @property
+    def opset(self) -> int:
+        """The version of the operator's domain."""
+        return self.record.opset
+
+    @property
+    def present(self) -> list[Tensor]:
+        """The inputs that are not left out."""
+        return [tensor for tensor in self.inputs if tensor is not None]
+
+    def has(self, index: int) -> bool:
+        """Whether an optional input is there."""
+        return index < len(self.inputs) and self.inputs[index] is not None
+
+    def gives(self, index: int) -> bool:
+        """Whether an optional output is asked for."""
+        return index < len(self.record.outputs) and bool(self.record.outputs[index])
+
+    def __getitem__(self, index: int) -> Tensor:
+        tensor = self.inputs[index] if index < len(self.inputs) else None
+        require(tensor is not None, f"input {index} is missing")
+        assert tensor is not None
+        return tensor
+
+    def value(self, index: int, guess: ArrayLike = 1) -> Array:
+        """The value of an input that a layer takes as a field. `check` assumes `guess` where data decides it.
+
+        Each new value then costs a new plan, so ask only for what shapes or options depend on.
+        """
+        if self[index].value is None:
+            raise ValueNeededError(self[index], guess)
+        return self[index].constant
+
+    def integers(self, index: int, guess: ArrayLike = 1) -> Shape:
+        """Like `value`, for sizes or axes."""
+        require(self[index].dtype.kind in "iu", f"input {index} is {self[index].dtype}; must be integers")
+        return tuple(self.value(index, guess).ravel().tolist())
+
+    def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+        """A new constant."""
+        tensor = constant(self.name, np.asarray(value, dtype))
+        if isinstance(tensor, str):
+            raise NotUnderstoodError(tensor)
+        return tensor
+
+    def add(self, layer: Layer, *inputs: Tensor, kind: Kind = None) -> Tensor:
+        """Add the layer that does the node's main work, under the node's name. Returns its first result."""
+        return self.add_all(layer, inputs, [kind])[0]
+
+    def inner(self, layer: Layer, *inputs: Tensor, kind: Kind = None) -> Tensor:
+        """Like `add`, for a layer that only prepares or finishes that work."""
+        return self.add_all(layer, inputs, [kind], f"{self.name}/{type(layer).__name__}")[0]
+
+    def add_all(
+        self, layer: Layer, inputs: Sequence[Tensor], kinds: Sequence[Kind] = (), name: str | None = None
+    ) -> Sequence[Tensor]:
+        """Like `add`, with all the layer's results."""
+        outputs = infer(layer, inputs, name or self.name)
+        for index, kind in enumerate(kinds):
+            if isinstance(kind, TensorInfo):
+                outputs[index] = TensorInfo(outputs[index].shape, kind.data_type, kind.quantization)
+            elif kind is not None:
+                outputs[index] = describe(outputs[index].shape, self.constant(0, kind).dtype)
+        return add_or_fold(self.network, layer, inputs, outputs, name or self.name)
+
+    def reshaped(self, tensor: Tensor, shape: Sequence[int]) -> Tensor:
+        """A tensor in another shape."""
+        return tensor if tensor.shape == tuple(shape) else self.inner(layers.Reshape(shape=tuple(shape)), tensor)
+
+    def transposed(self, tensor: Tensor, permutation: Sequence[int]) -> Tensor:
+        """A tensor with its axes in another order. A later pass cancels those that undo each other."""
+        if list(permutation) == sorted(permutation):
+            return tensor
+        return self.inner(layers.Transpose(permutation=tuple(permutation)), tensor)
+
+    def channels_last(self, tensor: Tensor) -> Tensor:
+        """(batch, channel, ...) as (batch, ..., channel)."""
+        return self.transposed(tensor, (0, *range(2, len(tensor.shape)), 1))
+
+    def channels_first(self, tensor: Tensor) -> Tensor:
+        """(batch, ..., channel) as (batch, channel, ...)."""
+        return self.transposed(tensor, (0, len(tensor.shape) - 1, *range(1, len(tensor.shape) - 1)))
+
+
+def graph_of(inputs: Sequence[str], outputs: Sequence[str], *nodes: NodeRecord) -> GraphRecord:
+    """A graph that a converter writes."""
+    own = frozenset([*inputs, *(name for node in nodes for name in node.outputs)])
+    captured = frozenset(name for node in nodes for inner in node.graphs for name in inner.captured)
+    return GraphRecord(list(nodes), list(inputs), list(outputs), {}, own=own, captured=captured)
+
+
+def truncated(count: Tensor, parts: Mapping[Tensor, int], results: Sequence[Tensor]) -> Expansion:
+    """Results of which those in `parts` are cut, along the axis given there, to a length that a layer computed.
+
+    That is how a layer's shape depends on data: it fills tensors of the largest size, and says how much it used.
+    """
+    names = [f"#whole{index}" for index in range(len(results))]
+    nodes = [
+        NodeRecord("#Truncate", f"cut{index}", (name, "#count"), (f"#cut{index}",), {"axis": parts[tensor]}, 0)
+        for index, (name, tensor) in enumerate(zip(names, results, strict=True))
+        if tensor in parts
+    ]
+    outputs = [f"#cut{index}" if tensor in parts else names[index] for index, tensor in enumerate(results)]
+    return Expansion(graph_of(["#count", *names], outputs, *nodes), [count, *results])
+
+
+Converter = TypeVar("Converter", bound=Callable[..., Results])
+CONVERTERS: dict[str, Callable[..., Results]] = {}
+
+
+def converts(*operators: str) -> Callable[[Converter], Converter]:
+    """Register a converter. Its keyword parameters are the attributes that it understands, with their defaults."""
+
+    def register(converter: Converter) -> Converter:
+        CONVERTERS.update(dict.fromkeys(operators, converter))
+        return converter
+
+    return register
