@@ -10,6 +10,7 @@
       'Update': 'update',
       'Add': 'value + ' + step,
       'Sub': 'value - ' + step,
+      'Mul': 'value * update',
       'Max': 'update > value%s ? update : value' % or_nan,
       'Min': 'update < value%s ? update : value' % or_nan,
   }[operation]

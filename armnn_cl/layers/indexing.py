@@ -109,7 +109,13 @@ class GatherNd(Gathering):
         return _by_tuples(source, indices, self.batch_dims)
 
 
-_COMBINATIONS: dict[str, np.ufunc] = {"Add": np.add, "Sub": np.subtract, "Max": np.maximum, "Min": np.minimum}
+_COMBINATIONS: dict[str, np.ufunc] = {
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Max": np.maximum,
+    "Min": np.minimum,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +124,7 @@ class ScatterNd(Movement):
 
     operands = ("input", "indices", "updates")
 
-    operation: Literal["Update", "Add", "Sub", "Max", "Min"] = "Update"
+    operation: Literal["Update", "Add", "Sub", "Mul", "Max", "Min"] = "Update"
 
     def addressing(self, source: Tensor, indices: Tensor) -> Addressing:
         """What the indices pick."""

@@ -1,0 +1,240 @@
+"""The operators that move elements to places that shapes and options decide."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from armnn_cl import layers
+from armnn_cl.graph import require
+from armnn_cl.importers.onnx.file import numpy_type
+from armnn_cl.importers.onnx.operator import Operator, Results, converts
+from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.layers.geometry import checked_axis, require_rank
+from armnn_cl.layers.movement import checked_axes
+from armnn_cl.tensor import Array, Shape, Tensor
+
+_OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # ONNX Runtime reads these as "to the end" whichever way a slice runs
+
+
+def _reshaped(operator: Operator, shape: Sequence[int]) -> Tensor:
+    source = operator[0]
+    return source if source.shape == tuple(shape) else operator.add(layers.Reshape(shape=tuple(shape)), source)
+
+
+def _axes(operator: Operator, index: int, attribute: Sequence[int] | None) -> Shape | None:
+    """Axes that newer opsets take as an input, and older ones as an attribute."""
+    if operator.has(index):
+        return operator.integers(index, np.arange(operator[index].size).reshape(operator[index].shape))
+    return None if attribute is None else tuple(attribute)
+
+
+def _number(operator: Operator, index: int, guess: int) -> Array:
+    require(operator[index].size == 1, f"input {index} has the shape {operator[index].shape}; must be one number")
+    return operator.value(index, guess).reshape(())
+
+
+def _sizes(operator: Operator, index: int) -> Shape:
+    sizes = operator.integers(index)
+    require(min(sizes, default=0) >= 0, f"the shape {sizes} has a negative size")
+    return sizes
+
+
+@converts("Reshape")
+def _reshape(operator: Operator, *, allowzero: int = 0) -> Results:
+    old = operator[0].shape
+    require_rank("shape", operator[1], 1)
+    shape = operator.integers(1, np.where(np.arange(operator[1].size), 1, -1))
+    if not allowzero:
+        require(all(shape[len(old) :]), f"the shape {shape} copies a size that {old} does not have")
+        shape = tuple(size or old[axis] for axis, size in enumerate(shape))
+    return _reshaped(operator, shape)
+
+
+@converts("Flatten")
+def _flatten(operator: Operator, *, axis: int = 1) -> Results:
+    shape = operator[0].shape
+    require(abs(axis) <= len(shape), f"axis {axis} is outside the shape {shape}")
+    return _reshaped(operator, (math.prod(shape[:axis]), math.prod(shape[axis:])))
+
+
+@converts("Squeeze")
+def _squeeze(operator: Operator, *, axes: Sequence[int] | None = None) -> Results:
+    shape = operator[0].shape
+    ones = [axis for axis, size in enumerate(shape) if size == 1]
+    if operator.has(1):
+        axes = operator.integers(1, np.resize(ones, operator[1].shape))
+    dropped = {checked_axis(axis, operator[0]) for axis in axes or ones}
+    require(dropped.issubset(ones), f"the axes {axes} of the shape {shape} must have size 1")
+    return _reshaped(operator, [size for axis, size in enumerate(shape) if axis not in dropped])
+
+
+@converts("Unsqueeze")
+def _unsqueeze(operator: Operator, *, axes: Sequence[int] | None = None) -> Results:
+    shape, axes = list(operator[0].shape), _axes(operator, 1, axes) or ()
+    rank = len(shape) + len(axes)
+    added = {axis % rank for axis in axes if -rank <= axis < rank}
+    require(len(added) == len(axes), f"the axes {axes} cannot be added to the shape {operator[0].shape}")
+    for axis in sorted(added):
+        shape.insert(axis, 1)
+    return _reshaped(operator, shape)
+
+
+@converts("Transpose")
+def _transpose(operator: Operator, *, perm: Sequence[int] | None = None) -> Results:
+    permutation = reversed(range(len(operator[0].shape))) if perm is None else perm
+    return operator.add(layers.Transpose(permutation=tuple(permutation)), operator[0])
+
+
+@converts("Concat")
+def _concat(operator: Operator, *, axis: int = 1) -> Results:
+    parts = [tensor for tensor in operator.present if tensor.size] or operator.present or [operator[0]]
+    return parts[0] if len(parts) == 1 else operator.add(layers.Concat(axis=axis), *parts)
+
+
+@converts("Split")
+def _split(
+    operator: Operator, *, axis: int = 0, split: Sequence[int] | None = None, num_outputs: int | None = None
+) -> Results:
+    whole, count = operator[0].shape[checked_axis(axis, operator[0])], len(operator.record.outputs)
+    require(count and num_outputs in (None, count), f"num_outputs is {num_outputs}, but it has {count} outputs")
+    each = -(-whole // count)
+    even = [min(each, max(whole - each * index, 0)) for index in range(count)]
+    if operator.has(1) and operator[1].size:
+        split = operator.integers(1, np.resize(even, operator[1].shape))
+    sizes = tuple(split or even)
+    require(len(sizes) == count, f"it has the sizes {sizes} for {count} outputs")
+    return operator.add_all(layers.Splitter(sizes=sizes, axis=axis), [operator[0]])
+
+
+def _kept(size: int, start: int, end: int, step: int) -> range:
+    """Unlike Python's, a backward slice that starts before the first element keeps it."""
+    require(step, "a step is 0")
+    return range(size)[max(start, -size) : None if end in _OPEN_ENDS else end : step]
+
+
+@converts("Slice")
+def _slice(
+    operator: Operator, *, starts: Sequence[int] = (), ends: Sequence[int] = (), axes: Sequence[int] | None = None
+) -> Results:
+    source = operator[0]
+    if operator.opset >= 10:
+        starts, ends = operator.integers(1, 0), operator.integers(2, _OPEN_ENDS[0])
+    axes = checked_axes(_axes(operator, 3, axes) or tuple(range(len(starts))), source)
+    steps = operator.integers(4) if operator.has(4) else (1,) * len(axes)
+    require(len(starts) == len(ends) == len(axes) == len(steps), "its starts, ends, axes and steps differ in length")
+    ranges = whole = [range(size) for size in source.shape]
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        ranges = [*ranges[:axis], _kept(source.shape[axis], start, end, step) or range(0), *ranges[axis + 1 :]]
+    if ranges == whole:
+        return source
+    begin, stride = tuple(kept.start for kept in ranges), tuple(kept.step if len(kept) > 1 else 1 for kept in ranges)
+    if set(stride) == {1}:
+        return operator.add(layers.Slice(begin=begin, size=tuple(map(len, ranges))), source)
+    stops = (kept.start + len(kept) * step for kept, step in zip(ranges, stride, strict=True))
+    layer = layers.StridedSlice(begin=begin, end=tuple(stop if stop >= 0 else None for stop in stops), stride=stride)
+    return operator.add(layer, source)
+
+
+@converts("Pad")
+def _pad(operator: Operator, *, mode: str = "constant", pads: Sequence[int] = (), value: float = 0.0) -> Results:
+    if mode not in ("constant", "reflect", "edge", "wrap"):
+        raise NotUnderstoodError(f"it has the unknown mode {mode}")
+    source, rank = operator[0], len(operator[0].shape)
+    pads = operator.integers(1, 0) if operator.opset >= 11 else pads
+    axes = checked_axes(_axes(operator, 3, range(rank)) or (), source)
+    require(len(pads) == 2 * len(axes), f"pads is {pads}; must have two entries for each of {len(axes)} axes")
+    margins = np.zeros((2, rank), np.int64)
+    margins[:, axes] = np.reshape(pads, (2, len(axes)))
+    if (cuts := np.maximum(-margins, 0)).any():
+        left = source.shape - cuts.sum(0)
+        require(left.min() >= 0, f"the pads {pads} cut more than the shape {source.shape} has")
+        source = operator.inner(layers.Slice(begin=cuts[0].tolist(), size=left.tolist()), source)
+    padding = np.maximum(margins, 0).T.tolist()
+    if not any(map(any, padding)):
+        return source
+    if mode == "constant":
+        value = _number(operator, 2, 0).item() if operator.has(2) and operator[2].size else value
+        return operator.add(layers.Pad(padding=padding, value=value), source)
+    if mode == "reflect" and all(max(pair) < size for size, pair in zip(source.shape, padding, strict=True)):
+        return operator.add(layers.Pad(padding=padding, mode="Reflect"), source)
+    for axis, (size, pair) in enumerate(zip(source.shape, padding, strict=True)):
+        if any(pair):
+            require(size, f"axis {axis} has no elements to repeat")
+            places = np.pad(np.arange(size, dtype=np.int32), pair, mode)  # type: ignore[call-overload]
+            source = operator.add(layers.Gather(axis=axis), source, operator.constant(places))
+    return source
+
+
+@converts("Expand")
+def _expand(operator: Operator) -> Results:
+    source, wanted = operator[0], _sizes(operator, 1)
+    rank = max(len(source.shape), len(wanted))
+    old, new = ((1,) * (rank - len(sizes)) + sizes for sizes in (source.shape, wanted))
+    shape = tuple(own if size == 1 else size for own, size in zip(old, new, strict=True))
+    return _reshaped(operator, shape) if shape == old else operator.add(layers.BroadcastTo(shape=shape), source)
+
+
+@converts("Tile")
+def _tile(operator: Operator) -> Results:
+    return operator.add(layers.Tile(multiples=operator.integers(1)), operator[0])
+
+
+@converts("ConstantOfShape")
+def _constant_of_shape(operator: Operator, *, value: Array | None = None) -> Results:
+    fill = np.zeros((), np.float32) if value is None else value
+    require(fill.size == 1, f"value has the shape {fill.shape}; must be one number")
+    return operator.add(layers.Fill(shape=_sizes(operator, 0)), operator.constant(fill.reshape(())))
+
+
+@converts("Range")
+def _range(operator: Operator, *, stash_type: int = 1) -> Results:
+    start, limit, delta = (_number(operator, index, guess).item() for index, guess in enumerate((0, 1, 1)))
+    dtype = operator[0].dtype
+    require(delta and math.isfinite((limit - start) / delta), f"no steps of {delta} lead from {start} to {limit}")
+    if dtype.kind in "iu":
+        return operator.constant(start + np.arange(len(range(start, limit, delta))) * delta, dtype)
+    working = numpy_type(stash_type) if dtype.itemsize == 2 else dtype
+    steps = np.arange(math.ceil((limit - start) / delta)).astype(working)
+    return operator.constant(working.type(start) + steps * working.type(delta), dtype)
+
+
+@converts("EyeLike")
+def _eye_like(operator: Operator, *, dtype: int | None = None, k: int = 0) -> Results:
+    require_rank("input", operator[0], 2)
+    rows, columns = operator[0].shape
+    return operator.constant(np.eye(rows, columns, k), operator[0].dtype if dtype is None else numpy_type(dtype))
+
+
+@converts("Trilu")
+def _trilu(operator: Operator, *, upper: int = 1) -> Results:
+    source = operator[0]
+    require(len(source.shape) >= 2, f"input has the shape {source.shape}; must have rank 2 or more")
+    diagonals = np.arange(source.shape[-1]) - np.arange(source.shape[-2])[:, None]
+    edge = _number(operator, 1, 0) if operator.has(1) else 0
+    kept = operator.constant(diagonals >= edge if upper else diagonals <= edge)
+    return operator.add(layers.Where(), kept, source, operator.constant(0, source.dtype))
+
+
+def _pixels(operator: Operator, blocksize: int, mode: str) -> Tensor:
+    if mode not in ("DCR", "CRD"):
+        raise NotUnderstoodError(f"it has the unknown mode {mode}")
+    require(blocksize > 0, f"blocksize is {blocksize}; must be positive")
+    require_rank("input", operator[0], 4)
+    return operator.channels_last(operator[0])
+
+
+@converts("DepthToSpace")
+def _depth_to_space(operator: Operator, *, blocksize: int = 0, mode: str = "DCR") -> Results:
+    pixels = _pixels(operator, blocksize, mode)
+    if mode == "CRD" and pixels.shape[3] > blocksize**2:
+        pixels = operator.inner(layers.ChannelShuffle(groups=pixels.shape[3] // blocksize**2), pixels)
+    return operator.channels_first(operator.add(layers.DepthToSpace(block_size=blocksize), pixels))
+
+
+@converts("SpaceToDepth")
+def _space_to_depth(operator: Operator, *, blocksize: int = 0, mode: str = "DCR") -> Results:
+    pixels = operator.add(layers.SpaceToDepth(block_size=blocksize), _pixels(operator, blocksize, mode))
+    if mode == "CRD":
+        pixels = operator.inner(layers.ChannelShuffle(groups=blocksize**2), pixels)
+    return operator.channels_first(pixels)
