@@ -14,6 +14,8 @@
       'HardSwish': '{x} * clamp({x} + 3.0f, 0.0f, 6.0f) * (1.0f / 6.0f)',
       'Gelu': '0.5f * {x} * (1.0f + erf(0.70710678f * {x}))',
       'ApproximateGelu': '{x} / (1.0f + exp(-1.5957691f * ({x} + 0.044715f * {x} * {x} * {x})))',
+      'HardSigmoid': '{x} == {x} ? clamp({a} * {x} + {b}, 0.0f, 1.0f) : {x}',
+      'Swish': '{x} / (1.0f + exp(-{a} * {x}))',
   }
   UNARY = {
       'Abs': '{x} < 0 ? -{x} : {x}',
@@ -22,10 +24,13 @@
       'LogicalNot': '{x} ^ 1',
       'Rsqrt': '1.0f / sqrt({x})',
       'Round': 'rint({x})',
-      **{name: name.lower() + '({x})' for name in ('Exp', 'Sqrt', 'Log', 'Sin', 'Cos', 'Ceil', 'Floor', 'Erf')},
+      **{name: name.lower() + '({x})' for name in (
+          'Exp', 'Expm1', 'Sqrt', 'Log', 'Log1p', 'Ceil', 'Floor', 'Erf',
+          'Sin', 'Cos', 'Tan', 'Asin', 'Acos', 'Atan', 'Sinh', 'Cosh', 'Asinh', 'Acosh', 'Atanh')},
   }
   OPERATORS = {
-      'Add': '+', 'Sub': '-', 'Mul': '*', 'BitwiseXor': '^', 'LogicalAnd': '&', 'LogicalOr': '|', 'LogicalXor': '^',
+      'Add': '+', 'Sub': '-', 'Mul': '*', 'BitwiseAnd': '&', 'BitwiseOr': '|', 'BitwiseXor': '^',
+      'LogicalAnd': '&', 'LogicalOr': '|', 'LogicalXor': '^',
       'Equal': '==', 'NotEqual': '!=', 'Greater': '>', 'GreaterOrEqual': '>=', 'Less': '<', 'LessOrEqual': '<=',
   }
 %>
@@ -74,7 +79,7 @@
     const ${values} rest = fmod(a, b);
     return rest * sign(b) < 0.0f ? rest + b : rest;
   % else:
-    return ${{'Div': 'a / b', 'Power': 'pow(a, b)', 'Atan2': 'atan2(a, b)', 'Prelu': 'a >= 0.0f ? a : a * b'}[operation]};
+    return ${{'Div': 'a / b', 'Power': 'pow(a, b)', 'TruncMod': 'fmod(a, b)', 'Atan2': 'atan2(a, b)', 'Prelu': 'a >= 0.0f ? a : a * b'}[operation]};
   % endif
 </%def>
 
@@ -85,6 +90,8 @@
     return (b & 255) << 8 | (a & 255);
   % elif operation == 'RightShift':
     return a >> clamp(b, (${values})(0), (${values})(${bits}));
+  % elif operation == 'LeftShift':
+    return b >= 0 && b <= ${bits} ? as_${values}(as_u${values}(a) << as_u${values}(b)) : (${values})(0);
   % elif operation == 'Power':
     u${values} power = 1, square = as_u${values}(a);
     for (int bit = 0; bit < ${bits}; ++bit, square *= square) power = (b >> bit & 1) != 0 ? power * square : power;
@@ -94,6 +101,8 @@
     const ${values} divisor = b == 0 || b == -1 ? (${values})(1) : b, whole = a / divisor, rest = a - whole * divisor;
     % if operation == 'FloorMod':
       return rest != 0 && (rest ^ b) < 0 ? rest + b : rest;
+    % elif operation == 'TruncMod':
+      return rest;
     % else:
       const ${values} quotient = b == divisor ? whole : as_${values}(as_u${values}(a) * as_u${values}(b));
       return ${'quotient' if operation == 'Div' else 'rest != 0 && (rest ^ b) < 0 ? quotient - 1 : quotient'};

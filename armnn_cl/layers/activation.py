@@ -50,20 +50,23 @@ _ACTIVATIONS: dict[str, Callable[[Array, float, float], Array]] = {
     "HardSwish": lambda x, a, b: x * np.clip(x + 3, 0, 6) / 6,
     "Gelu": lambda x, a, b: 0.5 * x * (1 + _erf(x * math.sqrt(0.5))).astype(x.dtype),
     "ApproximateGelu": lambda x, a, b: 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))),
+    "HardSigmoid": lambda x, a, b: np.clip(a * x + b, 0, 1),
+    "Swish": lambda x, a, b: x / (1 + np.exp(-a * x)),
 }
-_USUAL_PARAMETERS = {"BoundedReLu": (6.0, 0.0), "TanH": (1.0, 1.0), "LeakyReLu": (0.01, 0.0)}
+_USUAL_PARAMETERS = {"BoundedReLu": (6.0, 0.0), "TanH": (1.0, 1.0), "LeakyReLu": (0.01, 0.0), "HardSigmoid": (0.2, 0.5)}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Activation(Unary):
     """BoundedReLu clamps to [b, a]; TanH is a * tanh(b * x); Linear is a * x + b; LeakyReLu and Elu scale by a below 0.
 
-    ApproximateGelu is Gelu with a tanh in the place of erf.
+    ApproximateGelu is Gelu with a tanh in the place of erf. HardSigmoid clamps a * x + b to [0, 1].
+    Swish is x * sigmoid(a * x).
     """
 
     operation: Literal[
         "Sigmoid", "TanH", "Linear", "ReLu", "BoundedReLu", "SoftReLu", "LeakyReLu", "Abs", "Sqrt", "Square", "Elu",
-        "HardSwish", "Gelu", "ApproximateGelu",
+        "HardSwish", "Gelu", "ApproximateGelu", "HardSigmoid", "Swish",
     ] = "ReLu"  # fmt: skip
     a: float | None = None
     b: float | None = None
@@ -116,6 +119,17 @@ _FUNCTIONS: dict[str, Function] = _EXACT_FOR_INTEGERS | {
     "Log": np.log,
     "Sin": np.sin,
     "Cos": np.cos,
+    "Tan": np.tan,
+    "Asin": np.arcsin,
+    "Acos": np.arccos,
+    "Atan": np.arctan,
+    "Sinh": np.sinh,
+    "Cosh": np.cosh,
+    "Asinh": np.arcsinh,
+    "Acosh": np.arccosh,
+    "Atanh": np.arctanh,
+    "Expm1": np.expm1,
+    "Log1p": np.log1p,
     "Ceil": np.ceil,
     "Floor": np.floor,
     "Round": np.rint,
@@ -128,8 +142,9 @@ class ElementwiseUnary(Unary):
     """A function without parameters. Round takes ties to even. Integer results, and a quantized Sqrt, are truncated."""
 
     operation: Literal[
-        "Abs", "Exp", "Sqrt", "Rsqrt", "Neg", "LogicalNot", "Log", "Sin", "Cos", "Ceil", "Floor", "Round", "Sign", "Erf"
-    ]
+        "Abs", "Exp", "Sqrt", "Rsqrt", "Neg", "LogicalNot", "Log", "Sin", "Cos", "Ceil", "Floor", "Round", "Sign",
+        "Erf", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Expm1", "Log1p",
+    ]  # fmt: skip
 
     def apply(self, node: Node, values: Array) -> Array:
         source, result, operation = node.inputs[0], node.output, self.operation

@@ -40,13 +40,17 @@ _ON_REALS: dict[str, Combine] = {
     "Power": np.power,
     "FloorDiv": lambda left, right: np.floor(np.divide(left, right, dtype=np.float64)),
     "FloorMod": np.mod,
+    "TruncMod": np.fmod,
     "Atan2": np.arctan2,
 }
 _ON_INTEGERS: dict[str, Combine] = _ON_REALS | {
     "Div": _truncated_quotient,
     "Power": _integer_power,
     "FloorDiv": np.floor_divide,
+    "BitwiseAnd": np.bitwise_and,
+    "BitwiseOr": np.bitwise_or,
     "BitwiseXor": np.bitwise_xor,
+    "LeftShift": lambda left, right: np.where((right >= 0) & (right < 8 * left.itemsize), left << right, 0),
     "RightShift": lambda left, right: left >> np.clip(right, 0, 8 * left.itemsize - 1).astype(left.dtype),
 }
 _ON_STEPS: dict[str, Callable[[Array, Array, Tensor, Tensor, Tensor], Array]] = {
@@ -62,12 +66,13 @@ _ON_8_BIT_STEPS = _ON_STEPS | {"SqDiff": quantized.squared_difference}
 class ElementwiseBinary(Binary):
     """Combines two tensors, which broadcast as in numpy, and clamps the result.
 
-    Integers wrap. Their Div truncates, and dividing one by zero gives zero. FloorMod has the sign of the divisor.
+    Integers wrap. Their Div truncates, and dividing one by zero gives zero. FloorMod has the sign of the divisor,
+    and TruncMod that of the dividend. RightShift clamps its count to the type's bits; beyond them LeftShift gives zero.
     """
 
     operation: Literal[
         "Add", "Sub", "Mul", "Div", "Maximum", "Minimum", "SqDiff", "Power", "FloorDiv", "FloorMod", "Atan2",
-        "BitwiseXor", "RightShift",
+        "BitwiseXor", "RightShift", "TruncMod", "BitwiseAnd", "BitwiseOr", "LeftShift",
     ]  # fmt: skip
     clamp: Clamp = UNCLAMPED
 
