@@ -17,6 +17,7 @@ from armnn_cl.layers.movement import (
     Tile,
     Transpose,
 )
+from armnn_cl.layers.selection import NonMaxSuppression, NonZero, Unique
 from armnn_cl.layers.shapes import Rank, Shape
 
 __all__: list[str] = [
@@ -28,6 +29,8 @@ __all__: list[str] = [
     "Fill",
     "Gather",
     "GatherNd",
+    "NonMaxSuppression",
+    "NonZero",
     "OneHot",
     "Pad",
     "Permute",
@@ -44,4 +47,5 @@ __all__: list[str] = [
     "StridedSlice",
     "Tile",
     "Transpose",
+    "Unique",
 ]

@@ -1,4 +1,4 @@
-"""The decoding and suppression of an SSD detector's boxes."""
+"""The suppression of overlapping boxes, and the decoding of an SSD detector's."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,36 @@ from armnn_cl.graph import Layer, Node, require
 from armnn_cl.layers.geometry import require_rank
 from armnn_cl.rounding import dequantize
 from armnn_cl.tensor import Array, DataType, Tensor, TensorInfo
+
+_BLOCK = 128  # boxes that are compared at once: a numpy call for each box would cost more than its arithmetic
+
+
+def _overlapping(boxes: Array, others: Array, threshold: float) -> Array:
+    """For each box and each other one, whether intersection over union is above the threshold."""
+    (top, left, bottom, right), other = boxes.T[..., None], np.ascontiguousarray(others.T)
+    height = np.maximum(np.minimum(bottom, other[2]) - np.maximum(top, other[0]), 0)
+    shared = height * np.maximum(np.minimum(right, other[3]) - np.maximum(left, other[1]), 0)
+    areas = (bottom - top) * (right - left) + (other[2] - other[0]) * (other[3] - other[1])
+    return np.asarray(shared / (areas - shared) > np.float32(threshold))
+
+
+def suppress(boxes: Array, scores: Array, eligible: Array, threshold: float, limit: int) -> list[int]:
+    """The best eligible boxes that overlap no better one too much. Of equal scores, the earlier box wins."""
+    waiting = np.flatnonzero(eligible)
+    waiting = waiting[np.argsort(-scores[waiting], kind="stable")]
+    kept: list[int] = []
+    for start in range(0, len(waiting), _BLOCK):
+        if len(kept) >= limit:
+            break
+        block = waiting[start : start + _BLOCK]
+        block = block[~_overlapping(boxes[kept], boxes[block], threshold).any(0)]
+        hides = np.triu(_overlapping(boxes[block], boxes[block], threshold), 1)
+        visible = np.ones(len(block), bool)
+        for place in np.flatnonzero(hides.any(1)):
+            if visible[place]:
+                visible[hides[place]] = False
+        kept += block[visible].tolist()
+    return kept[:limit]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,15 +109,4 @@ class DetectionPostProcess(Layer):
         return np.hstack([centres - halves, centres + halves])
 
     def _suppress(self, boxes: Array, scores: Array, limit: int) -> list[int]:
-        """The best boxes that overlap no better one too much. Of equal scores, the earlier box wins."""
-        waiting = np.flatnonzero(scores >= np.float32(self.score_threshold))
-        waiting = waiting[np.argsort(-scores[waiting], kind="stable")]
-        areas = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
-        kept: list[int] = []
-        while waiting.size and len(kept) < limit:
-            best, waiting = waiting[0], waiting[1:]
-            kept.append(int(best))
-            sides = np.minimum(boxes[best, 2:], boxes[waiting, 2:]) - np.maximum(boxes[best, :2], boxes[waiting, :2])
-            shared = np.prod(np.maximum(sides, 0), axis=1)
-            waiting = waiting[~(shared / (areas[best] + areas[waiting] - shared) > np.float32(self.overlap_threshold))]
-        return kept
+        return suppress(boxes, scores, scores >= np.float32(self.score_threshold), self.overlap_threshold, limit)

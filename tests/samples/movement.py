@@ -178,3 +178,22 @@ def one_hot(sample, data_type, operation):
 def description(sample, data_type, operation):
     result = sample.pick(DataType.Signed32, DataType.Signed64)
     sample.apply(getattr(layers, sample.layer_type)(), any_source(sample, data_type), result=result)
+
+
+@samples("NonZero")
+def non_zero(sample, data_type, operation):
+    sample.apply(layers.NonZero(), any_source(sample, data_type, 0))
+
+
+@samples("Unique")
+def unique(sample, data_type, operation):
+    source = any_source(sample, data_type)
+    sample.apply(layers.Unique(axis=any_axis(sample, len(source.shape)), ascending=sample.pick(False, True)), source)
+
+
+@samples("NonMaxSuppression")
+def non_max_suppression(sample, data_type, operation):
+    batch, classes, boxes = sample.shape(3)
+    shapes = [(batch, boxes, 4), (batch, classes, boxes), *[()] * sample.size(1, 2)]
+    layer = layers.NonMaxSuppression(detections_per_class=sample.size(0, 9), centred=sample.pick(False, True))
+    sample.apply(layer, *(sample.source(shape, data_type) for shape in shapes))

@@ -146,15 +146,18 @@ def _pad(operator: Operator, *, mode: str = "constant", pads: Sequence[int] = ()
     require(len(pads) == 2 * len(axes), f"pads is {pads}; must have two entries for each of {len(axes)} axes")
     margins = np.zeros((2, rank), np.int64)
     margins[:, axes] = np.reshape(pads, (2, len(axes)))
+    if mode == "constant" and operator.has(2) and operator[2].size:
+        value = _number(operator, 2, 0).item()
     if (cuts := np.maximum(-margins, 0)).any():
-        left = source.shape - cuts.sum(0)
-        require(left.min() >= 0, f"the pads {pads} cut more than the shape {source.shape} has")
+        left, shape = source.shape - cuts.sum(0), source.shape + margins.sum(0)
+        if left.min() < 0:
+            require(mode == "constant" and shape.min() >= 0, f"the pads {pads} cut more than {source.shape} has")
+            return operator.add(layers.Fill(shape=shape.tolist()), operator.constant(value, source.dtype))
         source = operator.inner(layers.Slice(begin=cuts[0].tolist(), size=left.tolist()), source)
     padding = np.maximum(margins, 0).T.tolist()
     if not any(map(any, padding)):
         return source
     if mode == "constant":
-        value = _number(operator, 2, 0).item() if operator.has(2) and operator[2].size else value
         return operator.add(layers.Pad(padding=padding, value=value), source)
     if mode == "reflect" and all(max(pair) < size for size, pair in zip(source.shape, padding, strict=True)):
         return operator.add(layers.Pad(padding=padding, mode="Reflect"), source)
