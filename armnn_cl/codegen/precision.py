@@ -1,17 +1,21 @@
 """Decides what `precision="fp16"` makes half."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from armnn_cl.codegen.grouping import Step
 from armnn_cl.graph import Node
-from armnn_cl.layers import Pad
+from armnn_cl.layers import LogSoftmax, Pad, Reduce, Softmax
 from armnn_cl.layers.convolution import Weighted
+from armnn_cl.layers.elementwise import Elementwise
+from armnn_cl.layers.movement import Movement, View
 from armnn_cl.scheduler import Policy, Segment
 from armnn_cl.tensor import Array, DataType, Tensor
 
 _LARGEST, _SMALLEST = 65504.0, 2.0**-14  # of the normal halves
+_GROWING = ("Square", "SqDiff", "Power", "Exp")
+_SHRINKING = ("Sqrt", "Rsqrt", "Log", "Sigmoid", "HardSigmoid", "TanH", "Erf", "Sin", "Cos", "Sign")
 
 
 def half_steps(steps: Sequence[Step], policy: Policy) -> set[Step]:
@@ -26,12 +30,48 @@ def half_tensors(steps: Sequence[Step], halved: set[Step], segments: Sequence[Se
     full = {tensor for segment in segments for tensor in (*segment.imports, *segment.exports)}
     full.update(tensor for step in steps if step not in halved for tensor in (*step.inputs, *step.outputs))
     full.update(tensor for step in steps if _accumulates(step.nodes[0]) for tensor in step.outputs)
+    nodes = [node for segment in segments for node in segment.nodes] if halved else []
+    full |= _oversized(nodes) | _masked(nodes, (tensor for segment in segments for tensor in segment.imports))
     views = [(step.inputs[0], step.outputs[0]) for step in steps if step.is_view]
     for pair in [*reversed(views), *views]:  # first towards the tensor that owns the memory, then back
         if full.intersection(pair):
             full.update(pair)
     stored = (tensor for step in halved for tensor in step.outputs)
     return frozenset(tensor for tensor in stored if tensor.data_type == DataType.Float32 and tensor not in full)
+
+
+def _carries(node: Node) -> bool:
+    """Whether a huge element of an input can come out as a huge one."""
+    return isinstance(node.layer, Elementwise | Movement | View | Reduce) and node.operation not in _SHRINKING
+
+
+def _carried(nodes: Sequence[Node], sources: Iterable[Tensor]) -> set[Tensor]:
+    """The sources, and the floats that their elements are carried into."""
+    reached = set(sources)
+    for node in nodes:
+        if _carries(node) and not reached.isdisjoint(node.inputs):
+            reached.update(tensor for tensor in node.outputs if tensor.dtype.kind == "f")
+    return reached
+
+
+def _oversized(nodes: Sequence[Node]) -> set[Tensor]:
+    """What is made from a huge constant, as a mask is; or from a square, as a spelled-out normalization's variance."""
+
+    def grows(node: Node) -> bool:
+        squares = node.operation == "Mul" and node.inputs[0] is node.inputs[1]
+        return squares or node.operation in _GROWING or max(_magnitudes(node), default=0) > _LARGEST
+
+    return _carried(nodes, (tensor for node in nodes if _carries(node) and grows(node) for tensor in node.outputs))
+
+
+def _masked(nodes: Sequence[Node], imports: Iterable[Tensor]) -> set[Tensor]:
+    """What leads to a softmax from the host, or from integers. It may hold a mask, whose size no constant shows."""
+    feeding: set[Tensor] = set()
+    for node in reversed(nodes):
+        if isinstance(node.layer, Softmax | LogSoftmax) or (_carries(node) and not feeding.isdisjoint(node.outputs)):
+            feeding.update(node.inputs)
+    whole_numbers = (tensor for node in nodes for tensor in node.outputs if tensor.dtype.kind != "f")
+    return feeding & _carried(nodes, (*imports, *whole_numbers))
 
 
 def _accumulates(node: Node) -> bool:
@@ -41,13 +81,17 @@ def _accumulates(node: Node) -> bool:
 
 def _suits(node: Node) -> bool:
     """Whether halves can hold the size of the node's constants, and so of what it makes from them."""
-    constants = [tensor.value for tensor in node.inputs if tensor.value is not None and tensor.dtype.kind == "f"]
-    if isinstance(node.layer, Pad):
-        constants.append(np.array(node.layer.value))
-    magnitudes = [_largest(value) for value in constants]
+    magnitudes = _magnitudes(node)
     # A bias that is all but zero adds nothing; tiny weights, or an epsilon, are all that there is.
     decisive = magnitudes[:1] if isinstance(node.layer, Weighted) else magnitudes
     return max(magnitudes, default=0) <= _LARGEST and not any(0 < size < _SMALLEST for size in decisive)
+
+
+def _magnitudes(node: Node) -> list[float]:
+    constants = [tensor.value for tensor in node.inputs if tensor.value is not None and tensor.dtype.kind == "f"]
+    if isinstance(node.layer, Pad):
+        constants.append(np.array(node.layer.value))
+    return [_largest(value) for value in constants]
 
 
 def _largest(values: Array) -> float:

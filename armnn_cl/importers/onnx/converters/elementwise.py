@@ -68,11 +68,17 @@ def _reciprocal(operator: Operator) -> Results:
     return operator.add(layers.Division(), _like(operator, 1), operator[0])
 
 
+def _holds(like: Tensor, tensor: Tensor) -> bool:
+    """Whether a tensor is a constant that stays the same in another's type."""
+    with np.errstate(all="ignore"):
+        return tensor.value is not None and np.array_equal(tensor.value.astype(like.dtype), tensor.value)
+
+
 @converts("Pow")
 def _pow(operator: Operator) -> Results:
     base, exponent = operator[0], operator[1]
     common: DTypeLike = base.dtype
-    if exponent.dtype != base.dtype:
+    if exponent.dtype != common and not _holds(base, exponent):
         if is_integer(base):
             common = np.int64 if is_integer(exponent) else np.float64
         else:
