@@ -72,13 +72,14 @@
   ${statistic('squares', 'Sum', 'x * x')}
   const ${kept} norm = sqrt(squares < epsilon ? (${kept})epsilon : squares);
   <% result = 'x / norm' %>
-% elif formula == 'Standardization':
+% elif formula in ('InstanceNormalization', 'LayerNormalization'):
   ## The variance comes from the deviations: the difference of two large means would lose it.
   ${statistic('sum', 'Sum', 'x')}
   const ${kept} mean = sum / ${length}.0f;
   ${statistic('squares', 'Sum', '(x - mean) * (x - mean)')}
-  const ${kept} factor = gamma / sqrt(squares / ${length}.0f + epsilon);
-  <% result = '(x - mean) * factor + beta' %>
+  <% gamma, beta = ('gamma', ' + beta') if formula == 'InstanceNormalization' else ('1.0f', '') %>
+  const ${kept} factor = ${gamma} / sqrt(squares / ${length}.0f + epsilon);
+  <% result = '(x - mean) * factor' + beta %>
 % elif formula == 'FixedSoftmax':
   <% power = memory.look_up('powers', width, '(maximum - x)') %>\
   ${statistic('maximum', 'Max', 'x')}

@@ -121,12 +121,11 @@ def _real_formula(node: Node, parameters: Parameters) -> dict[str, Any]:
     fields: dict[str, Any] = {"formula": node.type, "input": parameters.read_real("input", node.inputs[0])}
     if isinstance(layer, layers.Softmax | layers.LogSoftmax):
         return fields | {"scaled_by": parameters.real("beta", layer.beta)}
-    assert isinstance(layer, layers.L2Normalization | layers.InstanceNormalization)
+    assert isinstance(layer, layers.L2Normalization | layers.InstanceNormalization | layers.LayerNormalization)
     parameters.real("epsilon", layer.epsilon)
     if isinstance(layer, layers.InstanceNormalization):
         parameters.real("gamma", layer.gamma)
         parameters.real("beta", layer.beta)
-        fields["formula"] = "Standardization"
     return fields
 
 

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from armnn_cl.graph import Layer, Node, require
+from armnn_cl.layers.geometry import checked_axis
 from armnn_cl.tensor import Array, DataType, Shape, Tensor, TensorInfo
 
 
@@ -32,6 +33,39 @@ class RealDft(Layer):
 
     def flops(self, node: Node) -> int:
         return 5 * node.output.size * math.prod(self.lengths).bit_length()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dft(Layer):
+    """The Fourier transform along an axis, cut or padded to `length`. The last axis holds real and imaginary parts.
+
+    A signal may lack the imaginary part. With `onesided` it does, and its spectrum stops at half the length.
+    """
+
+    length: int
+    axis: int = -2
+    inverse: bool = False
+    onesided: bool = False
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
+        source = inputs[0]
+        shape, axis = source.shape, checked_axis(self.axis, source)
+        parts = (1,) if self.onesided and not self.inverse else (1, 2)
+        require(axis < len(shape) - 1, f"axis is {self.axis}; must not be the last")
+        require(shape[-1] in parts, f"input has the shape {shape}; its last size must be one of {parts}")
+        require(min(self.length, shape[axis]) > 0, f"length is {self.length}, of {shape[axis]}; must be positive")
+        size = self.length // 2 + 1 if self.onesided and not self.inverse else self.length
+        return [source.resized((*shape[:axis], size, *shape[axis + 1 : -1], 2 - (self.onesided and self.inverse)))]
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        values = np.ascontiguousarray(arrays[0], np.float64)
+        forward, backward = (np.fft.rfft, np.fft.irfft) if self.onesided else (np.fft.fft, np.fft.ifft)
+        numbers = values.view(np.complex128) if values.shape[-1] == 2 else values
+        result = (backward if self.inverse else forward)(numbers, self.length, self.axis)
+        return [np.ascontiguousarray(result).view(np.float64).astype(node.output.dtype)]
+
+    def flops(self, node: Node) -> int:
+        return 3 * node.output.size * self.length.bit_length()
 
 
 @dataclass(frozen=True, kw_only=True)

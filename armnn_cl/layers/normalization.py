@@ -38,6 +38,9 @@ class Normalizing(Real):
         self.spanned_axes(inputs[0])
         return [inputs[0].info]
 
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        return [self.real(node, *arrays)] if node.output.dtype == np.float64 else super().compute(node, arrays)
+
     def flops(self, node: Node) -> int:
         return 5 * node.output.size  # as in softmax: maximum, difference, exponential, sum, quotient
 
@@ -134,7 +137,24 @@ class L2Normalization(_AlongAxis):
 
     def real(self, node: Node, *values: Array) -> Array:
         squares = np.square(values[0]).sum(self.axis, keepdims=True)
-        return np.asarray(values[0] / np.sqrt(np.maximum(squares, np.float32(self.epsilon))))
+        return np.asarray(values[0] / np.sqrt(np.maximum(squares, squares.dtype.type(self.epsilon))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayerNormalization(_AlongAxis):
+    """(x - mean) / sqrt(variance + epsilon) along one axis. A scale and a bias are elementwise layers behind it."""
+
+    epsilon: float = 1e-5
+
+    def real(self, node: Node, *values: Array) -> Array:
+        return _standardized(values[0], self.spanned_axes(node.output), self.epsilon)
+
+
+def _standardized(values: Array, axes: Shape, epsilon: float) -> Array:
+    length = math.prod(values.shape[axis] for axis in axes)
+    deviations = values - values.sum(axes, np.float64, keepdims=True) / length
+    variance = np.square(deviations).sum(axes, keepdims=True) / length
+    return np.asarray(deviations / np.sqrt(variance + epsilon))
 
 
 def _spatial_axes(source: Tensor) -> Shape:
@@ -154,10 +174,7 @@ class InstanceNormalization(Normalizing):
         return _spatial_axes(source)
 
     def real(self, node: Node, *values: Array) -> Array:
-        axes, length = self.spanned_axes(node.output), self.length(node.output)
-        deviations = values[0] - values[0].sum(axes, np.float64, keepdims=True) / length
-        variance = np.square(deviations).sum(axes, keepdims=True) / length
-        return np.asarray(deviations * (self.gamma / np.sqrt(variance + self.epsilon)) + self.beta)
+        return _standardized(values[0], self.spanned_axes(node.output), self.epsilon) * self.gamma + self.beta
 
 
 @dataclass(frozen=True, kw_only=True)

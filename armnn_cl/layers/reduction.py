@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -14,6 +14,11 @@ from armnn_cl.rounding import Rescaler, centred, fixed_point, mean_fixed_point, 
 from armnn_cl.tensor import Array, DataType, Shape, Tensor, TensorInfo
 
 _INT32 = np.iinfo(np.int32)
+
+
+def _widened(values: Array) -> Array:
+    """Floats of 16 bits as float32. numpy does not count bfloat16 among the floats."""
+    return values.astype(np.float32) if values.dtype.name in ("float16", "bfloat16") else values
 
 
 def _reduced_shape(source: Tensor, axes: Shape, keep: bool) -> Shape:
@@ -55,9 +60,9 @@ class Reduce(Layer):
         source, result = node.inputs[0], node.output
         if source.quantized:
             return [self._quantized(node, arrays[0]).reshape(result.shape)]
-        reduced, count = self._combined(arrays[0], source), self.count(source)
+        reduced, count = self._combined(_widened(arrays[0]), source), self.count(source)
         if self.operation == "Mean":
-            reduced = reduced / count if source.dtype.kind == "f" else np.sign(reduced) * (abs(reduced) // count)
+            reduced = reduced / count if reduced.dtype.kind == "f" else np.sign(reduced) * (abs(reduced) // count)
         return [np.asarray(reduced).astype(result.dtype).reshape(result.shape)]
 
     def flops(self, node: Node) -> int:
@@ -67,7 +72,7 @@ class Reduce(Layer):
         axes, kind = self.reduced_axes(source), values.dtype.kind
         if self.operation in ("Sum", "Mean", "Prod"):
             combine = np.prod if self.operation == "Prod" else np.sum
-            return np.asarray(combine(values, axes, np.float64 if kind == "f" else np.int64))
+            return np.asarray(combine(values, axes, f"{kind}8"))
         low, high = (-np.inf, np.inf) if kind == "f" else (False, True) if kind == "b" else _limits(values)
         extreme, initial = (np.fmax, low) if self.operation in ("Max", "Any") else (np.fmin, high)
         return np.asarray(extreme.reduce(values, axes, initial=initial))
@@ -158,7 +163,7 @@ class TopK(Layer):
         return [source.resized(shape), TensorInfo(shape, DataType.Signed32)]
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
-        order = np.argsort(_keys(arrays[0], self.largest), self.axis, kind="stable")
+        order = np.argsort(_keys(_widened(arrays[0]), self.largest), self.axis, kind="stable")
         indices = order.take(np.arange(self.k), self.axis)
         return [np.take_along_axis(arrays[0], indices, self.axis), indices.astype(node.outputs[1].dtype)]
 
@@ -167,8 +172,8 @@ class TopK(Layer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CumSum(Layer):
-    """Running sums along an axis. `exclusive` leaves out each element's own value; `reverse` starts at the end."""
+class _Cumulative(Layer):
+    combine: ClassVar[np.ufunc]
 
     axis: int = -1
     exclusive: bool = False
@@ -180,8 +185,22 @@ class CumSum(Layer):
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
         direction = -1 if self.reverse else 1
-        values = np.moveaxis(arrays[0], self.axis, 0)[::direction]
+        values = np.moveaxis(_widened(arrays[0]), self.axis, 0)[::direction]
         if self.exclusive:
-            values = np.concatenate([np.zeros_like(values[:1]), values[:-1]])
-        sums = np.cumsum(values, 0, np.float32 if values.dtype == np.float16 else values.dtype)
-        return [np.moveaxis(sums[::direction], 0, self.axis).astype(node.output.dtype, copy=False)]
+            values = np.concatenate([np.full_like(values[:1], self.combine.identity), values[:-1]])
+        running = self.combine.accumulate(values, 0, values.dtype)
+        return [np.moveaxis(running[::direction], 0, self.axis).astype(node.output.dtype, copy=False)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CumSum(_Cumulative):
+    """Running sums along an axis. `exclusive` leaves out each element's own value; `reverse` starts at the end."""
+
+    combine = np.add
+
+
+@dataclass(frozen=True, kw_only=True)
+class CumProd(_Cumulative):
+    """Like CumSum, with products."""
+
+    combine = np.multiply

@@ -41,11 +41,11 @@ def top_k(sample, data_type, operation):
     sample.apply(layers.TopK(k=sample.size(1, source.shape[axis]), axis=axis, largest=sample.pick(False, True)), source)
 
 
-@samples("CumSum")
-def cumulative_sum(sample, data_type, operation):
+@samples("CumSum", "CumProd")
+def cumulative(sample, data_type, operation):
     source = _source(sample, data_type)
     options = {"exclusive": sample.pick(False, True), "reverse": sample.pick(False, True)}
-    sample.apply(layers.CumSum(axis=_axis(sample, source), **options), source)
+    sample.apply(getattr(layers, sample.layer_type)(axis=_axis(sample, source), **options), source)
 
 
 @samples("Softmax", "LogSoftmax", "L2Normalization", steps=1)
@@ -65,7 +65,14 @@ def along_axis(sample, data_type, operation):
 @samples("InstanceNormalization")
 def instance_normalization(sample, data_type, operation):
     layer = layers.InstanceNormalization(gamma=sample.pick(1.0, -0.5), beta=sample.pick(0.0, 2.0), epsilon=1e-3)
-    sample.apply(layer, _source(sample, data_type, least_rank=3))
+    sample.apply(layer, _source(sample, data_type, least_rank=3), result=sample.pick(None, DataType.Float32))
+
+
+@samples("LayerNormalization")
+def layer_normalization(sample, data_type, operation):
+    source = _source(sample, data_type)
+    layer = layers.LayerNormalization(axis=sample.pick(-1, _axis(sample, source)), epsilon=1e-3)
+    sample.apply(layer, source, result=sample.pick(None, DataType.Float32))
 
 
 @samples("Normalization", steps=1)
@@ -79,6 +86,13 @@ def local_response(sample, data_type, operation):
 def fourier_transform(sample, data_type, operation):
     source = _source(sample, data_type, least_rank=2)
     sample.apply(layers.RealDft(lengths=[sample.size(1, 9) for _ in range(sample.size(1, 2))]), source)
+
+
+@samples("Dft")
+def transform_of_pairs(sample, data_type, operation):
+    options = {"inverse": sample.pick(False, True), "onesided": sample.pick(False, True)}
+    source = sample.source((*sample.shape(2), sample.size(1, 2) if options["inverse"] else 1), data_type)
+    sample.apply(layers.Dft(length=sample.size(2, 9), axis=sample.pick(0, -2), **options), source)
 
 
 @samples("ComplexPart")
