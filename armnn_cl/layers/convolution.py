@@ -64,7 +64,8 @@ class Weighted(Layer):
             return [np.empty(node.output.shape, node.output.dtype)]
         if node.output.quantized:
             return [self._quantized(node, *arrays[1:])(arrays[0])]
-        sums = self.sums(node, *(array.astype(np.float32, copy=False) for array in arrays[:2]))
+        working = node.output.dtype if node.output.dtype.itemsize >= 4 else np.float32
+        sums = self.sums(node, *(array.astype(working, copy=False) for array in arrays[:2]))
         for bias in arrays[2:]:
             sums += bias
         if self.clamp != UNCLAMPED:

@@ -14,6 +14,13 @@ from armnn_cl.tensor import Array, Tensor, TensorInfo
 FRACTION_BITS = 10  # of the coordinates with which signed tensors are interpolated
 
 
+def cubic_weights(distances: Array, a: float) -> Array:
+    """Keys's cubic filter, whose slope at a distance of 1 is `a`."""
+    near = ((a + 2) * distances - a - 3) * distances**2 + 1
+    far = a * (distances - 1) * (distances - 2) ** 2
+    return np.where(distances <= 1, near, far * (distances < 2))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Resize(Layer):
     """Resizes a (batch, height, width, channel) tensor to `size`."""
@@ -53,7 +60,7 @@ class Resize(Layer):
         result, stored, fixed = node.output, self.on_stored_values(node), self.in_fixed_point(node)
         values = arrays[0] if stored else dequantize(arrays[0], node.inputs[0])
         if self.operation == "NearestNeighbor":
-            values = values.take(self._nearest(node, 1), 1).take(self._nearest(node, 2), 2)
+            values = values.take(self.nearest(node, 1), 1).take(self.nearest(node, 2), 2)
             return [values if stored else quantize(values, result)]
         values = values.astype(f"i{4 * values.itemsize}" if fixed else np.float32, copy=False)
         rows, columns = self._neighbours(node, 1), self._neighbours(node, 2)
@@ -71,22 +78,26 @@ class Resize(Layer):
     def flops(self, node: Node) -> int:
         return 8 * node.output.size if self.operation == "Bilinear" else 0
 
-    def _nearest(self, node: Node, axis: int) -> Array:
+    def nearest(self, node: Node, axis: int) -> Array:
+        """The input's index for each of the output's."""
         centres = np.arange(self.size[axis - 1], dtype=np.float32) + np.float32(self.half_pixel_centers / 2)
         positions = centres * self.step(node, axis)
         nearest = round_away(positions) if self.align_corners else np.floor(positions)
         return np.asarray(np.minimum(nearest, node.inputs[0].shape[axis] - 1), np.intp)
 
-    def _neighbours(self, node: Node, axis: int) -> list[tuple[Array, Array]]:
-        """The lower and the upper neighbours along an axis, each with its weights."""
-        step, last = self.step(node, axis), node.inputs[0].shape[axis] - 1
+    def positions(self, node: Node, axis: int) -> Array:
+        """Where in the input each index of the output is interpolated."""
+        step = self.step(node, axis)
         indices: Array = np.arange(self.size[axis - 1], dtype=step.dtype)
         if self.in_fixed_point(node):
-            one = 1 << FRACTION_BITS
-            positions = indices * step + (step // 2 - one // 2) * self.half_pixel_centers
-        else:
-            one, half = 1, np.float32(self.half_pixel_centers / 2)
-            positions = (indices + half) * step - half
+            return np.asarray(indices * step + (step // 2 - (1 << FRACTION_BITS) // 2) * self.half_pixel_centers)
+        half = np.float32(self.half_pixel_centers / 2)
+        return np.asarray((indices + half) * step - half)
+
+    def _neighbours(self, node: Node, axis: int) -> list[tuple[Array, Array]]:
+        """The lower and the upper neighbours along an axis, each with its weights."""
+        positions, last = self.positions(node, axis), node.inputs[0].shape[axis] - 1
+        one = 1 << FRACTION_BITS if self.in_fixed_point(node) else 1
         lower, upper = np.clip(positions // one, 0, last), np.clip(-(-positions // one), 0, last)
         weight = positions - lower * one
         return [(lower.astype(np.intp), one - weight), (upper.astype(np.intp), weight)]

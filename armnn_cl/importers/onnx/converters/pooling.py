@@ -1,0 +1,165 @@
+"""Pooling. What the pooling layers lack is a gather of each window's elements, and a reduction."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from armnn_cl import layers
+from armnn_cl.graph import require
+from armnn_cl.importers.onnx.converters.convolution import Sliding, slide
+from armnn_cl.importers.onnx.operator import Operator, Results, converts
+from armnn_cl.layers.geometry import windows
+from armnn_cl.tensor import Array, Shape, Tensor
+
+
+def _reaching(sliding: Sliding, sizes: Shape, ceil_mode: int) -> Sliding:
+    """With the padding that the last windows need. One that would start beyond the input is left out."""
+    padding = []
+    for size, span, step, (before, after) in zip(sizes, sliding.spans, sliding.stride, sliding.padding, strict=True):
+        far = after + (span - size - before - after) % step
+        padding.append((before, far if ceil_mode and far < span else after))
+        require(size + sum(padding[-1]) >= span, f"a window that spans {sliding.spans} does not fit the input, {sizes}")
+    return replace(sliding, padding=tuple(padding))
+
+
+def _windows_of(image: Array, sliding: Sliding, fill: int) -> Array:
+    """The elements of an image without batch or channels, as (*position, place in the window)."""
+    view = windows(image[None, ..., None], sliding.window, sliding.stride, sliding.dilation, sliding.padding, fill)
+    return view.reshape(*view.shape[1 : 1 + image.ndim], -1)
+
+
+def window_places(sizes: Shape, sliding: Sliding) -> Array:
+    """Each window's flat places in an image. The padding's is past the end, where nothing is gathered or scattered."""
+    count = math.prod(sizes)
+    return _windows_of(np.arange(count, dtype=np.int32).reshape(sizes), sliding, count)
+
+
+def _gathered(operator: Operator, source: Tensor, places: Array) -> Tensor:
+    flat = operator.reshaped(source, (*source.shape[:2], math.prod(source.shape[2:])))
+    return operator.inner(layers.Gather(axis=2), flat, operator.constant(places))
+
+
+def _has_layer(source: Tensor, sliding: Sliding) -> bool:
+    overlaps = all(max(pair) < size for pair, size in zip(sliding.padding, sliding.window, strict=True))
+    return overlaps and len(source.shape) <= 5 and max(sliding.dilation) == 1 and source.dtype.itemsize <= 4
+
+
+def _pooled(
+    operator: Operator, source: Tensor, sliding: Sliding, operation: Literal["Max", "Average"], **options: bool
+) -> Tensor:
+    layer_type = layers.Pooling3d if len(source.shape) == 5 else layers.Pooling2d
+    layer = layer_type(operation=operation, **sliding.fields("window", "stride", "padding"), **options)  # type: ignore[arg-type]
+    return slide(operator, layer, source)
+
+
+def _sums(operator: Operator, source: Tensor, sliding: Sliding) -> Tensor:
+    elements = _gathered(operator, source, window_places(source.shape[2:], sliding))
+    return operator.add(layers.Reduce(operation="Sum", axes=(-1,)), elements)
+
+
+@converts("MaxPool")
+def _max_pool(
+    operator: Operator,
+    *,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Sequence[int] = (),
+    kernel_shape: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    storage_order: int = 0,
+    strides: Sequence[int] = (),
+) -> Results:
+    source, sizes = operator[0], operator[0].shape[2:]
+    sliding = _reaching(Sliding.of(sizes, kernel_shape, strides, dilations, pads, auto_pad), sizes, ceil_mode)
+    if _has_layer(source, sliding) and not operator.gives(1):
+        return _pooled(operator, source, sliding, "Max")
+    places, count = window_places(sizes, sliding), math.prod(sizes)
+    first = places.min(-1, keepdims=True)
+    require((first < count).all(), "a window holds nothing but padding")
+    places = np.where(places < count, places, first)  # an element that is there twice changes no maximum
+    elements = _gathered(operator, source, places)
+    largest = operator.add(layers.Reduce(operation="Max", axes=(-1,)), elements)
+    if not operator.gives(1):
+        return largest
+    if storage_order:
+        places = np.ravel_multi_index(np.unravel_index(places, sizes), sizes, order="F")
+    chosen = operator.inner(layers.ArgMinMax(operation="Max", axis=-1), elements, kind=np.int64)
+    starts = np.arange(0, places.size, places.shape[-1], np.int64).reshape(places.shape[:-1])
+    chosen = operator.inner(layers.Addition(), chosen, operator.constant(starts))
+    found = operator.inner(layers.Gather(axis=0), operator.constant(places.ravel(), np.int64), chosen)
+    images = np.arange(0, source.size, count, np.int64).reshape(source.shape[:2] + (1,) * len(sizes))
+    return [largest, operator.inner(layers.Addition(), found, operator.constant(images))]
+
+
+@converts("AveragePool")
+def _average_pool(
+    operator: Operator,
+    *,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Sequence[int] = (),
+    kernel_shape: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Results:
+    source, sizes = operator[0], operator[0].shape[2:]
+    sliding = Sliding.of(sizes, kernel_shape, strides, dilations, pads, auto_pad)
+    if _has_layer(source, sliding):
+        return _pooled(
+            operator, source, sliding, "Average", count_padding=bool(count_include_pad), ceil_mode=bool(ceil_mode)
+        )
+    reaching = _reaching(sliding, sizes, ceil_mode)
+    counted = np.pad(np.ones(sizes, np.int32), sliding.padding, constant_values=bool(count_include_pad))
+    beyond = tuple((0, far[1] - near[1]) for far, near in zip(reaching.padding, sliding.padding, strict=True))
+    counts = np.maximum(_windows_of(counted, replace(sliding, padding=beyond), 0).sum(-1), 1)
+    return operator.inner(layers.Division(), _sums(operator, source, reaching), operator.constant(counts, source.dtype))
+
+
+def _raised(operator: Operator, tensor: Tensor, exponent: float) -> Tensor:
+    """The magnitudes, to a power."""
+    magnitudes = operator.inner(layers.ElementwiseUnary(operation="Abs"), tensor)
+    power = layers.ElementwiseBinary(operation="Power")
+    return operator.inner(power, magnitudes, operator.constant(exponent, tensor.dtype))
+
+
+@converts("LpPool")
+def _lp_pool(
+    operator: Operator,
+    *,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Sequence[int] = (),
+    kernel_shape: Sequence[int] = (),
+    p: int = 2,
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Results:
+    require(p > 0, f"p is {p}; must be positive")
+    sizes = operator[0].shape[2:]
+    sliding = _reaching(Sliding.of(sizes, kernel_shape, strides, dilations, pads, auto_pad), sizes, ceil_mode)
+    return _raised(operator, _sums(operator, _raised(operator, operator[0], p), sliding), 1 / p)
+
+
+def _whole(operator: Operator, source: Tensor, operation: Literal["Max", "Mean", "Sum"]) -> Tensor:
+    axes = tuple(range(2, len(source.shape)))
+    return operator.add(layers.Reduce(operation=operation, axes=axes, keep_dimensions=True), source)
+
+
+@converts("GlobalAveragePool")
+def _global_average_pool(operator: Operator) -> Results:
+    return _whole(operator, operator[0], "Mean")
+
+
+@converts("GlobalMaxPool")
+def _global_max_pool(operator: Operator) -> Results:
+    return _whole(operator, operator[0], "Max")
+
+
+@converts("GlobalLpPool")
+def _global_lp_pool(operator: Operator, *, p: int = 2) -> Results:
+    require(p > 0, f"p is {p}; must be positive")
+    return _raised(operator, _whole(operator, _raised(operator, operator[0], p), "Sum"), 1 / p)
