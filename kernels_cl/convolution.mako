@@ -71,7 +71,7 @@
       if window.may_leave(tile.rows, shift, shift + (window.size[-1] - 1) * window.dilation[-1]):
           outside.append('((uint)(x + %d) >= %du)' % (shift, window.source[-1]))
     %>\
-    global const ${input.ctype} *in${r} = ${' | '.join(outside) + ' ? padding : ' if outside else ''}input + at + ${shift * channels};
+    global const ${input.ctype} *in${r} = ${'(%s) ? padding : ' % ' | '.join(outside) if outside else ''}input + at + ${shift * channels};
   % endfor
 % else:
   global const ${input.ctype} *in = input + row * ${channels}${group};

@@ -11,7 +11,7 @@
       'Sqrt': 'sqrt({x})',
       'Square': '{x} * {x}',
       'Elu': '{x} > 0.0f ? {x} : {a} * expm1({x})',
-      'HardSwish': '{x} * clamp({x} + 3.0f, 0.0f, 6.0f) * (1.0f / 6.0f)',
+      'HardSwish': '{x} * fmin(fmax({x} + 3.0f, 0.0f), 6.0f) * (1.0f / 6.0f)',
       'Gelu': '0.5f * {x} * (1.0f + erf(0.70710678f * {x}))',
       'ApproximateGelu': '{x} / (1.0f + exp(-1.5957691f * ({x} + 0.044715f * {x} * {x} * {x})))',
   }

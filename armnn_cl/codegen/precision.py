@@ -26,6 +26,7 @@ def half_tensors(steps: Sequence[Step], halved: set[Step], segments: Sequence[Se
     full = {tensor for segment in segments for tensor in (*segment.imports, *segment.exports)}
     full.update(tensor for step in steps if step not in halved for tensor in (*step.inputs, *step.outputs))
     full.update(tensor for step in steps if _accumulates(step.nodes[0]) for tensor in step.outputs)
+    full.update(tensor for step in steps for role, tensor in step.nodes[0].results if role == "next_cell_state")
     views = [(step.inputs[0], step.outputs[0]) for step in steps if step.is_view]
     for pair in [*reversed(views), *views]:  # first towards the tensor that owns the memory, then back
         if full.intersection(pair):

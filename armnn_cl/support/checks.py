@@ -40,6 +40,8 @@ def bias_matches_weights(node: Node, target: Target) -> Reasons:
 @named
 def accumulator_fits_int32(node: Node, target: Target) -> Reasons:
     """No input can overflow a 32-bit sum of products."""
+    if not node.inputs[1].quantized:  # a reason of its own
+        return
     if largest_sum(node, None) >= 2**31 and (largest := largest_sum(node, node.inputs[1].value)) >= 2**31:
         yield f"a sum of {terms(node)} products can reach {largest}; must stay below 2^31"
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from armnn_cl import layers
 from armnn_cl.errors import InputError
+from armnn_cl.folders import data_folder
 from armnn_cl.graph import ALIASES, Node
 from armnn_cl.layers.control import Control
 from armnn_cl.support import vocabulary
@@ -59,41 +60,43 @@ def known_backend(name: str) -> str:
 
 @dataclass(frozen=True)
 class Table:
-    """A backend's rows by layer type, and why it has none for some."""
+    """A backend's rows by layer type, why it has none for some, and the checks that all its rows share."""
 
     rows: dict[str, list[Row]]
     refused: dict[str, str]
+    checks: tuple[str, ...]
 
 
 @functools.cache
-def _table(backend: str) -> Table:
+def read_table(backend: str) -> Table:
+    """A backend's table: `rules/<backend>.toml`, and a file beside it for each family of layers."""
     contents = read_rules(known_backend(backend))
-    for family in ("weighted", "elementwise", "reduction", "movement", "recurrent"):
-        contents |= read_rules(f"{backend}.{family}")
-    always, alike, refused = (contents.pop(key) for key in ("checks", "like", "refused"))
-    rows = {layer_type: [_row(always, **row) for row in listed] for layer_type, listed in contents.items()}
-    return Table(rows | {layer_type: rows[other] for layer_type, other in alike.items()}, refused)
+    for family in sorted(data_folder("rules").glob(f"{backend}.*.toml")):
+        contents |= read_rules(family.stem)
+    always, alike, refused, sets = (contents.pop(key) for key in ("checks", "like", "refused", "sets"))
 
+    def types(names: Sequence[str]) -> tuple[DataType, ...]:
+        return tuple(DataType[name] for entry in names for name in sets.get(entry, [entry]))
 
-def _row(
-    always: Sequence[str],
-    *,
-    dtypes: Sequence[str] = (),
-    operations: Sequence[str] = (),
-    operands: Mapping[str, Sequence[str]] | None = None,
-    constant: Sequence[str] = (),
-    per_axis: Sequence[str] = (),
-    checks: Sequence[str] = (),
-) -> Row:
-    """A misspelled key fails here, instead of leaving a rule out."""
-    others = {role: tuple(DataType[name] for name in names) for role, names in (operands or {}).items()}
-    first = tuple(DataType[name] for name in dtypes) or tuple(DataType)
-    return Row(first, tuple(operations), others, tuple(constant), tuple(per_axis), (*checks, *always))
+    def row(  # a misspelled key fails here, instead of leaving a rule out
+        *,
+        dtypes: Sequence[str] = (),
+        operations: Sequence[str] = (),
+        operands: Mapping[str, Sequence[str]] | None = None,
+        constant: Sequence[str] = (),
+        per_axis: Sequence[str] = (),
+        checks: Sequence[str] = (),
+    ) -> Row:
+        first, others = types(dtypes) or tuple(DataType), {role: types(x) for role, x in (operands or {}).items()}
+        return Row(first, tuple(operations), others, tuple(constant), tuple(per_axis), (*checks, *always))
+
+    rows = {layer_type: [row(**keys) for keys in listed] for layer_type, listed in contents.items()}
+    return Table(rows | {layer_type: rows[other] for layer_type, other in alike.items()}, refused, tuple(always))
 
 
 def table(backend: str) -> dict[str, list[Row]]:
     """A backend's rows, by layer type."""
-    return _table(backend).rows
+    return read_table(backend).rows
 
 
 def refusals(backend: str, node: Node, target: Target | None = None) -> list[str]:
@@ -102,7 +105,7 @@ def refusals(backend: str, node: Node, target: Target | None = None) -> list[str
         return [f"{node.layer.operation} is not supported: {node.layer.reason}"]
     rows = table(backend).get(node.type)
     if not rows:
-        return [f"{node.type} is not supported: {_table(backend).refused.get(node.type, 'it has no kernel')}"]
+        return [f"{node.type} is not supported: {read_table(backend).refused.get(node.type, 'it has no kernel')}"]
     if isinstance(node.layer, Control):
         inner = (other for network in node.layer.networks for other in network.nodes)
         if reasons := [f"inside, {other.name!r}: {reason}" for other in inner for reason in refusals(backend, other)]:

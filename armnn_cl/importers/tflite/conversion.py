@@ -16,7 +16,7 @@ from armnn_cl.passes.folding import add_or_fold
 from armnn_cl.tensor import Tensor
 
 MAX_NESTING = 16
-_ON_VARIABLES = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE")
+ON_VARIABLES = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE")
 
 
 class Conversion:
@@ -62,7 +62,7 @@ class Conversion:
         """Add the operators."""
         self.converted += len(self.graph.operators) + 1
         for record in self.graph.operators:
-            if record.name in _ON_VARIABLES and not record.custom:
+            if record.name in ON_VARIABLES and not record.custom:
                 self._use_variable(record)
             else:
                 self._convert(record)
@@ -126,7 +126,7 @@ class Conversion:
         variables, inputs, outputs = self._variables, record.inputs, record.outputs
         if variables is None:
             raise NotUnderstoodError("it uses a variable inside a branch or a loop that data decides")
-        counts = dict(zip(_ON_VARIABLES, [(0, 1), (1, 1), (2, 0), (0, 0)], strict=True))[record.name]
+        counts = dict(zip(ON_VARIABLES, [(0, 1), (1, 1), (2, 0), (0, 0)], strict=True))[record.name]
         require((len(inputs), len(outputs)) == counts and -1 not in inputs, f"{record.name} has the wrong operands")
         if record.name == "CALL_ONCE":
             variables.initializing = True
