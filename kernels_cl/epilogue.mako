@@ -20,6 +20,9 @@
   % if 'rescale_as_float64' in kinds:
     ${arithmetic.define_rescale_as_float64(epilogue.width)}
   % endif
+  % if any(stage.fields.get('operation') in ('Erf', 'Gelu') for stage in epilogue.stages):
+    ${functions.define_erf(epilogue.width)}
+  % endif
   % for operation, type in sorted({(stage.fields['operation'], stage.type) for stage in epilogue.stages if stage.kind == 'binary'}):
     ${functions.define_binary(operation, type, epilogue.width)}\
   % endfor
@@ -98,7 +101,7 @@
 
 <%def name="shift(x, by)" buffered="True">${x} + ${by}</%def>
 
-<%def name="activation(x, operation, a, b)" buffered="True">${functions.activation(operation, x, a, b)}</%def>
+<%def name="activation(x, operation, a, b)" buffered="True">${functions.activation(operation, x, a, b, epilogue.width)}</%def>
 
 <%def name="unary(x, operation, type)" buffered="True">${functions.unary(operation, x, type, epilogue.width)}</%def>
 

@@ -12,7 +12,7 @@
       'Square': '{x} * {x}',
       'Elu': '{x} > 0.0f ? {x} : {a} * expm1({x})',
       'HardSwish': '{x} * fmin(fmax({x} + 3.0f, 0.0f), 6.0f) * (1.0f / 6.0f)',
-      'Gelu': '0.5f * {x} * (1.0f + erf(0.70710678f * {x}))',
+      'Gelu': '0.5f * {x} * (1.0f + erf_float{width}(0.70710678f * {x}))',
       'ApproximateGelu': '{x} / (1.0f + exp(-1.5957691f * ({x} + 0.044715f * {x} * {x} * {x})))',
   }
   UNARY = {
@@ -22,7 +22,8 @@
       'LogicalNot': '{x} ^ 1',
       'Rsqrt': '1.0f / sqrt({x})',
       'Round': 'rint({x})',
-      **{name: name.lower() + '({x})' for name in ('Exp', 'Sqrt', 'Log', 'Sin', 'Cos', 'Ceil', 'Floor', 'Erf')},
+      'Erf': 'erf_float{width}({x})',
+      **{name: name.lower() + '({x})' for name in ('Exp', 'Sqrt', 'Log', 'Sin', 'Cos', 'Ceil', 'Floor')},
   }
   OPERATORS = {
       'Add': '+', 'Sub': '-', 'Mul': '*', 'BitwiseXor': '^', 'LogicalAnd': '&', 'LogicalOr': '|', 'LogicalXor': '^',
@@ -30,10 +31,24 @@
   }
 %>
 
-<%def name="activation(operation, x, a, b)" buffered="True">${ACTIVATIONS[operation].format(x=x, a=a, b=b)}</%def>
+<%def name="activation(operation, x, a, b, width)" buffered="True">${ACTIVATIONS[operation].format(x=x, a=a, b=b, width=width)}</%def>
 
 <%def name="unary(operation, x, type, width)" buffered="True" filter="trim">
-  ${(ACTIVATIONS if (operation, type) == ('Abs', 'float') else UNARY)[operation].format(x=x, type=memory.vector(type, width))}
+  ${(ACTIVATIONS if (operation, type) == ('Abs', 'float') else UNARY)[operation].format(x=x, type=memory.vector(type, width), width=width)}
+</%def>
+
+<%def name="define_erf(width)">
+  <% floats = memory.vector('float', width) %>
+  #ifndef ERF_FLOAT${width}
+  #define ERF_FLOAT${width}
+  // Taylor's series near zero, else Abramowitz and Stegun's 7.1.26. Unlike the built-in, it has no branches.
+  INLINE ${floats} erf_float${width}(const ${floats} x) {
+    const ${floats} square = x * x, t = 1.0f / (1.0f + 0.3275911f * fabs(x));
+    const ${floats} tail = t * (0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f))));
+    const ${floats} series = x * (1.128379167f + square * (-0.376126389f + square * (0.112837917f - square * 0.026866171f)));
+    return square < 0.0625f ? series : copysign(1.0f - tail * exp(-square), x);
+  }
+  #endif
 </%def>
 
 ## What is no C operator is a function, which `define_binary` must have written.

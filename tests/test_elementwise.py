@@ -196,3 +196,13 @@ def test_invalid_layers_are_rejected(layer, shapes, message):
     builder = Builder()
     with pytest.raises(ModelError, match=message):
         builder.add(layer, *(builder.source(np.zeros(shape)) for shape in shapes))
+
+
+@pytest.mark.parametrize(("operation", "steps"), [("Sigmoid", [2]), ("Gelu", [1, 1])])
+def test_only_short_functions_join_a_tile(operation, steps):
+    builder = Builder()
+    product = builder.add(
+        layers.FullyConnected(), builder.source([[0, 0]]), builder.network.constant(np.eye(2, dtype="f"))
+    )
+    builder.expect(builder.add(layers.Activation(operation=operation), product), [0.5 * (operation == "Sigmoid")] * 2)
+    assert builder.check("GpuAcc") == steps

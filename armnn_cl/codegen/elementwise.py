@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from armnn_cl.codegen.epilogue import Epilogue, widest_split, working_type
-from armnn_cl.codegen.grouping import Step
+from armnn_cl.codegen.grouping import Step, is_bulky
 from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate, lowers
 from armnn_cl.layers.elementwise import Elementwise
 from armnn_cl.rounding import along_axis
@@ -17,7 +17,9 @@ def lower_elementwise(step: Step, context: Context) -> Iterator[Candidate]:
     scales = [along_axis(tensor)[0] for node in step.nodes for tensor in (*node.inputs, node.output)]
     split = widest_split(result.shape, [*step.inputs, *scales])
     columns = math.prod(result.shape[split:])
-    epilogue = Epilogue(step, context, split, context.width(columns), working_type(source))
+    # GPUs spell a 64-bit division out bit by bit, for each lane.
+    scalar = any(is_bulky(node) and node.output.dtype.itemsize == 8 for node in step.nodes)
+    epilogue = Epilogue(step, context, split, 1 if scalar else context.width(columns), working_type(source))
     parameters = Parameters(context)
     first = epilogue.operand("input", source, parameters)
     epilogue.append(step.nodes, source)

@@ -37,9 +37,19 @@ class Step:
         return isinstance(self.nodes[0].layer, View)
 
 
-def _is_open(chain: Sequence[Node]) -> bool:
-    """Whether another node can follow. Only a store rounds to halves, so a cast to them ends the chain."""
+def is_bulky(node: Node) -> bool:
+    """Whether its code is so long that a copy for each result of a tile would spill a GPU's registers."""
+    if node.output.quantized or not isinstance(node.layer, Elementwise):
+        return False
+    divides_integers = node.operation in ("Div", "FloorDiv") and node.output.dtype.kind != "f"
+    return divides_integers or node.operation in ("Sin", "Cos", "Erf", "Gelu", "SoftReLu", "Power", "Atan2", "FloorMod")
+
+
+def _can_follow(chain: Sequence[Node], node: Node) -> bool:
+    """Only a store rounds to halves, so a cast to them ends the chain."""
     first, last = chain[0], chain[-1]
+    if is_bulky(node) and not isinstance(first.layer, Elementwise):
+        return False
     rounds = isinstance(last.layer, Cast) and last.output.data_type == DataType.Float16
     return len(chain) < MAX_NODES and len(first.outputs) == 1 and not isinstance(first.layer, Movement) and not rounds
 
@@ -59,7 +69,7 @@ def _group(nodes: Sequence[Node], uses: Counter[Tensor]) -> list[Step]:
             tensor
             for tensor in (node.inputs if isinstance(node.layer, Elementwise) else ())
             if tensor in chains and uses[tensor] == 1 and tensor.shape == node.output.shape
-            if _is_open(chains[tensor])
+            if _can_follow(chains[tensor], node)
         ]
         chains[node.output] = (*chains.pop(joinable[-1]), node) if joinable else (node,)
     return [Step(chain) for chain in chains.values()]
