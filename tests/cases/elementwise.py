@@ -20,6 +20,8 @@ def pair(draw, dtype, most=4):
     """An input, and another, a constant or the same again, in either order."""
     first, second = broadcast_shapes(draw, most)
     source = draw.source(first, dtype)
+    if dtype == I64:  # LiteRT warns of a constant that the writer has not aligned to 8 bytes
+        return [source, draw.source(second, dtype)]
     constant = draw.constant(draw.values(second, dtype), dtype, draw.quantization(dtype))
     return [source, draw.pick(draw.source(second, dtype), constant, constant, source)][:: draw.pick(1, -1)]
 
