@@ -11,7 +11,6 @@ Rounding = Literal["FixedPoint", "Float64"]
 Clamp = tuple[float, float]
 UNCLAMPED: Clamp = (-np.inf, np.inf)
 _BLOCK = 1 << 13
-ADDITION_HEADROOM = 20  # bits by which 8-bit addends are shifted before they are brought to one scale
 
 
 def round_away(values: Array) -> Array:
@@ -103,19 +102,6 @@ def accumulator_scales(source: Tensor, weights: Tensor, result: Tensor) -> Array
     """What one step of a sum of products is worth in steps of the result, for each output channel."""
     products = source.quantization.scale * np.array(weights.quantization.scales)
     return np.broadcast_to(products / result.quantization.scale, result.shape[-1:])
-
-
-def addition_scales(first: Tensor, second: Tensor, result: Tensor) -> tuple[float, float, float]:
-    """The factors that bring two addends to a common scale, and their sum to the result's."""
-    common = 2 * max(first.quantization.scale, second.quantization.scale)
-    last = common / (2**ADDITION_HEADROOM * result.quantization.scale)
-    return first.quantization.scale / common, second.quantization.scale / common, last
-
-
-def product_scale(first: Tensor, second: Tensor, result: Tensor) -> float:
-    """What one step of an elementwise product is worth in steps of the result."""
-    scales = np.array([tensor.quantization.scale for tensor in (first, second, result)], np.float32)
-    return float(scales[0] * scales[1] / scales[2])
 
 
 def along_axis(tensor: Tensor) -> tuple[Array, Array]:

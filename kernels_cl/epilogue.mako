@@ -3,11 +3,6 @@
 <%namespace name="memory" file="memory.mako"/>
 <%namespace name="arithmetic" file="arithmetic.mako"/>
 <%namespace name="functions" file="functions.mako"/>
-<%!
-  def is_unaligned_half(buffer, epilogue):
-      """These go lane by lane: PoCL 3.1 takes the pointer of a vload_halfn or vstore_halfn to be aligned, and crashes."""
-      return buffer.ctype == 'half' and not epilogue.aligned
-%>
 
 <%def name="define_finish(epilogue)">
   <% kinds = {stage.kind for stage in epilogue.stages} %>
@@ -36,13 +31,7 @@
   % for stage in epilogue.stages:
     const ${vector(stage.type)} x${loop.index + 1} = ${getattr(local, stage.kind)('x%d' % loop.index, **stage.fields)};
   % endfor
-  % if is_unaligned_half(epilogue.output, epilogue):
-    % for index in range(epilogue.width):
-      vstore_half(${memory.lane('x%d' % len(epilogue.stages), epilogue.width, index)}, ${index}, output + row * ${epilogue.columns} + column);
-    % endfor
-  % else:
     ${memory.store(epilogue.output, 'output + row * %d + column' % epilogue.columns, epilogue.width, epilogue.aligned, 'x%d' % len(epilogue.stages))}
-  % endif
   }
 </%def>
 
@@ -56,8 +45,6 @@
     <% pointer = source.buffer.name + (' + ' + memory.offset('row', source.terms) if source.terms else '') %>
     % if source.buffer.ctype == 'long':
       (${vector('long')})(${memory.stored('long', pointer + ' + column' * source.has_columns, epilogue.width if source.has_columns else 1, epilogue.aligned)})
-    % elif source.has_columns and is_unaligned_half(source.buffer, epilogue):
-      (${vector('float')})(${', '.join('vload_half(%d, %s + column)' % (index, pointer) for index in range(epilogue.width))})
     % elif source.has_columns:
       ${memory.load(source.buffer, pointer + ' + column', epilogue.width, epilogue.aligned)}
     % else:

@@ -40,11 +40,12 @@
 </%def>
 
 ## Elements of `buffer` at `pointer`, as floats or ints.
+## Unaligned halves go lane by lane: PoCL 3.1 takes the pointer of a vload_halfn or vstore_halfn to be aligned.
 <%def name="load(buffer, pointer, width, aligned)" buffered="True" filter="trim">
   % if buffer.ctype == 'half' and width > 1 and aligned:
     LOAD_HALVES(${width}, ${pointer})
   % elif buffer.ctype == 'half':
-    ${vector('vload_half', width)}(0, ${pointer})
+    (${vector('float', width)})(${', '.join('vload_half(%d, %s)' % (index, pointer) for index in range(width))})
   % elif buffer.dequantization:
     (${convert('float', width, '%s - %s' % (convert('int', width, stored(buffer.ctype, pointer, width, aligned)), buffer.dequantization[1]))} * ${buffer.dequantization[0]})
   % elif buffer.ctype == buffer.working_type:
@@ -59,7 +60,7 @@
   % if buffer.ctype == 'half' and width > 1 and aligned:
     STORE_HALVES(${width}, ${pointer}, ${value});
   % elif buffer.ctype == 'half':
-    ${vector('vstore_half', width)}(${value}, 0, ${pointer});
+    { const ${vector('float', width)} lanes = ${value}; ${' '.join('vstore_half(%s, %d, %s);' % (lane('lanes', width, index), index, pointer) for index in range(width))} }
   % elif width == 1:
     *(${pointer}) = ${narrowed};
   % elif aligned:

@@ -47,6 +47,8 @@ def lower_convolution(step: Step, context: Context) -> Iterator[Candidate]:
         # A GPU's tallest tile leaves no registers for further indices, or for a window's as well as the rows' sums.
         tallest = max(tile.rows for tile in target.tiles[mode])
         tiles.sort(key=lambda tile: tile.rows == tallest)
+    if mode == "half" and product.window:  # a window's indices take the registers that a deeper step would need
+        tiles = [tile._replace(depth=min(tile.depth, 4)) if tile.rows > 2 else tile for tile in tiles]
     for tile in tiles:
         yield _tiled(step, context, product, mode, width, tile, image=False)
     image_width = product.taps * product.depth * tiles[0].vectors

@@ -1,4 +1,4 @@
-"""The fixed-point functions that integer LSTMs are defined by. Every rounding in them shows in the result."""
+"""The fixed-point functions that integer layers are defined by. Every rounding in them shows in the result."""
 
 import functools
 import math
@@ -16,14 +16,32 @@ def saturated(values: Array, bits: int = 16) -> Array:
     return np.asarray(np.minimum(np.maximum(values, -(1 << bits - 1)), (1 << bits - 1) - 1))
 
 
-def shifted(values: Array, right: int) -> Array:
+def shifted(values: Array, right: Array | int) -> Array:
     """Divide by a power of two, with ties away from zero."""
-    return np.asarray((values + (1 << right - 1) - (values < 0)) >> right)
+    return np.asarray(np.sign(values) * (np.abs(values) + (np.int64(1) << right >> 1) >> right))
 
 
 def times(first: Array, second: Array | int, bits: int = 16) -> Array:
     """The upper half of twice the product, with ties up."""
     return np.asarray(np.right_shift(first * second + (1 << bits - 2), bits - 1))
+
+
+def product(first: Array, second: Array | int) -> Array:
+    """`times` for 32-bit values: the product of a Qm and a Qn, as a Q(m + n)."""
+    return times(first, second, 32)
+
+
+def bit_lengths(values: Array) -> Array:
+    """How many bits each positive integer has."""
+    return np.asarray(np.frexp(values)[1], np.int64)
+
+
+def reciprocal(half: Array) -> Array:
+    """1 / (2 * half) for half in [0.5, 1), both with 31 fractional bits, by three of Newton's steps from a line."""
+    estimate = round(48 / 17 * 2**29) + product(half, round(-32 / 17 * 2**29))
+    for _ in range(3):
+        estimate = estimate + (product(estimate, 2**29 - product(half, estimate)) << 2)
+    return np.asarray(np.minimum(estimate << 1, 2**31 - 1))
 
 
 @functools.cache
@@ -38,19 +56,19 @@ def sigmoid_table() -> Array:
 def tanh_table(fractional_bits: int) -> Array:
     """Like `sigmoid_table`, as 2 / (1 + exp(-2x)) - 1."""
     values = _every_value()
-    reciprocal = _reciprocal(_decay(np.abs(values), fractional_bits - 1))
-    return np.asarray(np.sign(values) * saturated(reciprocal - (1 << 13) << 2))
+    inverse = _reciprocal(_decay(np.abs(values), fractional_bits - 1))
+    return np.asarray(np.sign(values) * saturated(inverse - (1 << 13) << 2))
 
 
 def inverse_root(values: Array) -> tuple[Array, Array]:
     """(multiplier, exponent) of 1 / sqrt(value), by five of Newton's steps with 28 fractional bits."""
-    pairs = (29 - np.frexp(values)[1].astype(np.int64)) // 2  # of bits, which bring a value into [2^27, 2^29)
+    pairs = (29 - bit_lengths(values)) // 2  # of bits, which bring a value into [2^27, 2^29)
     half = shifted(values << 2 * (pairs + 1) >> 3, 1)
     root = np.full_like(values, 1 << 28)
     for _ in range(5):
-        cube = saturated(times(times(root, root, 32), root, 32) << 6, 32)
-        root = saturated(times(root, 3 << 27, 32) - times(half, cube, 32) << 3, 32)
-    multiplier = times(root, round(2**30.5), 32) << np.maximum(pairs - 11, 0)
+        cube = saturated(product(product(root, root), root) << 6, 32)
+        root = saturated(product(root, 3 << 27) - product(half, cube) << 3, 32)
+    multiplier = product(root, round(2**30.5)) << np.maximum(pairs - 11, 0)
     return np.where(values > 1, multiplier, 2**31 - 1), np.minimum(pairs - 11, 0)
 
 

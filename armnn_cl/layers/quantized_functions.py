@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from armnn_cl.layers.fixed_point import bit_lengths, product, reciprocal, shifted, times
+from armnn_cl.layers.fixed_point import inverse_root as inverse_root_parts
 from armnn_cl.rounding import fixed_point, rescale, round_away
 from armnn_cl.tensor import Array, Tensor
 
@@ -72,12 +74,12 @@ def squared_difference(left: Array, right: Array, first: Tensor, second: Tensor,
 def divide(left: Array, right: Array, first: Tensor, second: Tensor, result: Tensor) -> Array:
     """left / right, by a fixed-point reciprocal. A division by zero saturates."""
     numerator, divisor = np.where(right < 0, -left, left).astype(np.int64), np.maximum(np.abs(right), 1)
-    divisor_bits, headroom = _bits(divisor), 31 - _bits(np.where(numerator < 0, ~numerator, numerator))
-    quotient = _product(numerator << headroom, _reciprocal(divisor.astype(np.int64) << 31 - divisor_bits))
+    divisor_bits, headroom = bit_lengths(divisor), 31 - bit_lengths(np.where(numerator < 0, ~numerator, numerator))
+    quotient = product(numerator << headroom, reciprocal(divisor.astype(np.int64) << 31 - divisor_bits))
     multiplier, exponent = fixed_point(
         first.quantization.scale / (second.quantization.scale * result.quantization.scale)
     )
-    steps = _shifted(_product(quotient, multiplier), np.clip(divisor_bits - 1 + headroom - exponent, 0, 62))
+    steps = shifted(product(quotient, multiplier), np.clip(divisor_bits - 1 + headroom - exponent, 0, 62))
     return np.where(right == 0, np.sign(left) * _BEYOND, steps)
 
 
@@ -110,25 +112,20 @@ def hard_swish(steps: Array, source: Tensor, result: Tensor) -> Array:
     fine, fine_scale = steps.astype(np.int64) << 7, scale_of(source) / np.float32(128)
     multiplier, exponent = short_fixed_point(fine_scale / np.float32(3 / 32768))
     if exponent > 0:
-        gate = doubled(_product(doubled(fine, exponent - 1), multiplier, 15), 1)
+        gate = doubled(times(doubled(fine, exponent - 1), multiplier), 1)
     else:
-        gate = _shifted(_product(fine, multiplier, 15), -exponent)
+        gate = shifted(times(fine, multiplier), -exponent)
     multiplier, exponent = short_fixed_point(fine_scale / scale_of(result))
-    gated = ((gate + 2**15) >> 1) * _product(fine, multiplier, 15)
-    return _shifted(np.sign(gated) * (np.abs(gated) >> 15), -exponent)
+    gated = ((gate + 2**15) >> 1) * times(fine, multiplier)
+    return shifted(np.sign(gated) * (np.abs(gated) >> 15), -exponent)
 
 
 def inverse_root(steps: Array, source: Tensor, result: Tensor) -> Array:
-    """1 / sqrt, by five of Newton's steps with three integer bits, for 8-bit tensors."""
-    positive = np.maximum(steps, 2).astype(np.int64)
-    pairs = (31 - _bits(positive)) // 2 - 1
-    half, root = (positive << 2 * pairs) >> 2, np.full_like(positive, 2**28)
-    for _ in range(5):
-        cube = _product(_product(root, root), root) << 6
-        root = (_product(root, 3 * 2**27) - _product(half, cube)) << 3
-    root = np.where(steps == 1, 2**20, _product(_product(root, round(2**30.5)) << 9 + pairs, 1))
+    """1 / sqrt, for 8-bit tensors."""
+    fraction, shift = inverse_root_parts(np.maximum(steps, 1).astype(np.int64))
+    root = product(fraction << 20 + shift, 1)
     multiplier, exponent = fixed_point(1 / float(np.sqrt(scale_of(source)) * scale_of(result)))
-    return np.where(steps > 0, _shifted(_product(root, multiplier), np.clip(20 - exponent, 0, 62)), _BEYOND)
+    return np.where(steps > 0, shifted(product(root, multiplier), np.clip(20 - exponent, 0, 62)), _BEYOND)
 
 
 def interpolated(function: Function, steps: Array, source: Tensor, result: Tensor) -> Array:
@@ -172,25 +169,3 @@ def sigmoid16(steps: Array, source: Tensor, tanh: bool) -> Array:
 
 def _common_scale(first: Tensor, second: Tensor) -> float:
     return 2 * max(first.quantization.scale, second.quantization.scale)
-
-
-def _bits(values: Array) -> Array:
-    return np.asarray(np.frexp(values.astype(np.float64))[1], np.int64)
-
-
-def _product(left: Array, right: Array | int, fraction_bits: int = 31) -> Array:
-    """A fixed-point product, ties up."""
-    return np.asarray(np.right_shift(left * right + (1 << fraction_bits - 1), fraction_bits))
-
-
-def _shifted(values: Array, bits: Array | int) -> Array:
-    """values / 2 ** bits, ties away from zero."""
-    return np.asarray(np.sign(values) * ((np.abs(values) + (np.int64(1) << bits >> 1)) >> bits))
-
-
-def _reciprocal(half: Array) -> Array:
-    """1 / (2 * half) for half in [0.5, 1), both with 31 fraction bits, by three of Newton's steps from a line."""
-    estimate = round(48 / 17 * 2**29) + _product(half, round(-32 / 17 * 2**29))
-    for _ in range(3):
-        estimate = estimate + (_product(estimate, 2**29 - _product(half, estimate)) << 2)
-    return np.asarray(np.minimum(estimate << 1, 2**31 - 1))
