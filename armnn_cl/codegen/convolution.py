@@ -43,10 +43,12 @@ def lower_convolution(step: Step, context: Context) -> Iterator[Candidate]:
     if mode != "integer":
         yield from _staged(step, context, product, width)
     tiles = ranked_tiles(product, target, mode, width, least_depth=DOT if mode == "integer" else 1)
-    if mode == "integer" and not product.planar and not target.group_work:
-        # A GPU's tallest tile leaves no registers for the further indices.
+    if mode == "integer" and not target.group_work and (not product.planar or (product.window and product.zeros.any())):
+        # A GPU's tallest tile leaves no registers for further indices, or for a window's as well as the rows' sums.
         tallest = max(tile.rows for tile in target.tiles[mode])
         tiles.sort(key=lambda tile: tile.rows == tallest)
+    if mode == "half" and product.window:  # a window's indices take the registers that a deeper step would need
+        tiles = [tile._replace(depth=min(tile.depth, 4)) if tile.rows > 2 else tile for tile in tiles]
     for tile in tiles:
         yield _tiled(step, context, product, mode, width, tile, image=False)
     image_width = product.taps * product.depth * tiles[0].vectors
