@@ -61,11 +61,15 @@
 
 % if formula in ('Softmax', 'LogSoftmax'):
   ${statistic('maximum', 'Max', 'x')}
-  ${statistic('sum', 'Sum', 'exp(x - maximum)')}
   % if formula == 'Softmax':
+    ${statistic('sum', 'Sum', 'exp(x - maximum)')}
     <% result = 'exp(x - maximum) / sum' %>
   % else:
-    const ${kept} logarithm = log(sum);
+    ## The maximum's power is 1. Leaving it out of the sum keeps a result near zero from rounding to zero.
+    <% peak = '(x - maximum == 0.0f ? (%(floats)s)1.0f : (%(floats)s)0.0f)' % {'floats': memory.vector('float', width)} %>
+    ${statistic('peaks', 'Sum', peak)}
+    ${statistic('rest', 'Sum', '(exp(x - maximum) - %s)' % peak)}
+    const ${kept} logarithm = log1p(rest + (peaks - 1.0f));
     <% result = 'x - maximum - logarithm' %>
   % endif
 % elif formula == 'L2Normalization':

@@ -58,11 +58,11 @@ class Dft(Layer):
         return [source.resized((*shape[:axis], size, *shape[axis + 1 : -1], 2 - (self.onesided and self.inverse)))]
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
-        values = np.ascontiguousarray(arrays[0], np.float64)
+        values = np.ascontiguousarray(arrays[0], np.float64 if arrays[0].dtype == np.float64 else np.float32)
         forward, backward = (np.fft.rfft, np.fft.irfft) if self.onesided else (np.fft.fft, np.fft.ifft)
-        numbers = values.view(np.complex128) if values.shape[-1] == 2 else values
+        numbers = values.view(f"c{2 * values.itemsize}") if values.shape[-1] == 2 else values
         result = (backward if self.inverse else forward)(numbers, self.length, self.axis)
-        return [np.ascontiguousarray(result).view(np.float64).astype(node.output.dtype)]
+        return [np.ascontiguousarray(result).view(result.real.dtype).astype(node.output.dtype)]
 
     def flops(self, node: Node) -> int:
         return 3 * node.output.size * self.length.bit_length()

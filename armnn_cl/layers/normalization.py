@@ -110,7 +110,10 @@ class LogSoftmax(_AlongAxis):
 
     def real(self, node: Node, *values: Array) -> Array:
         exponents = _below_maximum(values[0], self.beta, self.axis)
-        return np.asarray(exponents - np.log(np.exp(exponents).sum(self.axis, keepdims=True)))
+        # The maximum's power is 1. Leaving it out of the sum keeps a result near zero from rounding to zero.
+        peaks = (exponents == 0).astype(exponents.dtype)
+        rest = (np.exp(exponents) - peaks).sum(self.axis, keepdims=True)
+        return np.asarray(exponents - np.log1p(rest + (peaks.sum(self.axis, keepdims=True) - 1)))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""A layer normalization that an exporter spelled out becomes one layer, whose squares never pass through halves."""
+"""A normalization that an exporter spelled out becomes one layer, whose sums never pass through halves."""
 
 from armnn_cl import layers
 from armnn_cl.graph import Node
@@ -52,9 +52,9 @@ def _inversely_rooted(rewriter: Rewriter, tensor: Tensor) -> Tensor | None:
     return next(iter(_operands(rewriter, tensor, "Rsqrt")), None) or _powered(rewriter, tensor, -0.5)
 
 
-def _averaged(rewriter: Rewriter, tensor: Tensor) -> tuple[Tensor, int] | None:
-    """What the tensor is the mean of, and along which axis, if that is a single one and is kept."""
-    node = rewriter.producer(tensor, layers.Reduce, "Mean")
+def _reduced(rewriter: Rewriter, tensor: Tensor, operation: str) -> tuple[Tensor, int] | None:
+    """What the tensor is a statistic of, and along which axis, if that is a single one and is kept."""
+    node = rewriter.producer(tensor, layers.Reduce, operation)
     if not (node and isinstance(node.layer, layers.Reduce) and node.layer.keep_dimensions):
         return None
     axes = node.layer.reduced_axes(node.inputs[0])
@@ -63,11 +63,11 @@ def _averaged(rewriter: Rewriter, tensor: Tensor) -> tuple[Tensor, int] | None:
 
 def _normalized(rewriter: Rewriter, node: Node, deviations: Tensor, radicand: Tensor | None) -> Tensor | None:
     padded = radicand and _beside_number(_operands(rewriter, radicand, "Add"), either_side=True)
-    variance = padded and _averaged(rewriter, padded[0])
+    variance = padded and _reduced(rewriter, padded[0], "Mean")
     if not (padded and variance and _squared(rewriter, variance[0]) is deviations):
         return None
     difference = _operands(rewriter, deviations, "Sub", readers=3)  # a product with itself reads it twice
-    if not difference or _averaged(rewriter, difference[1]) != (difference[0], variance[1]):
+    if not difference or _reduced(rewriter, difference[1], "Mean") != (difference[0], variance[1]):
         return None
     return rewriter.add(layers.LayerNormalization(axis=variance[1], epsilon=padded[1]), difference[0], name=node.name)
 
@@ -82,3 +82,18 @@ def layer_normalization(rewriter: Rewriter, node: Node) -> Tensor | None:
         return _normalized(rewriter, node, left, _rooted(rewriter, right))
     found = _normalized(rewriter, node, left, _inversely_rooted(rewriter, right))
     return found or _normalized(rewriter, node, right, _inversely_rooted(rewriter, left))
+
+
+@fuses(layers.ElementwiseBinary)
+def log_softmax(rewriter: Rewriter, node: Node) -> Tensor | None:
+    """d - log(sum(exp(d))), where d = x - max(x)."""
+    if node.operation != "Sub" or not _is_plain(node):
+        return None
+    shifted, logarithm = node.inputs
+    total = next((_reduced(rewriter, tensor, "Sum") for tensor in _operands(rewriter, logarithm, "Log")), None)
+    if not total or _operands(rewriter, total[0], "Exp") != (shifted,):
+        return None
+    difference = _operands(rewriter, shifted, "Sub", readers=2)
+    if not difference or _reduced(rewriter, difference[1], "Max") != (difference[0], total[1]):
+        return None
+    return rewriter.add(layers.LogSoftmax(axis=total[1]), difference[0], name=node.name)
