@@ -1,4 +1,4 @@
-"""Writes docs/layers.md from the rule tables and the importer. Run: python -m scripts.layer_docs"""
+"""Writes docs/layers.md from the rule tables and the importers. Run: python -m scripts.layer_docs"""
 
 import inspect
 import textwrap
@@ -7,6 +7,8 @@ from pathlib import Path
 
 from armnn_cl import DataType, layers
 from armnn_cl.graph import ALIASES, choices
+from armnn_cl.importers.onnx import converters  # noqa: F401 (they register themselves)
+from armnn_cl.importers.onnx.operator import CONVERTERS
 from armnn_cl.importers.tflite.conversion import ON_VARIABLES
 from armnn_cl.importers.tflite.operator import BUILTINS, CUSTOMS
 from armnn_cl.support.checks import CHECKS
@@ -15,7 +17,7 @@ from armnn_cl.support.rules import BACKENDS, Row, read_table
 PAGE = Path(__file__).resolve().parent.parent / "docs/layers.md"
 HEAD = """# Layers
 
-`python -m scripts.layer_docs` writes this page from `rules/` and the importer.
+`python -m scripts.layer_docs` writes this page from `rules/` and the importers.
 
 A backend accepts a layer if any of its rows fits. The types are the first input's; other inputs and the outputs have
 the same type unless the row says otherwise. With `precision="fp16"`, GpuAcc runs its Float32 rows on halves.
@@ -59,6 +61,9 @@ def _lines() -> Iterator[str]:
     yield "## TFLite operators\n"
     yield textwrap.fill(", ".join(sorted([*BUILTINS, *ON_VARIABLES])) + ".", 120)
     yield f"\nCustom: {', '.join(sorted(CUSTOMS))}.\n"
+    yield "## ONNX operators\n"
+    yield textwrap.fill(", ".join(sorted(name for name in CONVERTERS if not name.startswith("#"))) + ".", 120)
+    yield "\nAny other that the standard defines as a function of these, such as Attention, is expanded.\n"
     yield "## Constructors\n\nThese names of Arm NN make a more general layer, under whose type reports list it.\n"
     yield "| Name | Makes |\n|---|---|"
     for name, alias in sorted(ALIASES.items()):

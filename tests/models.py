@@ -1,4 +1,4 @@
-"""Whole public models against LiteRT, by the shared comparison tool."""
+"""Whole public models against LiteRT and ONNX Runtime, by the shared comparison tool."""
 
 import functools
 import runpy
@@ -12,7 +12,7 @@ INTEGER = ["mobilenet_v2_224_u8", "mobilenet_v2_224_i8", "resnet8_cifar_i8", "kw
 
 def model_path(name, folder):
     if name != "mobilenet_v2_f32":
-        return shared(f"models/{name}.tflite")
+        return shared(f"models/{name}" if name.endswith(".onnx") else f"models/{name}.tflite")
     (folder / f"{name}.tflite").write_bytes(float_model(shared("models/mobilenet_v2_224_u8.tflite").read_bytes()))
     return folder / f"{name}.tflite"
 

@@ -14,15 +14,17 @@ ALL_ON_GPU = [
     "mnist_lstm_f32",
     "movenet_lightning_i8",
     "selfie_seg_f16",
+    "yolox_nano.onnx",
     "yolox_nano_f16",
 ]
 OTHERS = ["dtln_1_hybrid", "kws_dscnn_hybrid", "kws_dscnn_i16x8", "mnist_lstm_i8", "okay_nabu_i8", "recommendation_rnn"]
+OTHERS += ["mnist.onnx", "shufflenet_v2_qop.onnx", "silero_vad.onnx", "squeezenet_f16.onnx", "ultraface_rfb320.onnx"]
 EXACT = [*FLOAT, *INTEGER, "ssd_mobilenet_v1_u8"]
 
 
 @pytest.mark.parametrize("name", [*EXACT, *ALL_ON_GPU, *OTHERS])
 @pytest.mark.parametrize("backends", [["GpuAcc", "CpuRef"], ["CpuRef"]], ids="+".join)
-def test_a_model_agrees_with_litert(name, backends, tmp_path):
+def test_a_model_agrees_with_its_runtime(name, backends, tmp_path):
     no_fallback = "GpuAcc" in backends and name in (*FLOAT, *INTEGER, *ALL_ON_GPU)
     assert_agrees(name, tmp_path, exact=name in EXACT, no_fallback=no_fallback, backends=backends)
 

@@ -39,13 +39,13 @@ def open_model(source: ModelSource, signature: str | None = None) -> Model:
     if isinstance(source, Network):
         _require_no_signature(signature, "a Network")
         return BuiltModel(source)
-    folder = None
+    path = None
     if isinstance(source, bytes | bytearray | memoryview):
         label, contents = "the model", bytes(source)
     elif isinstance(source, str | os.PathLike):
-        label, folder = repr(os.fspath(source)), Path(source).parent
+        label, path = repr(os.fspath(source)), Path(source)
         try:
-            contents = Path(source).read_bytes()
+            contents = path.read_bytes()
         except OSError as error:
             raise ModelError(f"cannot read {label}: {error.strerror}") from None
     else:
@@ -60,7 +60,7 @@ def open_model(source: ModelSource, signature: str | None = None) -> Model:
     from armnn_cl.importers.onnx.model import OnnxModel
 
     _require_no_signature(signature, label)
-    return OnnxModel(contents, label, folder)
+    return OnnxModel(contents, label, path)
 
 
 def _require_no_signature(signature: str | None, label: str) -> None:

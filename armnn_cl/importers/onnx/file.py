@@ -1,5 +1,6 @@
 """Reads an ONNX file into plain records, once for all its specializations."""
 
+import functools
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -48,8 +49,8 @@ class GraphRecord:
     captured: frozenset[str] = frozenset()  # the names that it takes from the graphs around it
 
 
-def read_file(contents: bytes, label: str, folder: Path | None) -> tuple[GraphRecord, dict[str, str]]:
-    """The main graph, with local functions inlined, and the metadata. External data must lie in `folder`."""
+def read_file(contents: bytes, label: str, path: Path | None) -> tuple[GraphRecord, dict[str, str]]:
+    """The main graph, with local functions inlined, and the metadata. External data must lie beside `path`."""
     try:
         model = onnx.ModelProto.FromString(contents)
     except DecodeError:
@@ -63,7 +64,7 @@ def read_file(contents: bytes, label: str, folder: Path | None) -> tuple[GraphRe
         if not OLDEST_OPSET <= opsets.get("", OLDEST_OPSET) <= onnx.defs.onnx_opset_version():
             newest = f"{onnx.defs.onnx_opset_version()}, the newest of the installed onnx package"
             raise UnsupportedError(f"{label} has opset {opsets['']}; must be from {OLDEST_OPSET} to {newest}")
-        graph = read_graph(model.graph, opsets, folder)
+        graph = read_graph(model.graph, opsets, path)
         require(not graph.captured, f"nothing writes {', '.join(map(repr, sorted(graph.captured)))}")
     except (ModelError, *_DAMAGE) as error:
         raise ModelError(f"{label} is invalid: {error}") from None
@@ -75,12 +76,12 @@ def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
     return {_domain(entry.domain): entry.version for entry in owner.opset_import}
 
 
-def read_graph(graph: onnx.GraphProto, opsets: dict[str, int], folder: Path | None = None) -> GraphRecord:
+def read_graph(graph: onnx.GraphProto, opsets: dict[str, int], path: Path | None = None) -> GraphRecord:
     """A graph's record."""
-    arrays = {tensor.name: _array(tensor, folder) for tensor in graph.initializer}
-    arrays |= {tensor.values.name: _dense(tensor, folder) for tensor in graph.sparse_initializer}
+    arrays = {tensor.name: _array(tensor, path) for tensor in graph.initializer}
+    arrays |= {tensor.values.name: _dense(tensor, path) for tensor in graph.sparse_initializer}
     constants = {name: constant(name, array) for name, array in arrays.items()}
-    nodes = [_node(node, opsets, folder) for node in graph.node]
+    nodes = [_node(node, opsets, path) for node in graph.node]
     inputs = [value.name for value in graph.input if value.name not in constants]  # old files list constants too
     outputs = [value.name for value in graph.output]
     listed = (*graph.value_info, *graph.output, *graph.input)
@@ -123,10 +124,11 @@ def _declared(value: onnx.ValueInfoProto) -> TensorInfo | str | None:
     return TensorInfo(shape, probe.data_type, dimension_names=[size.dim_param or None for size in tensor.shape.dim])
 
 
-def _node(node: onnx.NodeProto, opsets: dict[str, int], folder: Path | None) -> NodeRecord:
+def _node(node: onnx.NodeProto, opsets: dict[str, int], path: Path | None) -> NodeRecord:
     domain, name = _domain(node.domain), node.name or next(filter(None, node.output), node.op_type)
     require(domain in opsets, f"{name!r} is of the domain {domain!r}, which the model does not import")
-    attributes = {attribute.name: _attribute(attribute, opsets, folder) for attribute in node.attribute}
+    _check_attributes(node, name, domain, opsets[domain])
+    attributes = {attribute.name: _attribute(attribute, opsets, path) for attribute in node.attribute}
     operator = f"{domain}.{node.op_type}" if domain else node.op_type
     own = onnx.NodeProto()  # a copy, so that the file's message, with all its weights, can be freed
     if node.op_type != "Constant":
@@ -134,37 +136,61 @@ def _node(node: onnx.NodeProto, opsets: dict[str, int], folder: Path | None) -> 
     return NodeRecord(operator, name, tuple(node.input), tuple(node.output), attributes, opsets[domain], own)
 
 
-def _attribute(attribute: onnx.AttributeProto, opsets: dict[str, int], folder: Path | None) -> Any:
+def _check_attributes(node: onnx.NodeProto, name: str, domain: str, opset: int) -> None:
+    """Converters rely on the types that the standard gives to attributes."""
+    wanted = _attribute_types(node.op_type, domain, opset)
+    for attribute in node.attribute:
+        if wanted.get(attribute.name, attribute.type) != attribute.type:
+            found, right = map(onnx.AttributeProto.AttributeType.Name, (attribute.type, wanted[attribute.name]))
+            raise ModelError(f"{node.op_type} {name!r}: {attribute.name} is {found}; must be {right}")
+
+
+@functools.lru_cache(maxsize=1024)
+def _attribute_types(operator: str, domain: str, opset: int) -> dict[str, Any]:
+    try:
+        return {
+            name: int(entry.type) for name, entry in onnx.defs.get_schema(operator, opset, domain).attributes.items()
+        }
+    except onnx.defs.SchemaError:
+        return {}
+
+
+def _attribute(attribute: onnx.AttributeProto, opsets: dict[str, int], path: Path | None) -> Any:
     def plain(value: Any) -> Any:
         if isinstance(value, list):
             return tuple(map(plain, value))
         if isinstance(value, onnx.GraphProto):
-            return read_graph(value, opsets, folder)
+            return read_graph(value, opsets, path)
         if isinstance(value, onnx.TensorProto):
-            return _array(value, folder)
+            return _array(value, path)
         if isinstance(value, onnx.SparseTensorProto):
-            return _dense(value, folder)
+            return _dense(value, path)
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     return plain(helper.get_attribute_value(attribute))
 
 
-def _array(tensor: onnx.TensorProto, folder: Path | None) -> Array:
+def _array(tensor: onnx.TensorProto, path: Path | None) -> Array:
     if not external_data_helper.uses_external_data(tensor):
         return np.asarray(numpy_helper.to_array(tensor))
-    location = external_data_helper.ExternalDataInfo(tensor).location
-    about = f"the data of {tensor.name!r} lies in {location!r}"
-    require(folder, f"{about}; give the model's path, not its bytes")
-    assert folder is not None
-    require(
-        not Path(location).is_absolute() and ".." not in Path(location).parts, f"{about}, outside the model's folder"
-    )
-    require((folder / location).is_file(), f"{about}, which is missing")
-    return np.asarray(numpy_helper.to_array(tensor, str(folder)))
+    place = external_data_helper.ExternalDataInfo(tensor)
+    about = f"the data of {tensor.name!r} lies in {place.location!r}"
+    require(path, f"{about}; give the model's path, not its bytes")
+    assert path is not None
+    # The model may itself be a link, with its data beside what it links to, as in the cache of Hugging Face's hub.
+    file, folders = (path.parent / place.location).resolve(), (path.parent.resolve(), path.resolve().parent)
+    require(any(map(file.is_relative_to, folders)), f"{about}, outside the model's folder")
+    require(file.is_file(), f"{about}, which is missing")
+    start = place.offset or 0
+    size = file.stat().st_size - start if place.length is None else place.length
+    require(0 <= start <= start + size <= file.stat().st_size, f"{about}, which is too short")
+    loaded = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type)
+    loaded.raw_data = np.fromfile(file, np.uint8, size, offset=start).tobytes()
+    return np.asarray(numpy_helper.to_array(loaded))
 
 
-def _dense(tensor: onnx.SparseTensorProto, folder: Path | None) -> Array:
-    values, indices = _array(tensor.values, folder), _array(tensor.indices, folder)
+def _dense(tensor: onnx.SparseTensorProto, path: Path | None) -> Array:
+    values, indices = _array(tensor.values, path), _array(tensor.indices, path)
     dense = np.zeros(tuple(tensor.dims), values.dtype)
     dense.flat[np.ravel_multi_index(tuple(indices.T), dense.shape) if indices.ndim == 2 else indices] = values
     return dense

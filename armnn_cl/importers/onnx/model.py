@@ -15,8 +15,8 @@ TRIED_SIZES = (1, 2, 4, 8, 16, 32, 48, 64, 128, 224, 256, 512, 1024)  # for open
 class OnnxModel:
     """Each specialization converts the nodes anew, so that shapes are known all along and their arithmetic folds."""
 
-    def __init__(self, contents: bytes, label: str, folder: Path | None) -> None:
-        self._graph, self.metadata = read_file(contents, label, folder)
+    def __init__(self, contents: bytes, label: str, path: Path | None) -> None:
+        self._graph, self.metadata = read_file(contents, label, path)
         declared = self._graph.declared
         ends = {name: declared.get(name, f"{name!r} has no declared type and rank") for name in self._graph.inputs}
         ends |= {name: declared[name] for name in self._graph.outputs if name in declared}
