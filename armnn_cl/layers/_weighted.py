@@ -10,6 +10,7 @@ from armnn_cl.layers.convolution import (
 from armnn_cl.layers.matrices import BatchMatMul, FullyConnected
 from armnn_cl.layers.pooling import Pooling2d, Pooling3d
 from armnn_cl.layers.resize import Resize
+from armnn_cl.layers.sampling import GridSample, RoiAlign
 
 __all__: list[str] = [
     "BatchMatMul",
@@ -17,9 +18,11 @@ __all__: list[str] = [
     "Convolution3d",
     "DepthwiseConvolution2d",
     "FullyConnected",
+    "GridSample",
     "Pooling2d",
     "Pooling3d",
     "Resize",
+    "RoiAlign",
     "TransposeConvolution2d",
     "TransposeConvolution3d",
 ]

@@ -69,7 +69,7 @@ class Weighted(Layer):
         for bias in arrays[2:]:
             sums += bias
         if self.clamp != UNCLAMPED:
-            np.clip(sums, *self.clamp, out=sums)
+            np.clip(sums, *self.clamp, out=sums, casting="unsafe")
         return [sums.astype(node.output.dtype, copy=False)]
 
     def bind(self, node: Node) -> Computation:

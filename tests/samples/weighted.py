@@ -97,3 +97,21 @@ def resize(sample, data_type, operation):
     size = (sample.size(1, 13), sample.size(1, 13))
     layer = layers.Resize(operation=operation, size=size, align_corners=corners, half_pixel_centers=centres)
     sample.apply(layer, sample.source(sample.shape(4), data_type), result=sample.pick(None, data_type))
+
+
+@samples("GridSample")
+def grid_sample(sample, data_type, operation):
+    source, padding = (
+        sample.source(sample.shape(sample.size(3, 5)), data_type),
+        sample.pick("Zeros", "Border", "Reflection"),
+    )
+    grid = sample.source((source.shape[0], 2, 3, len(source.shape) - 2), DataType.Float32)
+    layer = layers.GridSample(operation=operation, padding=padding, align_corners=sample.pick(False, True))
+    sample.apply(layer, source, grid)
+
+
+@samples("RoiAlign")
+def roi_align(sample, data_type, operation):
+    layer = layers.RoiAlign(operation=operation, size=(2, 3), samples=sample.size(0, 2))
+    batches = sample.source((3,), DataType.Signed64, values=sample.rng.integers(-1, 3, 3))
+    sample.apply(layer, sample.source(sample.shape(4), data_type), sample.source((3, 4), data_type), batches)

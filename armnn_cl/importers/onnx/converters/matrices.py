@@ -42,19 +42,22 @@ def _scaled(operator: Operator, tensor: Tensor, factor: float) -> Tensor:
 @converts("Gemm")
 def _gemm(operator: Operator, *, alpha: float = 1.0, beta: float = 1.0, transA: int = 0, transB: int = 0) -> Results:  # noqa: N803
     left, right = operator[0], operator[1]
-    require_rank("A", left, 2)
+    require(left.shape, "A is a scalar; must have rank 1 or more")
     require_rank("B", right, 2)
     addends = [_scaled(operator, tensor, beta) for tensor in operator.present[2:] if beta]
     columns, bias = right.shape[0 if transB else 1], []
     if addends and alpha == 1 and addends[0].shape in ((columns,), (1, columns)):
         bias = [operator.reshaped(addends.pop(), (columns,))]
-    if right.size and (right.value is not None or (transB and not transA)):
-        source = operator.transposed(left, (1, 0) if transA else (0, 1))
+    rank = len(left.shape)
+    turned = bool(transA) and rank > 1
+    if right.size and (right.value is not None or (transB and not turned)):
+        source = operator.transposed(left, (*range(rank - 2), rank - 1, rank - 2)) if turned else left
         weights = operator.transposed(right, (0, 1) if transB else (1, 0))
         product = operator.add(layers.FullyConnected(keep_dimensions=True), source, weights, *bias)
     else:
-        layer = layers.BatchMatMul(transpose_input=bool(transA), transpose_weights=bool(transB))
-        product = operator.add(layer, left, right, *bias)
+        layer = layers.BatchMatMul(transpose_input=turned, transpose_weights=bool(transB))
+        product = operator.add(layer, operator.reshaped(left, (1,) * (rank == 1) + left.shape), right, *bias)
+        product = operator.reshaped(product, product.shape[-rank:])
     product = _scaled(operator, product, alpha)
     return operator.inner(layers.Addition(), product, *addends) if addends else product
 

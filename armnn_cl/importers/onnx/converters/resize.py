@@ -51,11 +51,12 @@ class _Method:
         places, scale, last = np.arange(axis.new, dtype=real), real(axis.scale), axis.old - 1
         centres = (places + 0.5) / scale - 0.5
         spread = places * last / (axis.new - 1) if axis.new > 1 else places + last / 2
+        shift = real(axis.old / 2) * (real(1) - real(axis.new) / (scale * real(axis.old)))
         forms = {
             "asymmetric": places / scale,
             "half_pixel": centres,
             "pytorch_half_pixel": centres * (axis.new > 1),
-            "half_pixel_symmetric": centres + (axis.old - axis.new / scale) / 2,
+            "half_pixel_symmetric": shift + (places + 0.5) / scale - 0.5,
             "tf_half_pixel_for_nn": (places + 0.5) / scale,
             "align_corners": spread * (axis.new > 1),
             "tf_crop_and_resize": axis.start * last + spread * (axis.end - axis.start),
