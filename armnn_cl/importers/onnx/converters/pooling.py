@@ -11,6 +11,7 @@ from armnn_cl import layers
 from armnn_cl.graph import require
 from armnn_cl.importers.onnx.converters.convolution import Sliding, slide
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
+from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.layers.geometry import windows
 from armnn_cl.tensor import Array, Shape, Tensor
 
@@ -113,6 +114,8 @@ def _average_pool(
             operator, source, sliding, "Average", count_padding=bool(count_include_pad), ceil_mode=bool(ceil_mode)
         )
     reaching = _reaching(sliding, sizes, ceil_mode)
+    if count_include_pad and max(sliding.dilation) > 1 and reaching != sliding:
+        raise NotUnderstoodError("the standard and ONNX Runtime count a dilated window beyond the padding differently")
     counted = np.pad(np.ones(sizes, np.int32), sliding.padding, constant_values=bool(count_include_pad))
     beyond = tuple((0, far[1] - near[1]) for far, near in zip(reaching.padding, sliding.padding, strict=True))
     counts = np.maximum(_windows_of(counted, replace(sliding, padding=beyond), 0).sum(-1), 1)
