@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from armnn_cl.tensor import Array, Tensor
 
-Rounding = Literal["FixedPoint", "Float64"]
+Rounding = Literal["FixedPoint", "Float64", "Float32"]
+Ties = Literal["TiesAway", "TiesToEven"]
 Clamp = tuple[float, float]
 UNCLAMPED: Clamp = (-np.inf, np.inf)
 _BLOCK = 1 << 13
@@ -104,6 +105,12 @@ def accumulator_scales(source: Tensor, weights: Tensor, result: Tensor) -> Array
     return np.broadcast_to(products / result.quantization.scale, result.shape[-1:])
 
 
+def float32_scales(source: Tensor, weights: Tensor, result: Tensor) -> Array:
+    """`accumulator_scales`, with the product and the quotient each rounded to float32."""
+    products = np.float32(source.quantization.scale) * np.array(weights.quantization.scales, np.float32)
+    return np.broadcast_to(products / np.float32(result.quantization.scale), result.shape[-1:])
+
+
 def along_axis(tensor: Tensor) -> tuple[Array, Array]:
     """Scales and zero points, shaped to broadcast against the tensor."""
     quantization = tensor.quantization
@@ -131,14 +138,14 @@ def dequantize(values: Array, tensor: Tensor) -> Array:
     return np.asarray(centred(values, tensor) * along_axis(tensor)[0])
 
 
-def quantize(values: Array, tensor: Tensor) -> Array:
+def quantize(values: Array, tensor: Tensor, ties: Ties = "TiesAway") -> Array:
     """Store real numbers in a tensor's type. NaN becomes the lowest value."""
     if not tensor.quantized:
         return values.astype(tensor.dtype, copy=False)
     scales, zero_points = along_axis(tensor)
     limits = np.iinfo(tensor.dtype)
     steps = np.fmin(np.fmax(values.astype(np.float32) / scales, limits.min - zero_points), limits.max - zero_points)
-    return np.asarray(round_away(steps) + zero_points, tensor.dtype)
+    return np.asarray((round_away(steps) if ties == "TiesAway" else np.rint(steps)) + zero_points, tensor.dtype)
 
 
 def stored_limits(tensor: Tensor, clamp: Clamp) -> tuple[int, int]:

@@ -161,10 +161,13 @@ def describe(shape: Iterable[int | None], dtype: np.dtype[Any], quantization: Qu
 class Tensor:
     """A value in a network: an input, a constant or a node's result. Its sizes are all known."""
 
-    def __init__(self, name: str, info: TensorInfo, value: Array | None = None) -> None:
+    def __init__(
+        self, name: str, info: TensorInfo, value: Array | None = None, origin: TensorInfo | None = None
+    ) -> None:
         self.name = name
         self.info = info
         self.value = value
+        self.origin = origin  # of a folded constant: the quantized one that it was computed from, if any
         self.shape: Shape = tuple(size for size in info.shape if size is not None)
         if self.shape != info.shape:
             raise ModelError(f"{name!r} needs fixed sizes, not {info.shape}")

@@ -101,9 +101,11 @@
 <%def name="dequantize(x, scale)" buffered="True">${convert(x, 'float')} * ${read(scale)}</%def>
 
 ## fmax comes first, so that a NaN becomes the lowest value.
-<%def name="quantize(x, scale)" buffered="True" filter="trim">
-  ${memory.convert('int', epilogue.width, 'round(fmin(fmax(%s / %s, -65536.0f), 65536.0f))' % (x, read(scale)))}
+<%def name="to_steps(x, ties)" buffered="True" filter="trim">
+  ${convert('%s(fmin(fmax(%s, -65536.0f), 65536.0f))' % ('round' if ties == 'TiesAway' else 'rint', x), 'int')}
 </%def>
+
+<%def name="quantize(x, scale, ties)" buffered="True">${to_steps('%s / %s' % (x, read(scale)), ties)}</%def>
 
 <%def name="rescale(x, scale)" buffered="True" filter="trim">
   rescale${epilogue.width}(${x}${' << ' + read(scale['left']) if 'left' in scale else ''}, ${read(scale['multiplier'])}, ${read(scale['right'])})

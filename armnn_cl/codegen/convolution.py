@@ -38,7 +38,7 @@ def lower_convolution(step: Step, context: Context) -> Iterator[Candidate]:
     node, target = step.nodes[0], context.target
     product = arrange(node)
     half = context.half_arithmetic and context.stored(node.inputs[0]) == np.float16
-    mode = "integer" if node.output.quantized else "half" if half else "float"
+    mode = "integer" if node.inputs[0].quantized else "half" if half else "float"
     width = context.width(product.columns)
     if mode != "integer":
         yield from _staged(step, context, product, width)

@@ -22,7 +22,7 @@ from armnn_cl.layers import (
 )
 from armnn_cl.layers.elementwise import Binary, Unary, convert, is_per_axis, stored_values
 from armnn_cl.layers.quantized_functions import ADDITION_HEADROOM, addition_scales, product_scale
-from armnn_cl.rounding import UNCLAMPED, Clamp, along_axis, dequantize, fixed_point, stored_limits
+from armnn_cl.rounding import UNCLAMPED, Clamp, Ties, along_axis, dequantize, fixed_point, stored_limits
 from armnn_cl.tensor import Array, Shape, Tensor
 
 
@@ -110,22 +110,27 @@ class Epilogue:
         parts = {"high": high, "low": low, "exponent": exponent.astype(np.int32)}
         self._stage("rescale_as_float64", "int", **{name: self.operand(name, part) for name, part in parts.items()})
 
+    def rescale_as_float32(self, scales: Array) -> None:
+        """Multiply each channel by a float32 scale and round, ties to even."""
+        self._stage("dequantize", "float", scale=self.operand("scale", scales))
+        self._stage("to_steps", "int", ties="TiesToEven")
+
     def saturate(self, result: Tensor, clamp: Clamp = UNCLAMPED, rectified: bool = False) -> None:
         """Turn steps from the zero point into stored values."""
         (low, high), zero_point = stored_limits(result, clamp), result.quantization.zero_point
         self.clamp_integers(None if rectified else low - zero_point, high - zero_point)
         self._stage("shift", "int", by=self._integer("zero_point", zero_point))
 
-    def quantize(self, result: Tensor) -> None:
+    def quantize(self, result: Tensor, ties: Ties = "TiesAway") -> None:
         """Turn floats into stored values, if the result is quantized."""
         if not result.quantized:
             return
         if result.quantization.axis is None:
-            self._stage("quantize", "int", scale=self._real("scale", result.quantization.scale))
+            self._stage("quantize", "int", scale=self._real("scale", result.quantization.scale), ties=ties)
             self.saturate(result)
             return
         (scales, zero_points), limits = along_axis(result), np.iinfo(result.dtype)
-        self._stage("quantize", "int", scale=self.operand("scale", scales))
+        self._stage("quantize", "int", scale=self.operand("scale", scales), ties=ties)
         self._combine("Add", zero_points, name="zero_point")
         self.clamp_integers(limits.min, limits.max)
 
@@ -164,11 +169,12 @@ class Epilogue:
     def _unary(self, node: Node, layer: Unary) -> None:
         source, result = node.inputs[0], node.output
         requantizes = source.quantized and result.quantized and not is_per_axis(node)
+        ties: Ties = layer.rounding if isinstance(layer, Quantize) else "TiesAway"
         if isinstance(layer, Cast):
             self._cast(source, result)
         elif requantizes and source.dtype.itemsize == 1:
             self.look_up(layer.table(node), source)
-        elif requantizes:
+        elif requantizes and ties == "TiesAway":
             assert isinstance(layer, Quantize)
             self._centre(source)
             self.rescale(*fixed_point(source.quantization.scale / result.quantization.scale))
@@ -177,7 +183,7 @@ class Epilogue:
             self._stage("unary", self._type, operation=layer.operation, type=self._type)
         elif not isinstance(layer, Activation):
             self._dequantize(source)
-            self.quantize(result)
+            self.quantize(result, ties)
         elif layer.clamp:
             self.clamp(layer.clamp)
         else:

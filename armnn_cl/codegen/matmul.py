@@ -29,7 +29,7 @@ def lower_matmul(step: Step, context: Context) -> Iterator[Candidate]:
     width = context.width(columns)
     for tile in ranked_tiles(extent, context.target, "float", width):
         parameters = Parameters(context)
-        epilogue = Epilogue(step, context, len(result.shape) - 1, width, "int" if result.quantized else "float")
+        epilogue = Epilogue(step, context, len(result.shape) - 1, width, "int" if source.quantized else "float")
         finish_weighted(epilogue, node)
         fields: dict[str, Any] = {
             "input": parameters.read("input", source),
@@ -39,7 +39,7 @@ def lower_matmul(step: Step, context: Context) -> Iterator[Candidate]:
             "batch_terms": [_batch_terms(tensor, batches) for tensor in (source, weights)],
             "epilogue": epilogue.complete(),
         }
-        if result.quantized:
+        if source.quantized:
             zeros = np.broadcast_to(np.array(weights.quantization.zero_points, np.int32), columns)
             input_zero = parameters.integer("input_zero", source.quantization.zero_point)
             fields["zeros"] = input_zero, parameters.read("weight_zeros", zeros)

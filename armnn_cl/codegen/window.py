@@ -15,7 +15,7 @@ from armnn_cl.layers import DepthwiseConvolution2d
 from armnn_cl.layers.convolution import Weighted, largest_sum
 from armnn_cl.layers.geometry import Padding
 from armnn_cl.layers.pooling import Pooling
-from armnn_cl.rounding import UNCLAMPED, accumulator_scales, centred, stored_limits
+from armnn_cl.rounding import UNCLAMPED, accumulator_scales, centred, float32_scales, stored_limits
 from armnn_cl.tensor import Array, Shape
 
 MAX_UNROLLED_TAPS = 7  # along a window's row; wider windows loop
@@ -68,13 +68,16 @@ def finish_weighted(epilogue: Epilogue, node: Node, correction: Array | None = N
     biases = [tensor.value for tensor in node.inputs[2:]]
     addends = [values for values in (*biases, correction) if values is not None]
     if addends:
-        epilogue.add_bias(np.sum(addends, 0).astype(np.int32 if node.output.quantized else np.float32))
+        epilogue.add_bias(np.sum(addends, 0).astype(np.int32 if node.inputs[0].quantized else np.float32))
     if not node.output.quantized:
-        epilogue.clamp(layer.clamp)
+        epilogue.clamp(UNCLAMPED if node.inputs[0].quantized else layer.clamp)
         return
     scales = accumulator_scales(node.inputs[0], node.inputs[1], node.output)
     if layer.rounding == "Float64":
         epilogue.rescale_as_float64(scales)
+        epilogue.saturate(node.output, layer.clamp)
+    elif layer.rounding == "Float32":
+        epilogue.rescale_as_float32(float32_scales(node.inputs[0], node.inputs[1], node.output))
         epilogue.saturate(node.output, layer.clamp)
     else:
         bias = sum(2**31 if values is None else int(np.abs(values.astype(np.int64)).max()) for values in biases)

@@ -24,6 +24,7 @@ from armnn_cl.rounding import (
     Rounding,
     accumulator_scales,
     centred,
+    float32_scales,
     rescale,
     rescale_wide,
     round_away,
@@ -34,7 +35,11 @@ from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
 
 @dataclass(frozen=True, kw_only=True)
 class Weighted(Layer):
-    """A sum of products, then a bias, a rescaling if it is quantized, and a clamp."""
+    """A sum of products, then a bias, a rescaling if it is quantized, and a clamp.
+
+    Float32 rounding takes ties to even. A Signed32 result of quantized operands is the sum of their steps and the
+    bias, neither rescaled nor clamped.
+    """
 
     operands = ("input", "weights", "bias")
     optional = 1
@@ -62,7 +67,7 @@ class Weighted(Layer):
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
         if not node.output.size:
             return [np.empty(node.output.shape, node.output.dtype)]
-        if node.output.quantized:
+        if node.inputs[0].quantized:
             return [self._quantized(node, *arrays[1:])(arrays[0])]
         working = node.output.dtype if node.output.dtype.itemsize >= 4 else np.float32
         sums = self.sums(node, *(array.astype(working, copy=False) for array in arrays[:2]))
@@ -73,7 +78,7 @@ class Weighted(Layer):
         return [sums.astype(node.output.dtype, copy=False)]
 
     def bind(self, node: Node) -> Computation:
-        if not (node.output.quantized and node.output.size) or any(x.value is None for x in node.inputs[1:]):
+        if not (node.inputs[0].quantized and node.output.size) or any(x.value is None for x in node.inputs[1:]):
             return super().bind(node)
         apply = self._quantized(node, *(tensor.constant for tensor in node.inputs[1:]))
         return lambda arrays: [apply(arrays[0])]
@@ -104,6 +109,16 @@ class Weighted(Layer):
         """8-bit layers sum in 32 bits. 16-bit ones sum in 64, unless their bias has 32 and the sum fits."""
         result, scales = node.output, accumulator_scales(node.inputs[0], node.inputs[1], node.output)
         offsets = np.zeros(len(scales), np.int32) if bias is None else bias
+        if not result.quantized:
+            return lambda sums: sums.astype(np.int32) + offsets
+        if self.rounding == "Float32":
+            factors, wide = (
+                float32_scales(*node.inputs[:2], result),
+                np.int32 if result.dtype.itemsize == 1 else np.int64,
+            )
+            return lambda sums: saturate(
+                np.rint((sums.astype(wide) + offsets).astype(np.float32) * factors), result, self.clamp
+            )
         if self.rounding == "FixedPoint" and result.dtype.itemsize == 1:
             return Requantizer(offsets, scales, result, self.clamp)
 

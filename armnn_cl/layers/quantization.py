@@ -9,18 +9,23 @@ from armnn_cl.graph import Node, require
 from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.elementwise import Unary, convert, is_per_axis
 from armnn_cl.layers.quantized_functions import rescaled, steps_of
-from armnn_cl.rounding import dequantize, quantize, round_away, saturate
+from armnn_cl.rounding import Ties, dequantize, quantize, round_away, saturate
 from armnn_cl.tensor import Array, DataType, Tensor, TensorInfo
 
 
 @dataclass(frozen=True, kw_only=True)
 class Quantize(Unary):
-    """Stores real or quantized numbers in the quantization of its result."""
+    """Stores real or quantized numbers in the quantization of its result.
+
+    With TiesAway, one scale is changed for another in fixed point. With TiesToEven, it is always done in float32.
+    """
+
+    rounding: Ties = "TiesAway"
 
     def apply(self, node: Node, values: Array) -> Array:
         source, result = node.inputs[0], node.output
-        if not source.quantized or is_per_axis(node):
-            return quantize(dequantize(values, source), result)
+        if not source.quantized or is_per_axis(node) or self.rounding == "TiesToEven":
+            return quantize(dequantize(values, source), result, self.rounding)
         return saturate(rescaled(steps_of(values, source), source, result), result)
 
 

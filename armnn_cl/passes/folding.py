@@ -19,7 +19,8 @@ def add_or_fold(
         if not refusals(REFERENCE, node):
             with np.errstate(all="ignore"):
                 values = layer.compute(node, [tensor.constant for tensor in inputs])
-            return [Tensor(name, info, np.asarray(value)) for info, value in zip(outputs, values, strict=True)]
+            origin = next((tensor.info if tensor.quantized else tensor.origin for tensor in inputs), None)
+            return [Tensor(name, info, np.asarray(value), origin) for info, value in zip(outputs, values, strict=True)]
     results = network.add(layer, *inputs, name=name, output=outputs)
     return results if isinstance(results, tuple) else [results]
 

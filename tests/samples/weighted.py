@@ -33,7 +33,7 @@ def apply_weighted(sample, layer, source, shape, constant=True):
 
 
 def weighted_fields(sample):
-    return {"clamp": sample.pick(*CLAMPS), "rounding": sample.pick("FixedPoint", "Float64")}
+    return {"clamp": sample.pick(*CLAMPS), "rounding": sample.pick("FixedPoint", "Float64", "Float32")}
 
 
 @samples("Convolution2d", "Convolution3d", "DepthwiseConvolution2d", "TransposeConvolution2d", "TransposeConvolution3d")
