@@ -3,6 +3,7 @@
 from armnn_cl.layers.blocks import BatchToSpaceNd, ChannelShuffle, DepthToSpace, SpaceToBatchNd, SpaceToDepth
 from armnn_cl.layers.indexing import Gather, GatherNd, OneHot, ScatterNd
 from armnn_cl.layers.movement import (
+    BitCast,
     BroadcastTo,
     Concat,
     Fill,
@@ -22,6 +23,7 @@ from armnn_cl.layers.shapes import Rank, Shape
 
 __all__: list[str] = [
     "BatchToSpaceNd",
+    "BitCast",
     "BroadcastTo",
     "ChannelShuffle",
     "Concat",

@@ -12,7 +12,7 @@ from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.elementwise import stored_values
 from armnn_cl.layers.geometry import Padding, checked_axis, checked_padding, require_rank
 from armnn_cl.rounding import quantize, round_away, saturate
-from armnn_cl.tensor import Array, Quantization, Shape, Tensor, TensorInfo
+from armnn_cl.tensor import Array, DataType, Quantization, Shape, Tensor, TensorInfo
 
 
 def require_each_axis(name: str, values: Sequence[object], tensor: Tensor) -> None:
@@ -306,3 +306,20 @@ class Fill(BroadcastTo):
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         require_rank("value", inputs[0], 0)
         return super().infer(inputs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BitCast(Movement):
+    """The same bits, read as another type of the same width."""
+
+    data_type: DataType
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
+        source, result = inputs[0], TensorInfo(inputs[0].shape, self.data_type)
+        require(result.dtype.itemsize == source.dtype.itemsize, f"{source.info} and {result} differ in width")
+        return [result]
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        if self.data_type is DataType.Boolean:  # numpy's Booleans must be 0 or 1
+            return [arrays[0].astype(bool)]
+        return [arrays[0].view(node.output.dtype)]

@@ -197,3 +197,10 @@ def non_max_suppression(sample, data_type, operation):
     shapes = [(batch, boxes, 4), (batch, classes, boxes), *[()] * sample.size(1, 2)]
     layer = layers.NonMaxSuppression(detections_per_class=sample.size(0, 9), centred=sample.pick(False, True))
     sample.apply(layer, *(sample.source(shape, data_type) for shape in shapes))
+
+
+@samples("BitCast")
+def bit_cast(sample, data_type, operation):
+    source = any_source(sample, data_type, 0)
+    result = {1: DataType.Boolean, 2: DataType.Float16, 4: DataType.Signed32, 8: DataType.Float64}
+    sample.apply(layers.BitCast(data_type=result[source.dtype.itemsize]), source)

@@ -241,3 +241,8 @@ def _space_to_depth(operator: Operator, *, blocksize: int = 0, mode: str = "DCR"
     if mode == "CRD":
         pixels = operator.inner(layers.ChannelShuffle(groups=blocksize**2), pixels)
     return operator.channels_first(pixels)
+
+
+@converts("BitCast")
+def _bit_cast(operator: Operator, *, to: int = 0) -> Results:
+    return operator.add(layers.BitCast(data_type=operator.constant(0, numpy_type(to)).data_type), operator[0])
