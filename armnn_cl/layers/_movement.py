@@ -18,7 +18,7 @@ from armnn_cl.layers.movement import (
     Tile,
     Transpose,
 )
-from armnn_cl.layers.selection import NonMaxSuppression, NonZero, Unique
+from armnn_cl.layers.selection import NonMaxSuppression, NonZero, Truncate, Unique
 from armnn_cl.layers.shapes import Rank, Shape
 
 __all__: list[str] = [
@@ -49,5 +49,6 @@ __all__: list[str] = [
     "StridedSlice",
     "Tile",
     "Transpose",
+    "Truncate",
     "Unique",
 ]

@@ -1,4 +1,4 @@
-"""Layers that find a number of things that depends on data.
+"""Layers that find a number of things that depends on data, and Truncate, which keeps only those.
 
 Their results have room for the most that there can be, with zeros in the unused entries. The last result is the count.
 """
@@ -12,6 +12,7 @@ import numpy as np
 from armnn_cl.graph import Layer, Node, require
 from armnn_cl.layers.detection import suppress
 from armnn_cl.layers.geometry import checked_axis, require_rank
+from armnn_cl.layers.movement import Movement
 from armnn_cl.tensor import Array, DataType, Shape, Tensor, TensorInfo
 
 
@@ -112,3 +113,19 @@ class NonMaxSuppression(Layer):
 
     def flops(self, node: Node) -> int:
         return node.inputs[0].size + node.inputs[1].size
+
+
+@dataclass(frozen=True, kw_only=True)
+class Truncate(Movement):
+    """The first `count` entries along an axis. Unlike a Slice it stays on the host, so the rest is never uploaded."""
+
+    count: int
+    axis: int = 0
+
+    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
+        shape, axis = inputs[0].shape, checked_axis(self.axis, inputs[0])
+        require(0 <= self.count <= shape[axis], f"count is {self.count}; must be from 0 to {shape[axis]}")
+        return [inputs[0].resized((*shape[:axis], self.count, *shape[axis + 1 :]))]
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        return [arrays[0][tuple(map(slice, node.output.shape))].copy()]

@@ -204,3 +204,10 @@ def bit_cast(sample, data_type, operation):
     source = any_source(sample, data_type, 0)
     result = {1: DataType.Boolean, 2: DataType.Float16, 4: DataType.Signed32, 8: DataType.Float64}
     sample.apply(layers.BitCast(data_type=result[source.dtype.itemsize]), source)
+
+
+@samples("Truncate")
+def truncate(sample, data_type, operation):
+    source = any_source(sample, data_type)
+    axis = any_axis(sample, len(source.shape))
+    sample.apply(layers.Truncate(count=sample.size(0, source.shape[axis]), axis=axis), source)

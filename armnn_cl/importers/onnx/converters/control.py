@@ -48,10 +48,8 @@ def _call(operator: Operator, *, body: GraphRecord | None = None) -> Results:
 
 @converts("#Truncate")
 def _truncate(operator: Operator, *, axis: int = 0) -> Results:
-    shape = operator[0].shape
-    (count,) = operator.integers(1, guess=min(shape[axis], 1))
-    size = (*shape[:axis], count, *shape[axis + 1 :])
-    return operator.add(layers.Slice(begin=(0,) * len(shape), size=size), operator[0])
+    (count,) = operator.integers(1, guess=min(operator[0].shape[axis], 1))
+    return operator.add(layers.Truncate(count=count, axis=axis), operator[0])
 
 
 @converts("Loop", "#Turn")
