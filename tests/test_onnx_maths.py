@@ -107,6 +107,11 @@ def test_integers_truncate(backend):
     check_model(*spelled(*divisions, *others, feed=feed, opset=18), [backend])
 
 
+def test_prelu_of_integers():
+    proto, feed = spelled(("PRelu", "x", 3), feed={"x": np.array([-2, 0, 2], np.int32)}, opset=9)
+    assert Executor(proto.SerializeToString(), ["CpuRef"]).run(feed)["t0"].tolist() == [-6, 0, 2]
+
+
 @pytest.mark.parametrize("shape", [(), (0,), (2, 0, 3)])
 def test_scalars_and_empty_tensors(shape):
     positive = ("Where", ("Greater", "x", 0), ("Erf", "x"), ("Selu", "x"))
@@ -136,8 +141,8 @@ def test_a_mask_reaches_the_softmax_whole(size):
 
 
 def test_a_huge_constant_is_carried_through_other_layers():
-    hidden = ("Transpose", ("Where", ("Greater", "x", 0), "x", -3.4e38))
-    check_halves(("Mul", ("ReduceMin", ("Transpose", ("Neg", ("Abs", hidden))), {"axes": [0]}), 1e-37), feed={"x": X})
+    hidden = ("Concat", ("Where", ("Greater", "x", 0), "x", -3.4e38), "x", {"axis": 0})
+    check_halves(("Neg", ("Concat", hidden, "x", {"axis": 0})), feed={"x": X})
 
 
 @pytest.mark.parametrize("scale", [1e3, 1e-4])

@@ -10,11 +10,10 @@ from numpy.typing import DTypeLike
 from armnn_cl import layers
 from armnn_cl.graph import Layer, require
 from armnn_cl.importers.onnx.file import numpy_type
-from armnn_cl.importers.onnx.functions import as_function
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.layers.elementwise import is_integer
-from armnn_cl.tensor import Tensor
+from armnn_cl.tensor import DataType, Tensor
 
 _UNARY: tuple[Any, ...] = (
     "Abs", "Neg", "Sign", "Sqrt", "Exp", "Log", "Erf", "Round", "Floor", "Ceil", "Sin", "Cos", "Tan", "Asin", "Acos",
@@ -44,11 +43,15 @@ def _like(operator: Operator, value: float) -> Tensor:
     return operator.constant(np.array(value).astype(operator[0].dtype))
 
 
+def _data_type(operator: Operator, dtype: DTypeLike) -> DataType:
+    """Refuses a type that no tensor can have."""
+    return operator.constant(np.empty(0, dtype)).data_type
+
+
 def _as_type(operator: Operator, tensor: Tensor, dtype: DTypeLike, main: bool = False) -> Tensor:
     if tensor.dtype == dtype:
         return tensor
-    layer = layers.Cast(data_type=operator.constant(np.empty(0, dtype)).data_type)
-    return (operator.add if main else operator.inner)(layer, tensor)
+    return (operator.add if main else operator.inner)(layers.Cast(data_type=_data_type(operator, dtype)), tensor)
 
 
 @converts(*_PLAIN)
@@ -172,7 +175,10 @@ def _relu(operator: Operator) -> Results:
 
 @converts("PRelu")
 def _prelu(operator: Operator) -> Results:
-    return as_function(operator) if is_integer(operator[0]) else operator.add(layers.Prelu(), *operator.present)
+    if not is_integer(operator[0]):
+        return operator.add(layers.Prelu(), *operator.present)
+    below = operator.inner(layers.Comparison(operation="Less"), operator[0], _like(operator, 0))
+    return operator.add(layers.Where(), below, operator.inner(layers.Multiplication(), *operator.present), operator[0])
 
 
 @converts("LeakyRelu")
@@ -183,6 +189,12 @@ def _leaky_relu(operator: Operator, *, alpha: float = 0.01) -> Results:
 @converts("Elu")
 def _elu(operator: Operator, *, alpha: float = 1.0) -> Results:
     return operator.add(layers.Activation(operation="Elu", a=alpha), operator[0])
+
+
+@converts("Selu")
+def _selu(operator: Operator, *, alpha: float = 1.67326319, gamma: float = 1.05070102) -> Results:
+    unscaled = operator.add(layers.Activation(operation="Elu", a=alpha), operator[0])
+    return operator.inner(layers.Activation(operation="Linear", a=gamma), unscaled)
 
 
 @converts("HardSigmoid")
