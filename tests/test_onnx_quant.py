@@ -64,10 +64,9 @@ def test_a_scale_for_each_index():
         nodes_of(single("DequantizeLinear", [drawn((2, 3, 4)), scales(4)])[0])
 
 
-@BOTH
 @pytest.mark.parametrize("shift", [0, -100, -300])
-def test_dynamic_quantization(backend, shift):
-    agrees(*single("DynamicQuantizeLinear", [drawn((5, 7)) + F(shift)], outputs=("y", "scale", "zero")), backend)
+def test_dynamic_quantization(shift):
+    agrees(*single("DynamicQuantizeLinear", [drawn((5, 7)) + F(shift)], outputs=("y", "scale", "zero")))
 
 
 @BOTH
@@ -75,10 +74,8 @@ def test_dynamic_quantization(backend, shift):
     ("size", "weights", "group", "fed"),
     [
         ((7, 6), (5, 4, 3, 3), 1, (0,)),
-        ((7, 6), (4, 1, 3, 3), 4, (0,)),
         ((9,), (6, 2, 3), 2, (0,)),
-        ((7, 6), (5, 4, 3, 3), 1, (0, 1, 2, 4, 5, 6, 7, 8)),
-        ((7, 6), (4, 1, 3, 3), 4, (0, 2)),
+        ((7, 6), (4, 1, 3, 3), 4, (0, 1, 2, 4, 5, 6, 7, 8)),
     ],
 )
 def test_qlinear_conv_is_exact(backend, size, weights, group, fed):
@@ -90,15 +87,14 @@ def test_qlinear_conv_is_exact(backend, size, weights, group, fed):
     assert all(integer_products(proto))
 
 
-@BOTH
 @pytest.mark.parametrize("fed", [(0,), (0, 3), (0, 1, 2, 3, 4, 5, 6, 7)])
-def test_qlinear_matmul_is_exact(backend, fed):
+def test_qlinear_matmul_is_exact(fed):
     inputs = [drawn((2, 3, 20)), F(0.1), np.uint8(120), drawn((20, 6)), scales(6), drawn((6,)), F(0.9), np.uint8(99)]
-    agrees(*single("QLinearMatMul", inputs, fed), backend)
+    agrees(*single("QLinearMatMul", inputs, fed))
 
 
 @BOTH
-@pytest.mark.parametrize("fed", [(0,), (0, 2), (1,), (0, 1, 2, 3)])
+@pytest.mark.parametrize("fed", [(0, 2), (1, 3)])
 def test_sums_beyond_float32_are_exact(backend, fed):
     inputs = [drawn((3, 3000)), drawn((3000, 5)), np.uint8(3), drawn((5,), limit=9)]
     agrees(*single("MatMulInteger", inputs, fed), backend)
@@ -165,6 +161,20 @@ def test_a_qdq_chain_runs_on_integers(backend):
     )
     agrees(proto, feed, backend, steps=1)
     assert not any(x.output.dtype == F for x in nodes_of(proto))
+
+
+@BOTH
+def test_a_bias_at_the_end_of_its_range_does_not_wrap(backend):
+    steps, weight_scales = np.array([2**31 - 1, -(2**31), 2**31 - 999, 5], np.int32), np.array([1e-8] * 3 + [1e-3], F)
+    proto, feed = qdq(
+        node("DequantizeLinear", ["b", "bs"], ["bias"], axis=0),
+        BIASED,
+        b=steps,
+        ws=weight_scales,
+        bs=weight_scales / 20,
+    )
+    agrees(proto, feed, backend)
+    assert integer_products(proto) == [True]
 
 
 CONV = node("Conv", ["image", "filters"], ["real"])

@@ -110,9 +110,12 @@ class Epilogue:
         parts = {"high": high, "low": low, "exponent": exponent.astype(np.int32)}
         self._stage("rescale_as_float64", "int", **{name: self.operand(name, part) for name, part in parts.items()})
 
-    def rescale_as_float32(self, scales: Array) -> None:
-        """Multiply each channel by a float32 scale and round, ties to even."""
-        self._stage("dequantize", "float", scale=self.operand("scale", scales))
+    def rescale_as_float32(self, scales: Array, bias: Array | None) -> None:
+        """In float32, add to each channel its bias, if any, multiply it by its scale, and round, ties to even."""
+        self._convert("float")
+        if bias is not None:
+            self.add_bias(bias.astype(np.float32))
+        self._combine("Mul", scales, name="scale")
         self._stage("to_steps", "int", ties="TiesToEven")
 
     def saturate(self, result: Tensor, clamp: Clamp = UNCLAMPED, rectified: bool = False) -> None:

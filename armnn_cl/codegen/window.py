@@ -66,7 +66,8 @@ def finish_weighted(epilogue: Epilogue, node: Node, correction: Array | None = N
     layer = node.layer
     assert isinstance(layer, Weighted)
     biases = [tensor.value for tensor in node.inputs[2:]]
-    addends = [values for values in (*biases, correction) if values is not None]
+    excess = _excess(node) if layer.rounding == "Float32" and node.output.quantized else None
+    addends = [values for values in (*biases, correction, None if excess is None else -excess) if values is not None]
     if addends:
         epilogue.add_bias(np.sum(addends, 0).astype(np.int32 if node.inputs[0].quantized else np.float32))
     if not node.output.quantized:
@@ -77,11 +78,23 @@ def finish_weighted(epilogue: Epilogue, node: Node, correction: Array | None = N
         epilogue.rescale_as_float64(scales)
         epilogue.saturate(node.output, layer.clamp)
     elif layer.rounding == "Float32":
-        epilogue.rescale_as_float32(float32_scales(node.inputs[0], node.inputs[1], node.output))
+        epilogue.rescale_as_float32(float32_scales(node.inputs[0], node.inputs[1], node.output), excess)
         epilogue.saturate(node.output, layer.clamp)
     else:
         bias = sum(2**31 if values is None else int(np.abs(values.astype(np.int64)).max()) for values in biases)
         epilogue.requantize(scales, bias + largest_sum(node, None), node.output, layer.clamp)
+
+
+def _excess(node: Node) -> Array | None:
+    """The part of a bias that is added as a float, since the sums could overflow with it. Floats hold it exactly.
+
+    Quantizers give a channel whose weights are all but zero a bias at the very end of the 32-bit range.
+    """
+    if not node.inputs[2:] or node.inputs[2].value is None:
+        return None
+    bias = node.inputs[2].constant.astype(np.int64)
+    overflows = np.abs(bias) + largest_sum(node, node.inputs[1].value) >= 2**31
+    return np.where(overflows, np.trunc(bias / 256) * 256, 0).astype(np.int64) if overflows.any() else None
 
 
 @lowers(DepthwiseConvolution2d)

@@ -112,13 +112,8 @@ class Weighted(Layer):
         if not result.quantized:
             return lambda sums: sums.astype(np.int32) + offsets
         if self.rounding == "Float32":
-            factors, wide = (
-                float32_scales(*node.inputs[:2], result),
-                np.int32 if result.dtype.itemsize == 1 else np.int64,
-            )
-            return lambda sums: saturate(
-                np.rint((sums.astype(wide) + offsets).astype(np.float32) * factors), result, self.clamp
-            )
+            factors, wide = float32_scales(node.inputs[0], node.inputs[1], result), offsets.astype(np.float64)
+            return lambda sums: saturate(np.rint((sums + wide).astype(np.float32) * factors), result, self.clamp)
         if self.rounding == "FixedPoint" and result.dtype.itemsize == 1:
             return Requantizer(offsets, scales, result, self.clamp)
 

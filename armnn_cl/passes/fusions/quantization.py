@@ -6,7 +6,7 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.graph import Layer, Node
-from armnn_cl.layers.convolution import Weighted, largest_sum
+from armnn_cl.layers.convolution import Weighted
 from armnn_cl.layers.pooling import Pooling
 from armnn_cl.passes.patterns import Rewriter, fuses
 from armnn_cl.rounding import UNCLAMPED, Clamp, dequantize, quantize
@@ -99,10 +99,9 @@ def _integer_product(rewriter: Rewriter, node: Node, layer: Weighted, like: Tens
         return None
     for bias in node.inputs[2:]:
         with np.errstate(all="ignore"):
-            steps = np.rint(bias.constant / scales.astype(np.float64))
+            steps = np.clip(np.rint(bias.constant / scales.astype(np.float64)), -(2**31), 2**31 - 1)
             close = np.abs(steps * scales - bias.constant) <= BIAS_ERROR * result.quantization.scale
-        room = 2**31 - largest_sum(Node(node.name, layer, (source, weights), (result,)), None)
-        if not np.all(close & (np.abs(steps) < room)):
+        if not close.all():
             return None
         inputs.append(rewriter.network.constant(steps.astype(np.int32), name=bias.name))
     if refusals(REFERENCE, Node(node.name, layer, tuple(inputs), (result,))):
