@@ -177,6 +177,16 @@ def test_a_bias_at_the_end_of_its_range_does_not_wrap(backend):
     assert integer_products(proto) == [True]
 
 
+def test_pooling_plain_integers_keeps_them_quantized():
+    proto, feed = qdq(
+        node("QuantizeLinear", ["image", "t", "z"], ["stored"]),
+        node("MaxPool", ["stored"], ["pooled"], kernel_shape=[2, 2]),
+        node("DequantizeLinear", ["pooled", "t", "z"], ["real"]),
+    )
+    agrees(proto, feed)
+    assert [x.output.quantized for x in nodes_of(proto) if x.type == "Pooling2d"] == [True]
+
+
 CONV = node("Conv", ["image", "filters"], ["real"])
 BIASED = node("Conv", ["image", "filters", "bias"], ["real"])
 

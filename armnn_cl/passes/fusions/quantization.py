@@ -42,6 +42,16 @@ def join_labels(rewriter: Rewriter, node: Node) -> Tensor | None:
     return None
 
 
+@fuses(layers.Pooling2d, layers.Pooling3d, layers.Reshape, layers.Transpose)
+def keep_label(rewriter: Rewriter, node: Node) -> Tensor | None:
+    """Quantized numbers become plain integers only behind a layer that picks among them, where they may not need to."""
+    before = rewriter.producer(node.inputs[0], layers.Cast)
+    if not (before and _relabels(before) and _is_byte(before.inputs[0]) and _only_picks(node.layer)):
+        return None
+    picked = rewriter.add(node.layer, before.inputs[0], name=node.name)
+    return rewriter.add(before.layer, picked, name=before.name, like=node.output.info)
+
+
 @fuses(layers.Quantize, layers.Cast)
 def integer_layers(rewriter: Rewriter, node: Node) -> Tensor | None:
     """Float layers of dequantized numbers, whose result is quantized again or is a whole-numbered sum."""
