@@ -109,8 +109,8 @@ TRANSFORMATIONS = ["asymmetric", "half_pixel", "pytorch_half_pixel", "align_corn
 def test_resize(transformation, mode):
     options = {"mode": mode} if mode in ("linear", "cubic") else {"nearest_mode": mode}
     options["coordinate_transformation_mode"] = transformation
-    for scales in (2, 2), (0.7, 1.6), (3, 0.5):
-        run_one("Resize", draw(1, 2, 10, 6), None, np.float32([1, 1, *scales]), **options)
+    for scales in (2, 2), (0.7, 1.6), (3, 0.5), (1.3, 0.3):
+        run_one("Resize", draw(1, 2, 20, 6), None, np.float32([1, 1, *scales]), **options)
     run_one("Resize", draw(1, 2, 10, 6), None, None, np.int64([1, 2, 1, 11]), **options)
 
 
@@ -206,13 +206,13 @@ def test_batch_normalization_does_not_fold_through_an_activation():
     assert "BatchNormalization" in run(nodes, {"x": draw(1, 4, 4, 4)}, STATISTICS | {"w": draw(4, 4, 1, 1)})
 
 
-@pytest.mark.parametrize("rank", [1, 2])
+@pytest.mark.parametrize("rank", [2, 3])
 @pytest.mark.parametrize(
     ("mode", "value", "channels", "folds"),
     [("constant", 0, 0, True), ("constant", 1, 0, False), ("reflect", 0, 0, False), ("constant", 0, 1, False)],
 )
 def test_only_spatial_zero_padding_folds(rank, mode, value, channels, folds):
     nodes = [node("Pad", ["x", "p", "v"], ["a"], mode=mode), node("Conv", ["a", "w"], ["y"], pads=[1] * 2 * rank)]
-    pads = np.int64([0, channels, *(1, 0)[:rank], 0, 0, *(2, 1)[:rank]])
+    pads = np.int64([0, channels, *(1, 0, 2)[:rank], 0, 0, *(2, 1, 0)[:rank]])
     constants = {"p": pads, "v": np.float32(value), "w": draw(4, 3 + channels, *[3] * rank)}
-    assert ("Pad" not in run(nodes, {"x": draw(1, 3, *[5] * rank)}, constants)) == (folds and rank == 2)
+    assert ("Pad" not in run(nodes, {"x": draw(1, 3, *[5] * rank)}, constants)) == folds

@@ -18,7 +18,7 @@ def cubic_weights(distances: Array, a: float) -> Array:
     """Keys's cubic filter, whose slope at a distance of 1 is `a`."""
     near = ((a + 2) * distances - a - 3) * distances**2 + 1
     far = a * (distances - 1) * (distances - 2) ** 2
-    return np.where(distances <= 1, near, far * (distances < 2))
+    return np.asarray(np.where(distances <= 1, near, far * (distances < 2)))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -88,10 +88,10 @@ def _max_pool(
     if storage_order:
         places = np.ravel_multi_index(np.unravel_index(places, sizes), sizes, order="F")
     chosen = operator.inner(layers.ArgMinMax(operation="Max", axis=-1), elements, kind=np.int64)
-    starts = np.arange(0, places.size, places.shape[-1], np.int64).reshape(places.shape[:-1])
+    starts = np.arange(0, places.size, places.shape[-1], dtype=np.int64).reshape(places.shape[:-1])
     chosen = operator.inner(layers.Addition(), chosen, operator.constant(starts))
     found = operator.inner(layers.Gather(axis=0), operator.constant(places.ravel(), np.int64), chosen)
-    images = np.arange(0, source.size, count, np.int64).reshape(source.shape[:2] + (1,) * len(sizes))
+    images = np.arange(0, source.size, count, dtype=np.int64).reshape(source.shape[:2] + (1,) * len(sizes))
     return [largest, operator.inner(layers.Addition(), found, operator.constant(images))]
 
 

@@ -16,6 +16,7 @@ from armnn_cl.layers.resize import cubic_weights
 from armnn_cl.tensor import Array, DataType, Tensor
 
 MAX_SIZE = 2**24  # of an axis: float32 coordinates tell no more places apart
+TIE = 1e-6  # ONNX Runtime takes a position this near the middle of two elements for a tie
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ class _Method:
     def positions(self, axis: _Axis) -> Array:
         """Nearest neighbours are chosen in float32, as ONNX Runtime does: that decides the ties."""
         real = np.float32 if self.mode == "nearest" else np.float64
-        places, scale, last = np.arange(axis.new, dtype=real), real(axis.scale), axis.old - 1
+        places: Array = np.arange(axis.new, dtype=real)
+        scale, last = real(axis.scale), axis.old - 1
         centres = (places + 0.5) / scale - 0.5
         spread = places * last / (axis.new - 1) if axis.new > 1 else places + last / 2
         shift = real(axis.old / 2) * (real(1) - real(axis.new) / (scale * real(axis.old)))
@@ -56,23 +58,23 @@ class _Method:
             "asymmetric": places / scale,
             "half_pixel": centres,
             "pytorch_half_pixel": centres * (axis.new > 1),
-            "half_pixel_symmetric": shift + (places + 0.5) / scale - 0.5,
+            "half_pixel_symmetric": shift + (places.astype(np.float64) + 0.5) / scale - 0.5,
             "tf_half_pixel_for_nn": (places + 0.5) / scale,
             "align_corners": spread * (axis.new > 1),
             "tf_crop_and_resize": axis.start * last + spread * (axis.end - axis.start),
         }
         if self.transformation not in forms:
             raise NotUnderstoodError(f"it has the unknown coordinate transformation {self.transformation!r}")
-        return np.asarray(forms[self.transformation])
+        return np.asarray(forms[self.transformation], real)
 
     def nearest(self, axis: _Axis) -> Array:
-        positions = self.positions(axis)
+        positions = self.positions(axis).astype(np.float64)
         forms = {
             None: np.ceil(positions) if axis.scale < 1 else np.floor(positions),
             "floor": np.floor(positions),
             "ceil": np.ceil(positions),
-            "round_prefer_floor": np.ceil(positions - 0.5),
-            "round_prefer_ceil": np.floor(positions + 0.5),
+            "round_prefer_floor": np.ceil(positions - 0.5 - TIE),
+            "round_prefer_ceil": np.floor(positions + 0.5 + TIE),
         }
         if self.nearest_mode not in forms:
             raise NotUnderstoodError(f"it has the unknown nearest_mode {self.nearest_mode!r}")
