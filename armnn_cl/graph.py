@@ -281,9 +281,7 @@ class Network:
             shapes, expected = [info.shape for info in given], [info.shape for info in infos]
             require(shapes == expected, f"{name!r} gives the shapes {expected}, not {shapes}")
             infos = given
-        outputs = tuple(Tensor(f"{name}:{index}" if index else name, info) for index, info in enumerate(infos))
-        self._nodes[name] = Node(name, layer, inputs, outputs)
-        self._computed.update(outputs)
+        outputs = append(self, layer, inputs, infos, name)
         return outputs[0] if len(outputs) == 1 else outputs
 
     def output(self, name: str, tensor: Tensor) -> None:
@@ -323,3 +321,14 @@ class Network:
     def _require_known(self, tensor: object, role: str) -> None:
         known = isinstance(tensor, Tensor) and (tensor.value is not None or tensor in self._computed)
         require(known, f"{role} is not a tensor of this network (wrap an array in network.constant)")
+
+
+def append(
+    network: Network, layer: Layer, inputs: Sequence[Tensor], infos: Sequence[TensorInfo], name: str
+) -> tuple[Tensor, ...]:
+    """`Network.add` without its checks, for importers and passes, which have inferred the results already."""
+    name = unique(name or f"{type(layer).__name__}_{len(network._nodes)}", network._nodes)
+    outputs = tuple(Tensor(f"{name}:{index}" if index else name, info) for index, info in enumerate(infos))
+    network._nodes[name] = Node(name, layer, tuple(inputs), outputs)
+    network._computed.update(outputs)
+    return outputs

@@ -21,8 +21,9 @@
 ## Where the index-th line starts, if each has `length` places that lie `stride` apart.
 <%def name="line_start(index, length, stride)" buffered="True" filter="trim">
   % if stride > 1:
-    ${index} / ${stride} * ${length * stride} + ${index} % ${stride}
+    <% step = sized(stride) %>
+    ${index} / ${step} * ${sized(length * stride)} + ${index} % ${step}
   % else:
-    ${index} * ${length}
+    ${index} * ${sized(length)}
   % endif
 </%def>

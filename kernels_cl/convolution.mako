@@ -16,22 +16,23 @@
   sums = memory.vector(epilogue.start_type, width)
   channels = product.groups * product.depth
   whole = product.depth - product.depth % tile.depth
+  length, bounds = sized(product.line), [sized(size, 'u') for size in window.source] if window else []
   def position(axis):
-      return memory.offset('line', [(math.prod(window.result[axis + 1:-1]), window.result[axis], 1)])
+      return memory.coordinate('line', window.result[:-1], axis)
   def column(v, part_blocks, parts):
       own = 'min((block%s * %d + %d) * %d, %d)' % (' %% %d' % blocks if product.parts > 1 else '', tile.vectors, v, width, product.columns - width)
       return own + (' + block / %d * %d' % (part_blocks, product.columns) if parts > 1 else '')
   def filter(v):
       return column(v, blocks, product.parts) if spread else 'column%d' % v
   def flat(indices, sizes):
-      return indices[0] if len(indices) == 1 else '(%s) * %d + %s' % (flat(indices[:-1], sizes[:-1]), sizes[-1], indices[-1])
+      return indices[0] if len(indices) == 1 else '(%s) * %s + %s' % (flat(indices[:-1], sizes[:-1]), sized(sizes[-1]), indices[-1])
 %>\
   const int block = ${'down' if rows_first else 'across'};
-<% run, runs = 'across' if rows_first else 'down', -(-product.line // tile.rows) %>\
+<% run, runs = 'across' if rows_first else 'down', sized(-(-product.line // tile.rows)) %>\
 % if window:
-  const int line = ${run} / ${runs}, first = ${memory.start('%s %% %d' % (run, runs), tile.rows, product.line)};
+  const int line = ${run} / ${runs}, first = ${memory.start('%s %% %s' % (run, runs), tile.rows, product.line)};
   % if not spread:
-    const int row = line * ${product.line} + first;
+    const int row = line * ${length} + first;
   % endif
 % else:
   const int row = ${memory.start(run, tile.rows, product.rows)};
@@ -54,10 +55,10 @@
 <% group = ' + block / %d * %d' % (group_blocks, product.depth) if product.groups > 1 else '' %>\
 % if window:
   % for n, axis in outer:
-    const int first_${axis} = ${position(n)} * ${window.stride[n]} - ${window.before[n]};
+    const int first_${axis} = ${position(n)} * ${window.stride[n]} - ${sized(window.before[n])};
   % endfor
-  const int first_x = first * ${window.stride[-1]} - ${window.before[-1]};
-  const int image = line / ${math.prod(window.result[:-1])} * ${math.prod(window.source) * channels}${group};
+  const int first_x = first * ${window.stride[-1]} - ${sized(window.before[-1])};
+  const int image = line / ${sized(math.prod(window.result[:-1]))} * ${sized(math.prod(window.source) * channels)}${group};
 
   % for n, axis in axes:
     for (int tap_${axis} = 0; tap_${axis} < ${window.size[n]}; ++tap_${axis}) {
@@ -67,16 +68,19 @@
   % for r in rows:
     <%
       shift = r * window.stride[-1]
-      outside = ['((uint)%s >= %du)' % (axis, window.source[n]) for n, axis in outer if window.overhangs(n)]
-      if window.may_leave(tile.rows, shift, shift + (window.size[-1] - 1) * window.dilation[-1]):
-          outside.append('((uint)(x + %d) >= %du)' % (shift, window.source[-1]))
+      outside = ['((uint)%s >= %s)' % (axis, bounds[n]) for n, axis in outer if general or window.overhangs(n)]
+      if general or window.may_leave(tile.rows, shift, shift + (window.size[-1] - 1) * window.dilation[-1]):
+          outside.append('((uint)(x + %d) >= %s)' % (shift, bounds[-1]))
     %>\
     global const ${input.ctype} *in${r} = ${'(%s) ? padding : ' % ' | '.join(outside) if outside else ''}input + at + ${shift * channels};
   % endfor
 % else:
   global const ${input.ctype} *in = input + row * ${channels}${group};
+  % for r in rows if general else ():
+    global const ${input.ctype} *in${r} = in + min(${r}, ${length} - 1) * ${channels};
+  % endfor
 % endif
-<% pointers = ['in%d' % r if window else 'in + %d' % (r * channels) for r in rows] %>\
+<% pointers = ['in%d' % r if window or general else 'in + %d' % (r * channels) for r in rows] %>\
 % if whole:
   for (int k = 0; k < ${whole}; k += ${tile.depth}) {
     ${(steps.integer_step if dot else steps.half_step if mode == 'half' else steps.float_step)([pointer + ' + k' for pointer in pointers], tile.depth)}
@@ -93,10 +97,10 @@
 
 % if spread:
   % for n, axis in axes:
-    const int out_${axis} = ${'first' if axis == 'x' else position(n)} * ${spread.stride[n]} + block / ${blocks * math.prod(spread.stride[n + 1:])} % ${spread.stride[n]} - ${spread.cut[n]};
+    const int out_${axis} = ${'first' if axis == 'x' else position(n)} * ${spread.stride[n]} + block / ${blocks * math.prod(spread.stride[n + 1:])} % ${spread.stride[n]} - ${sized(spread.cut[n])};
   % endfor
-  if (${' || '.join('(uint)out_%s >= %du' % (axis, spread.size[n]) for n, axis in outer)}) return;
-  const int row = line / ${math.prod(window.result[:-1])} * ${math.prod(spread.size)} + ${flat(['out_' + axis for _, axis in axes], spread.size)};
+  if (${' || '.join('(uint)out_%s >= %s' % (axis, sized(spread.size[n], 'u')) for n, axis in outer)}) return;
+  const int row = line / ${sized(math.prod(window.result[:-1]))} * ${sized(math.prod(spread.size))} + ${flat(['out_' + axis for _, axis in axes], spread.size)};
 % endif
 % for v in vectors:
   const int column${v} = ${column(v, group_blocks, product.groups)};
@@ -108,7 +112,7 @@
       total = 'sum%d_%d' % (r, v) + (' - zeros%d * total%d' % (v, r) if weight_zeros else '')
       shift = r * spread.stride[-1] if spread else r
     %>\
-    ${'if ((uint)(out_x + %d) < %du) ' % (shift, spread.size[-1]) if spread else ''}${self.finish(total, 'row + %d' % shift, 'column%d' % v)}
+    ${'if ((uint)(out_x + %d) < %s) ' % (shift, sized(spread.size[-1], 'u')) if spread else memory.within(r, length)}${self.finish(total, 'row + %d' % shift, 'column%d' % v)}
   % endfor
 % endfor
 <%def name="helpers()">

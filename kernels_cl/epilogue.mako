@@ -31,7 +31,7 @@
   % for stage in epilogue.stages:
     const ${vector(stage.type)} x${loop.index + 1} = ${getattr(local, stage.kind)('x%d' % loop.index, **stage.fields)};
   % endfor
-    ${memory.store(epilogue.output, 'output + row * %d + column' % epilogue.columns, epilogue.width, epilogue.aligned, 'x%d' % len(epilogue.stages))}
+    ${memory.store(epilogue.output, 'output + row * %s + column' % sized(epilogue.columns), epilogue.width, epilogue.aligned, 'x%d' % len(epilogue.stages))}
   }
 </%def>
 

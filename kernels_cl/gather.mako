@@ -4,10 +4,10 @@
 <%namespace name="moving" file="moving.mako"/>
 <%
   import math
-  aligned = columns % width == 0
-  source = '(down / %d * %d + (int)place) * %d + column' % (tuples, math.prod(sizes), columns)
+  count, length = sized(tuples), sized(columns)
+  source = '(down / %s * %s + (int)place) * %s + column' % (count, sized(math.prod(sizes)), length)
 %>\
   const int column = ${memory.start('across', width, columns)};
-  ${moving.locate(indices, 'down / %d * %d + down %% %d' % (outer * tuples, tuples, tuples), sizes)}
+  ${moving.locate(indices, 'down / %s * %s + down %% %s' % (sized(outer * tuples), count, count), sizes)}
   const ${moving.carried(input, width)} value = found ? ${moving.load(input, source, width, aligned)} : ${moving.spread(input, width, 'zero')};
-  ${memory.store(output, 'output + down * %d + column' % columns, width, aligned, 'value')}
+  ${memory.store(output, 'output + down * %s + column' % length, width, aligned, 'value')}

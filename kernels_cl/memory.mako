@@ -1,4 +1,5 @@
 ## Types, indices, loads and stores. Every def gives an expression or one statement.
+<%! import math %>
 
 <%def name="vector(type, width)" buffered="True">${type}${width if width > 1 else ''}</%def>
 
@@ -15,14 +16,23 @@
 ## The offset that `kernel.offset_terms` describes.
 <%def name="offset(index, terms)" buffered="True" filter="trim">
   ${' + '.join(
-      index + (' / %d' % divisor if divisor > 1 else '') + (' %% %d' % modulus if modulus else '')
-      + (' * %d' % stride if stride != 1 else '') for divisor, modulus, stride in terms) or '0'}
+      index + (' / ' + sized(divisor) if divisor > 1 else '') + (' % ' + sized(modulus) if modulus else '')
+      + (' * ' + sized(stride) if stride != 1 else '') for divisor, modulus, stride in terms) or '0'}
 </%def>
+
+## The coordinate along an axis of `shape`, for a flat index.
+<%def name="coordinate(index, shape, axis)" buffered="True" filter="trim">
+  <% inner, divided = math.prod(shape[axis + 1:]), general and axis + 1 < len(shape) %>
+  ${index}${' / ' + sized(inner) if inner > 1 or divided else ''} % ${sized(shape[axis])}
+</%def>
+
+## Guards a statement about the r-th row of a tile. Only a general kernel's tile can be longer than its line.
+<%def name="within(r, length)" buffered="True">${'if (%d < %s) ' % (r, length) if general and r else ''}</%def>
 
 ## Where the index-th run of `width` starts. The last one moves back to end at `extent`, so none is partial.
 <%def name="start(index, width, extent)" buffered="True" filter="trim">
-  % if extent % width:
-    min(${index} * ${width}, ${extent - width})
+  % if width > 1 and (general or extent % width):
+    min(${index} * ${width}, ${sized(max(extent - width, 0))})
   % else:
     ${index}${' * %d' % width if width > 1 else ''}
   % endif

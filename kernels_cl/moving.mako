@@ -25,10 +25,10 @@
 <%def name="locate(indices, number, sizes)" buffered="True" filter="trim">
   bool found = true;
   uint place = 0;
-  % for size in sizes:
+  % for size in map(sized, sizes):
     <% index = 'index%d' % loop.index %>\
     const ${'long' if indices.ctype == 'long' else 'int'} ${index} = indices[(${number}) * ${len(sizes)} + ${loop.index}];
-    found = found && ${index} >= ${-size} && ${index} < ${size};
-    place = place * ${size}u + (uint)(${index} < 0 ? ${index} + ${size} : ${index});
+    found = found && ${index} >= -${size} && ${index} < ${size};
+    place = place * ${sized(sizes[loop.index], 'u')} + (uint)(${index} < 0 ? ${index} + ${size} : ${index});
   % endfor
 </%def>

@@ -18,13 +18,13 @@
 ## with beta is rounded in the same way in every pass.
 <%def name="each()" buffered="True" filter="trim">
   % if along:
-    for (int i = across; i < ${-(-length // epilogue.width)}; i += ${team}) {
+    for (int i = across; i < ${sized(-(-length // epilogue.width))}; i += ${team}) {
       const int column = ${memory.start('i', epilogue.width, length)};
   % else:
-    for (int i = across; i < ${length}; i += ${team}) {
-      const int row = first + i * ${stride};
+    for (int i = across; i < ${sized(length)}; i += ${team}) {
+      const int row = first + i * ${sized(stride)};
   % endif
-    const ${memory.vector(input.working_type, epilogue.width)} x = ${memory.load(input, 'input + row * %d + column' % epilogue.columns, epilogue.width, epilogue.aligned)}${' * %s' % scaled_by if scaled_by else ''};
+    const ${memory.vector(input.working_type, epilogue.width)} x = ${memory.load(input, 'input + row * %s + column' % sized(epilogue.columns), epilogue.width, epilogue.aligned)}${' * %s' % scaled_by if scaled_by else ''};
 </%def>\
 ##
 ## Declares `name` as the combination of a term in `x` over the line.
@@ -33,7 +33,7 @@
     width, type = epilogue.width, input.working_type
     pair, neutral = combining.pair(operation, type), combining.neutral(operation, type)
     values, kept = memory.vector(type, width), memory.vector(type, 1 if along else width)
-    if along and length % width and operation == 'Sum':  # the last vector overlaps the one before
+    if along and not epilogue.aligned and operation == 'Sum':  # the last vector overlaps the one before
         lanes = '(%s)(%s)' % (memory.vector('int', width), ', '.join(map(str, range(width))))
         term = '(%s + column < i * %d ? (%s)%s : %s)' % (lanes, width, values, neutral, term)
   %>\
@@ -49,14 +49,14 @@
 </%def>\
 <%
   width = epilogue.width
-  kept_width, vectors = 1 if along else width, -(-epilogue.columns // width)
+  kept_width, vectors = 1 if along else width, sized(-(-epilogue.columns // width))
   kept, ints = memory.vector('float', kept_width), memory.vector('int', width)
 %>\
 % if along:
   const int row = down;
 % else:
-  const int first = ${combining.line_start('down / %d' % vectors, length, stride)};
-  const int column = ${memory.start('down %% %d' % vectors, width, epilogue.columns)};
+  const int first = ${combining.line_start('down / ' + vectors, length, stride)};
+  const int column = ${memory.start('down % ' + vectors, width, epilogue.columns)};
 % endif
 
 % if formula in ('Softmax', 'LogSoftmax'):
@@ -79,10 +79,10 @@
 % elif formula in ('InstanceNormalization', 'LayerNormalization'):
   ## The variance comes from the deviations: the difference of two large means would lose it.
   ${statistic('sum', 'Sum', 'x')}
-  const ${kept} mean = sum / ${length}.0f;
+  const ${kept} mean = sum / ${sized(length, '.0f')};
   ${statistic('squares', 'Sum', '(x - mean) * (x - mean)')}
   <% gamma, beta = ('gamma', ' + beta') if formula == 'InstanceNormalization' else ('1.0f', '') %>
-  const ${kept} factor = ${gamma} / sqrt(squares / ${length}.0f + epsilon);
+  const ${kept} factor = ${gamma} / sqrt(squares / ${sized(length, '.0f')} + epsilon);
   <% result = '(x - mean) * factor' + beta %>
 % elif formula == 'FixedSoftmax':
   <% power = memory.look_up('powers', width, '(maximum - x)') %>\

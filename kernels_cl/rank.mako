@@ -15,8 +15,9 @@
   #endif
 </%def>\
 <%
+  step = sized(stride) if stride > 1 else 1
   def element(index):
-      return memory.load(input, 'first + %s * %d' % (index, stride), 1, True)
+      return memory.load(input, 'first + %s * %s' % (index, step), 1, True)
   if input.working_type == 'float':
       key = 'rank_key(%s%s)' % ('' if largest else '-', element('i'))
   else:
@@ -27,15 +28,15 @@
 % endif
   global const ${input.ctype} *first = input + ${combining.line_start('down', length, stride)};
   int2 previous = (int2)(INT_MAX, -1);
-  for (int place = 0; place < ${k}; ++place) {
+  for (int place = 0; place < ${sized(k)}; ++place) {
     int2 best = (int2)(INT_MIN, INT_MAX);
-    for (int i = across; i < ${length}; i += ${team}) {
+    for (int i = across; i < ${sized(length)}; i += ${team}) {
       const int2 pair = (int2)(${key}, i);
       if (${'ranks_before(previous, pair) && ' if k > 1 else ''}ranks_before(pair, best)) best = pair;
     }
     ${self.share('best', 'scratch', 'first_ranked(%s, %s)')}
     if (across == 0) {
-      const int row = ${combining.line_start('down', k, stride)} + place * ${stride};
+      const int row = ${combining.line_start('down', k, stride)} + place * ${step};
 % if indices:
       ${memory.store(indices, 'indices + row', 1, True, 'best.y')}
 % endif

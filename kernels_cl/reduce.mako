@@ -4,30 +4,30 @@
 <%namespace name="combining" file="combining.mako"/>
 <%
   width, type = epilogue.width, input.working_type
-  vectors, loaded = -(-epilogue.columns // width), max(width, lanes)
+  vectors, loaded = sized(-(-epilogue.columns // width)), max(width, lanes)
   pair = combining.pair(operation, type)
   element = memory.load(input, 'first + ' + memory.offset('i', reduced_terms), loaded, epilogue.aligned)
 %>\
 % if team > 1:
   local ${memory.vector(type, width)} scratch[${team}];
 % endif
-  const int row = down / ${vectors}, column = ${memory.start('down %% %d' % vectors, width, epilogue.columns)};
+  const int row = down / ${vectors}, column = ${memory.start('down % ' + vectors, width, epilogue.columns)};
   global const ${input.ctype} *first = input + ${memory.offset('row', row_terms)} + column;
 
 % if in_order:
   <% longs = memory.vector('long', width) %>\
   ${longs} product = ${memory.convert('long', width, memory.load(input, 'first', width, epilogue.aligned) + ' - zero')};
-  for (int i = 1; i <= ${count}; ++i) {
-    if (i < ${count}) product *= ${memory.convert('long', width, element + ' - zero')};
+  for (int i = 1; i <= ${sized(count)}; ++i) {
+    if (i < ${sized(count)}) product *= ${memory.convert('long', width, element + ' - zero')};
     product = clamp((product * (long)multiplier + (1L << (shift - 1))) >> shift, (${longs})INT_MIN, (${longs})INT_MAX);
   }
   ${self.finish(memory.convert('int', width, 'product'), 'row', 'column')}
 % else:
   ${memory.vector(type, loaded)} part = ${combining.neutral(operation, type)};
-  for (int i = across * ${lanes}; i < ${count}; i += ${team * lanes}) {
+  for (int i = across * ${lanes}; i < ${sized(count)}; i += ${team * lanes}) {
     part = ${pair % ('part', element)};
   }
   ${memory.vector(type, width)} total = ${self.across_lanes('part', lanes, pair)};
   ${self.share('total', 'scratch', pair)}
-  if (across == 0) ${self.finish('total - %s' % zero if zero else 'total / %d.0f' % count if averaged else 'total', 'row', 'column')}
+  if (across == 0) ${self.finish('total - %s' % zero if zero else 'total / ' + sized(count, '.0f') if averaged else 'total', 'row', 'column')}
 % endif

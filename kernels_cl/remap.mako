@@ -7,20 +7,20 @@
 
   def along(index, stride):
       if hasattr(stride, 'side'):
-          return '%s / %d * %d + %s %% %d * %d' % (index, stride.side, stride.stride, index, stride.side, stride.place_stride)
-      return index if stride == 1 else '%s * %d' % (index, stride)
+          return '%s / %d * %s + %s %% %d * %s' % (index, stride.side, sized(stride.stride), index, stride.side, sized(stride.place_stride))
+      return index if stride == 1 else '%s * %s' % (index, sized(stride))
 
   def shifted(index, axis):
-      return '(%s + %d)' % (index, -axis.before) if axis.before else index
+      return '(%s + %s)' % (index, sized(-axis.before)) if axis.before else index
 
   def read_at(index, axis):
       index, edge = shifted(index, axis), axis.mode == 'Symmetric'
       if axis.mode != 'Constant':
-          index = 'min(max(%s, %d - %s), %d - %s)' % (index, -edge, index, 2 * axis.inside - 2 + edge, index)
+          index = 'min(max(%s, %d - %s), %s - %s)' % (index, -edge, index, sized(2 * axis.inside - 2 + edge), index)
       return along(index, axis.source_stride)
 
   def guarded(value, lanes, axes):
-      tests = ['(uint)%s < %du' % (shifted(index, axis), axis.inside) for index, axis in axes if axis.inside and fill]
+      tests = ['(uint)%s < %s' % (shifted(index, axis), sized(axis.inside, 'u')) for index, axis in axes if axis.inside and fill]
       return '%s ? %s : %s' % (' && '.join(tests), value, moving.spread(input, lanes, fill)) if tests else value
 
   def fetch(index, lanes):
@@ -37,7 +37,7 @@
   result = ' + '.join(['result_start', *(along(index, axis.result_stride) for index, axis in [*rows, ('column', last)])])
 %>\
 % for index, axis in rows:
-  const int ${index} = down / ${math.prod(inner.size for inner in outer[loop.index + 1:])} % ${axis.size};
+  const int ${index} = down / ${1 if loop.last else sized(math.prod(inner.size for inner in outer[loop.index + 1:]))} % ${sized(axis.size)};
 % endfor
   const int row = ${' + '.join(['source_start', *(read_at(index, axis) for index, axis in rows)])};
   const int column = ${memory.start('across', width, last.size)};

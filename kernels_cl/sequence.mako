@@ -1,4 +1,5 @@
 ## Runs a range of launches as one, on a CPU runtime, with one work-item for each core.
+## Without `launches`, a table at the start of `constants` describes them (`sequence.table`).
 <%namespace name="memory" file="memory.mako"/>
 #define SEQUENCED
 % for launch in distinct:
@@ -7,26 +8,37 @@ static __attribute__((noinline)) void ${launch.name}_part(
 % for parameter in launch.parameters:
   ${memory.declare(parameter, True)},
 % endfor
-  const int first, const int end
+  const int first, const int end${'' if launches else ', const int line'}
 ) {
-  int across = first % ${launch.items[0]}, down = first / ${launch.items[0]};
+  <% line = launch.items[0] if launches else 'line' %>\
+  int across = first % ${line}, down = first / ${line};
   for (int item = first; item < end; ++item) {
     ${launch.name}_item(${', '.join(map(str, launch.parameters))}, across, down);
-    if (++across == ${launch.items[0]}) across = 0, ++down;
+    if (++across == ${line}) across = 0, ++down;
   }
 }
 
 % endfor
+% if launches:
 constant int item_counts[] = {${', '.join(str(launch.items[0] * launch.items[1]) for launch in launches)}};
-constant int part_sizes[] = {${', '.join(map(str, part_sizes))}};
+constant int part_sizes[] = {${', '.join(map(str, context['part_sizes']))}};
+% endif
 
 kernel void sequence(
   const int first_launch, const int end_launch, global int *counters, global const uchar *constants,
   ${', '.join('global void *buffer%d' % index for index in range(buffer_count))}
 ) {
+% if not launches:
+  global const uchar *buffers[] = {${', '.join('buffer%d' % index for index in range(buffer_count))}, constants};
+% endif
   for (int launch = first_launch; launch < end_launch; ++launch) {
     global int *finished = counters + launch * ${(workers + 1) * spacing};
+% if launches:
     const int count = item_counts[launch], size = part_sizes[launch];
+% else:
+    global const int *row = (global const int *)constants + ((global const int *)constants)[launch];
+    const int count = row[1], size = row[2];
+% endif
     // Each worker starts on its own share, which its core has in cache from the launch before, then helps the others.
     for (int turn = 0; turn < ${workers}; ++turn) {
       const int owner = (get_global_id(0) + turn) % ${workers};
@@ -36,9 +48,9 @@ kernel void sequence(
       while (start + __atomic_load_n(claimed, __ATOMIC_RELAXED) < stop) {
         const int first = start + __atomic_fetch_add(claimed, size, __ATOMIC_RELAXED), end = min(first + size, stop);
         if (first >= stop) break;
-        switch (launch) {
-% for launch in launches:
-          case ${loop.index}: ${launch.name}_part(${', '.join(argument(parameter) for parameter in launch.parameters)}, first, end); break;
+        switch (${'launch' if launches else 'row[0]'}) {
+% for launch in launches or distinct:
+          case ${loop.index}: ${launch.name}_part(${', '.join(argument(*pair) for pair in enumerate(launch.parameters))}, first, end${'' if launches else ', row[3]'}); break;
 % endfor
         }
         done += end - first;
@@ -55,10 +67,14 @@ kernel void sequence(
     }
   }
 }
-<%def name="argument(parameter)" buffered="True" filter="trim">
-  % if parameter in offsets:
-    ${'*' if parameter.kind == 'scalar' else ''}(global const ${parameter.ctype} *)(constants + ${offsets[parameter]})
+<%def name="argument(index, parameter)" buffered="True" filter="trim">
+  % if not launches and parameter.kind == 'scalar':
+    as_${parameter.ctype}(row[${header + 2 * index + 1}])
+  % elif not launches:
+    (global ${parameter.ctype} *)(buffers[row[${header + 2 * index}]] + row[${header + 2 * index + 1}])
+  % elif parameter in context['offsets']:
+    ${'*' if parameter.kind == 'scalar' else ''}(global const ${parameter.ctype} *)(constants + ${context['offsets'][parameter]})
   % else:
-    buffer${buffers[parameter.value]}
+    buffer${context['buffers'][parameter.value]}
   % endif
 </%def>

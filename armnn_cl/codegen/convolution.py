@@ -16,10 +16,12 @@ from armnn_cl.codegen.window import finish_weighted
 from armnn_cl.graph import Node
 from armnn_cl.layers import BatchMatMul, FullyConnected
 from armnn_cl.layers.convolution import Grouped
+from armnn_cl.sharing import digest, shared
 from armnn_cl.support.targets import Tile
 from armnn_cl.tensor import Array
 
 DOT = 4  # bytes in one 8-bit dot product
+CACHED_BYTES = 1 << 18  # weights that stay in a CPU's cache, however large the input is
 
 
 @lowers(FullyConnected, BatchMatMul)
@@ -40,9 +42,9 @@ def lower_convolution(step: Step, context: Context) -> Iterator[Candidate]:
     half = context.half_arithmetic and context.stored(node.inputs[0]) == np.float16
     mode = "integer" if node.inputs[0].quantized else "half" if half else "float"
     width = context.width(product.columns)
-    if mode != "integer":
+    if mode != "integer" and not context.general:
         yield from _staged(step, context, product, width)
-    tiles = ranked_tiles(product, target, mode, width, least_depth=DOT if mode == "integer" else 1)
+    tiles = ranked_tiles(product, context, mode, width, least_depth=DOT if mode == "integer" else 1)
     if mode == "integer" and not target.group_work and (not product.planar or (product.window and product.zeros.any())):
         # A GPU's tallest tile leaves no registers for further indices, or for a window's as well as the rows' sums.
         tallest = max(tile.rows for tile in target.tiles[mode])
@@ -67,28 +69,29 @@ def _tiled(step: Step, context: Context, product: Product, mode: str, width: int
     fields |= {"weight_zeros": None, "corrections": None}
     if mode == "integer":
         weights, zeros, correction, fields["dot"] = _integer_weights(node, product, target.mixed_sign_dot)
-        packed = _pack(weights, product, width, tile.vectors, DOT).view(np.uint32)
+        packed = _packed(context, weights, product, width, tile.vectors, weights.dtype).view(np.uint32)
         if zeros.any():
             fields["weight_zeros"] = parameters.read("weight_zeros", zeros)
         if product.spread:  # they differ between a channel's phases, so the bias cannot hold them
             fields["corrections"] = parameters.read("corrections", correction.astype(np.int32))
         finish_weighted(epilogue, node, None if product.spread else correction)
     else:
-        packed = _pack(product.filters, product, width, tile.vectors, 1)
-        packed = packed.astype(np.float16 if mode == "half" else np.float32, copy=False)
+        dtype = np.dtype(np.float16 if mode == "half" else np.float32)
+        packed = _packed(context, product.filters, product, width, tile.vectors, dtype)
         finish_weighted(epilogue, node)
     blocks = len(packed)
     fields["weights"] = (
         parameters.image("weights", packed.reshape(blocks, -1, 4)) if image else parameters.read("weights", packed)
     )
     fields["padding"] = None
-    if product.window and product.window.padded:
+    if product.window and (context.general or product.window.padded):
         fill = np.full(source.shape[-1], source.quantization.zero_point, context.stored(source))
         fields["padding"] = parameters.read("padding", fill)
     epilogue.complete()
 
     # Neighbouring work-items of a CPU run one after another: let them share the larger operand, so it is read once.
-    rows_first = bool(target.group_work) and packed.nbytes > source.nbytes
+    larger = packed.nbytes > (CACHED_BYTES if context.general else source.nbytes)
+    rows_first = bool(target.group_work) and larger
     items = (blocks, product.tiles(tile.rows))
     fields |= {"product": product, "tile": tile, "mode": mode, "rows_first": rows_first, "epilogue": epilogue}
     launch = generate("convolution", parameters, items[::-1] if rows_first else items, node.layer.flops(node), **fields)
@@ -130,6 +133,19 @@ def _epilogue(step: Step, context: Context, product: Product, width: int, start_
     epilogue = Epilogue(step, context, len(step.outputs[0].shape) - 1, width, start_type)
     epilogue.aligned = product.columns % width == 0
     return epilogue
+
+
+def _packed(
+    context: Context, weights: Array, product: Product, width: int, vectors: int, dtype: np.dtype[Any]
+) -> Array:
+    """Packed weights, which the plans with general kernels share."""
+
+    def pack() -> Array:
+        return _pack(weights, product, width, vectors, DOT if dtype.kind in "iu" else 1).astype(dtype, copy=False)
+
+    if not context.general:
+        return pack()
+    return shared((digest(weights), product.parts, product.taps, width, vectors, dtype), pack)
 
 
 def _pack(weights: Array, product: Product, width: int, vectors: int, unit: int) -> Array:

@@ -52,11 +52,16 @@ class Epilogue:
         self.shape = step.outputs[0].shape
         self.columns = math.prod(self.shape[split:])
         self.width = width
-        self.aligned = self.columns % width == 0
+        self.aligned = context.divides(width, self.columns)
         self.start_type = start_type
         self.parameters = Parameters(context)
         self.output = self.parameters.write("output", step.outputs[0])
         self.stages: list[Stage] = []
+
+    @property
+    def visible(self) -> dict[str, object]:
+        """What templates read."""
+        return vars(self) | {"_step": None, "parameters": self.parameters.items}
 
     @property
     def _type(self) -> str:

@@ -35,7 +35,8 @@ def lower_indexed(step: Step, context: Context) -> Iterator[Candidate]:
         fields |= {"operation": layer.operation, "limits": limits}
         yield Candidate("plain", (generate("scatter", parameters, items, work * tuples, None, **fields),))
     else:
-        yield Candidate("plain", (generate("gather", parameters, items, work, None, outer=outer, **fields),))
+        fields |= {"outer": outer, "aligned": context.divides(width, columns)}
+        yield Candidate("plain", (generate("gather", parameters, items, work, None, **fields),))
 
 
 @lowers(OneHot)

@@ -3,8 +3,8 @@
 import functools
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, is_dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -19,24 +19,39 @@ Sides = tuple[int, int]
 
 _C_TYPES = {"b1": "uchar", "u1": "uchar", "i1": "char", "i2": "short", "i4": "int", "u4": "uint", "i8": "long"}
 _C_TYPES |= {"f2": "half", "f4": "float"}
-_UNNAMED = "UNNAMED"
+_UNNAMED, _SIZES = "UNNAMED", "open_sizes"
+_CASTS = {"": "", "u": "(uint)", ".0f": "(float)"}
 
 
 @dataclass(frozen=True)
 class Context:
-    """What a step's kernels depend on, besides the step."""
+    """What a step's kernels depend on, besides the step.
+
+    A `general` kernel reads its sizes from a buffer, and its text is the same for all. It is `ragged` if even the
+    extent along which its vectors lie may vary.
+    """
 
     target: Target
     halves: frozenset[Tensor] = frozenset()
     half_arithmetic: bool = False
+    general: bool = False
+    ragged: bool = False
+    lanes: int | None = None  # of a ragged kernel that is made for other sizes than the present
+    rendered: dict[Hashable, tuple[str, str, Array]] = field(default_factory=dict, repr=False)  # a plan's, by fields
 
     def stored(self, tensor: Tensor) -> np.dtype[Any]:
         """The type in which a tensor lies on the device."""
         return np.dtype(np.float16) if tensor in self.halves else tensor.dtype
 
     def width(self, extent: int) -> int:
-        """The widest vector that fits into so many elements."""
+        """The widest vector that fits into so many elements. A ragged kernel has only two forms."""
+        if self.ragged:
+            return self.lanes or (self.target.vector_width if extent >= self.target.vector_width else 1)
         return min(self.target.vector_width, 1 << extent.bit_length() - 1)
+
+    def divides(self, width: int, *counts: int) -> bool:
+        """Whether the kernel may rely on these being multiples of the width."""
+        return width == 1 or (not self.ragged and all(count % width == 0 for count in counts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,19 +180,63 @@ def generate(
 ) -> Launch:
     """Make a kernel, which also takes the parameters of an `epilogue` among the fields.
 
-    Give `group` only if the kernel is written for that work-group.
+    Give `group` only if the kernel is written for that work-group. A template writes each number that may differ
+    with the model's input shapes as `sized(number)`, or with a literal's suffix as `sized(number, 'u')`.
     """
     epilogue: Any = fields.get("epilogue")
+    context, own = parameters.context, (epilogue.parameters if epilogue else parameters).items
+    table = Parameter(_SIZES, "read", "int", np.int32(0))  # an epilogue needs it too; rendering gives its value
+    if context.general:
+        own.insert(0, table)
     listed = (*parameters.items, *(epilogue.parameters.items if epilogue else ()))
-    text = render(template, name=_UNNAMED, parameters=listed, items=items, group=group, **fields)
-    name = f"{template}_{hashlib.sha256(text.encode()).hexdigest()[:10]}"
-    chosen = group or _work_group(items, work, parameters.context.target)
-    return Launch(name, text.replace(_UNNAMED, name), listed, items, chosen, group is not None, work)
+    fields |= {"parameters": listed, "items": items, "group": group}
+    key = template, _visible(fields)
+    if key not in context.rendered:
+        context.rendered[key] = _render_kernel(template, context.general, fields)
+    name, source, sizes = context.rendered[key]
+    if context.general:
+        own.remove(table)
+        listed = tuple(replace(table, value=sizes) if parameter is table else parameter for parameter in listed)
+    chosen = group or _work_group(items, work, context.target)
+    return Launch(name, source, listed, items, chosen, group is not None, work)
+
+
+def _render_kernel(template: str, general: bool, fields: dict[str, object]) -> tuple[str, str, Array]:
+    """A kernel's name, its source, and its table of sizes."""
+    sizes: list[int] = []
+
+    def sized(size: int, suffix: str = "") -> str:
+        if not general:
+            return f"{size}{suffix}"
+        sizes.append(size)
+        return f"{_CASTS[suffix]}{_SIZES}[{len(sizes) - 1}]"
+
+    text = _template(template).render(name=_UNNAMED, general=general, sized=sized, **fields)
+    return *_named(template, text), np.array(sizes or [0], np.int32)
+
+
+def _visible(value: Any) -> Hashable:
+    """All that a template may read of a field. Like layers look the same: no weight or argument is part of it."""
+    if value is None or isinstance(value, (int, str)):
+        return value
+    if isinstance(value, (list, tuple)):
+        return tuple(map(_visible, value))
+    if isinstance(value, Parameter):
+        return value.name, value.kind, value.ctype, _visible(value.dequantization)
+    if isinstance(value, dict):
+        return tuple(value), tuple(map(_visible, value.values()))
+    if isinstance(value, (float, np.generic, np.iinfo)):
+        return repr(value)
+    if hasattr(value, "visible"):
+        return type(value).__name__, _visible(value.visible)
+    if is_dataclass(value):
+        return type(value).__name__, _visible(vars(value))
+    return value if isinstance(value, Hashable) else object()
 
 
 def render(template: str, **fields: object) -> str:
     """The text of a template of `kernels_cl/`."""
-    return _indented(_templates().get_template(f"{template}.mako").render(**fields))
+    return _indented(_template(template).render(**fields))
 
 
 def offset_terms(shape: Sequence[int], strides: Sequence[int]) -> list[tuple[int, int | None, int]]:
@@ -215,6 +274,18 @@ def _work_group(items: Sides, work: int, target: Target) -> Sides:
     across = side(items[0], min(target.group[0], size, limits.group_sides[0]))
     down = side(items[1], min(size // across, limits.group_sides[1]))
     return side(items[0], min(size // down, limits.group_sides[0])), down
+
+
+@functools.lru_cache(maxsize=1024)
+def _named(template: str, raw: str) -> tuple[str, str]:
+    """A kernel's name, which stands for its text, and its source."""
+    text = _indented(raw)
+    name = f"{template}_{hashlib.sha256(text.encode()).hexdigest()[:10]}"
+    return name, text.replace(_UNNAMED, name)
+
+
+def _template(name: str) -> Any:
+    return _templates().get_template(f"{name}.mako")
 
 
 @functools.cache

@@ -27,7 +27,7 @@ def lower_matmul(step: Step, context: Context) -> Iterator[Candidate]:
     count, columns = math.prod(batches), result.shape[-1]
     extent = Extent(parts=count, rows=result.size // columns // count, depth=terms(node), columns=columns)
     width = context.width(columns)
-    for tile in ranked_tiles(extent, context.target, "float", width):
+    for tile in ranked_tiles(extent, context, "float", width):
         parameters = Parameters(context)
         epilogue = Epilogue(step, context, len(result.shape) - 1, width, "int" if source.quantized else "float")
         finish_weighted(epilogue, node)

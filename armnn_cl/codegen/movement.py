@@ -32,17 +32,17 @@ def _merged(axes: Sequence[Axis]) -> list[Axis]:
     return merged or [Axis(1, 1, 1)]
 
 
-def _aligned(width: int, *offsets: int | Blocks) -> bool:
+def _aligned(context: Context, width: int, *offsets: int | Blocks) -> bool:
     """Whether every sum of multiples of these is a multiple of the width."""
     parts = ((x.stride, x.place_stride) if isinstance(x, Blocks) else (x,) for x in offsets)
-    return all(offset % width == 0 for part in parts for offset in part)
+    return context.divides(width, *(offset for part in parts for offset in part))
 
 
 def _copy(context: Context, box: Box) -> Launch:
     *outer, last = _merged(box.axes)
     width = context.width(last.size) if last.result_stride == 1 else 1
     # A vector is loaded as one if it lies wholly inside or wholly outside. Otherwise each lane has a load of its own.
-    unbroken = math.gcd(width, last.size, last.before, last.inside) if last.inside else width
+    unbroken = math.gcd(1 if context.ragged else width, last.size, last.before, last.inside) if last.inside else width
     whole = last.source_stride == 1 and last.mode == "Constant" and 2 * unbroken >= width
     width = unbroken if whole else width
     parameters = Parameters(context)
@@ -53,8 +53,8 @@ def _copy(context: Context, box: Box) -> Launch:
         "fill": None if box.fill is None else number("fill", box.fill),
         "table": None if box.table is None else parameters.read("table", box.table),
         "output": parameters.write("output", box.result),
-        "source_aligned": _aligned(width, last.size, box.source_start, *(axis.source_stride for axis in outer)),
-        "result_aligned": _aligned(width, last.size, box.result_start, *(axis.result_stride for axis in outer)),
+        "source_aligned": _aligned(context, width, last.size, box.source_start, *(x.source_stride for x in outer)),
+        "result_aligned": _aligned(context, width, last.size, box.result_start, *(x.result_stride for x in outer)),
     }
     parameters.integer("source_start", box.source_start)
     parameters.integer("result_start", box.result_start)

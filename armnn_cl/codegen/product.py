@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armnn_cl.codegen.kernel import ceiling
+from armnn_cl.codegen.kernel import Context, ceiling
 from armnn_cl.codegen.window import Window
 from armnn_cl.graph import Node
 from armnn_cl.layers.convolution import Grouped, Transposed, Weighted
 from armnn_cl.layers.geometry import spans
-from armnn_cl.support.targets import Target, Tile
+from armnn_cl.support.targets import Tile
 from armnn_cl.tensor import Array, Shape
 
 LOAD_COST = 0.5  # of a vector load, in vector multiply-adds
+TYPICAL_ROWS = 8 * 7 * 6 * 5 * 4  # many, and whole tiles of any height
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,11 @@ class Product(Extent):
         return self.window.result[-1] if self.window else self.rows
 
     @property
+    def visible(self) -> dict[str, object]:
+        """What templates read."""
+        return vars(self) | {"filters": None, "zeros": None}
+
+    @property
     def planar(self) -> bool:
         """Whether its windows have at most two axes, and its results lie side by side."""
         return not self.spread and (not self.window or len(self.window.size) == 2)
@@ -102,8 +108,12 @@ def arrange(node: Node) -> Product:
     )
 
 
-def ranked_tiles(extent: Extent, target: Target, mode: str, width: int, least_depth: int = 1) -> list[Tile]:
-    """The target's tiles, fitted to a product, the cheapest first."""
+def ranked_tiles(extent: Extent, context: Context, mode: str, width: int, least_depth: int = 1) -> list[Tile]:
+    """The target's tiles, fitted to a product, the cheapest first. A general kernel's do not depend on its sizes."""
+    target = context.target
+    if context.general:
+        depth, columns = (1, 2 * width) if context.ragged else (extent.depth, extent.columns)
+        extent = Extent(parts=1, rows=TYPICAL_ROWS, depth=depth, columns=columns)
 
     def fitted(tile: Tile) -> Tile:
         depth = max(math.gcd(tile.depth, extent.depth), least_depth)

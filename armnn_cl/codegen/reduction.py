@@ -26,7 +26,8 @@ def _by_teams(
     """A candidate for each team size, the best first. Working alone needs no local memory, and is always among them."""
     target = parameters.context.target
     idle = 4 * target.busy_items * target.compute_units // walks
-    most = min(target.team, target.limits.group_size, target.limits.group_sides[0], loads // MIN_SHARE, idle)
+    useful = min(loads // MIN_SHARE, idle) if not parameters.context.general else target.team if loads else 1
+    most = min(target.team, target.limits.group_size, target.limits.group_sides[0], useful)
     for team in [1 << most.bit_length() - 1, 1] if most > 1 else [1]:
         group = (team, 1) if team > 1 else None
         launch = generate(template, parameters, (team, walks), work, group, team=team, **fields)
@@ -44,7 +45,8 @@ def lower_reduce(step: Step, context: Context) -> Iterator[Candidate]:
     columns_kept = bool(kept) and kept[-1] == len(source.shape) - 1
     width = context.width(source.shape[-1]) if columns_kept else 1
     in_order = source.quantized and layer.operation == "Prod"  # it rounds after each factor
-    lanes = math.gcd(source.shape[-1], context.target.vector_width) if axes and not (columns_kept or in_order) else 1
+    whole_vectors = axes and not (columns_kept or in_order or context.ragged)
+    lanes = math.gcd(source.shape[-1], context.target.vector_width) if whole_vectors else 1
 
     parameters = Parameters(context)
     buffer = parameters.read("input", source)
@@ -73,7 +75,7 @@ def lower_reduce(step: Step, context: Context) -> Iterator[Candidate]:
         "epilogue": epilogue.complete(),
     }
     walks = result.size // epilogue.columns * ceiling(epilogue.columns, width)
-    yield from _by_teams("reduce", parameters, walks, 1 if in_order else count // lanes, layer.flops(node), **fields)
+    yield from _by_teams("reduce", parameters, walks, 0 if in_order else count // lanes, layer.flops(node), **fields)
 
 
 @lowers(layers.ArgMinMax, layers.TopK)
@@ -154,7 +156,7 @@ def lower_normalizing(step: Step, context: Context) -> Iterator[Candidate]:
     stride = math.prod(shape[last_axis + 1 : -1])  # in rows
     fields |= {"along": along, "length": length, "stride": stride, "epilogue": epilogue.complete()}
     walks = source.size // length if along else source.size // length // shape[-1] * ceiling(shape[-1], width)
-    loads = length // width if along else length
+    loads = max(length // width, 1) if along else length
     yield from _by_teams("normalize", parameters, walks, loads, layer.flops(node), **fields)
 
 

@@ -122,7 +122,8 @@ def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
         each = pixels * unrolled + len(offsets) + unrolled
         return each * max(math.prod(items(pixels)), target.busy_items * target.compute_units)
 
-    for pixels in sorted({min(tile.rows, length) for tile in target.tiles["depthwise"]}, key=cost):
+    runs = [tile.rows for tile in target.tiles["depthwise"]]
+    for pixels in runs if context.general else sorted({min(run, length) for run in runs}, key=cost):
         parameters = Parameters(context)
         epilogue = Epilogue(step, context, 3, width, "int" if source.quantized else "float")
         finish_weighted(epilogue, node)

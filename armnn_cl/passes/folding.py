@@ -1,28 +1,45 @@
 """Computes at load time what depends on constants alone, and drops what no output needs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Network, Node
+from armnn_cl.graph import Layer, Network, Node, append
+from armnn_cl.sharing import SHARED_BYTES, digest, identity, shared
 from armnn_cl.support.rules import REFERENCE, refusals
-from armnn_cl.tensor import Tensor, TensorInfo
+from armnn_cl.tensor import Array, Tensor, TensorInfo
 
 
 def add_or_fold(
     network: Network, layer: Layer, inputs: Sequence[Tensor], outputs: Sequence[TensorInfo], name: str
 ) -> Sequence[Tensor]:
-    """Add a node, or return its results as constants if its inputs all are."""
+    """Add a node whose `outputs` are inferred, or return its results as constants if its inputs all are."""
     if layer.foldable and all(tensor.value is not None for tensor in inputs):
         node = Node(name, layer, tuple(inputs), tuple(Tensor(name, info) for info in outputs))
         if not refusals(REFERENCE, node):
-            with np.errstate(all="ignore"):
-                values = layer.compute(node, [tensor.constant for tensor in inputs])
             origin = next((tensor.info if tensor.quantized else tensor.origin for tensor in inputs), None)
-            return [Tensor(name, info, np.asarray(value), origin) for info, value in zip(outputs, values, strict=True)]
-    results = network.add(layer, *inputs, name=name, output=outputs)
-    return results if isinstance(results, tuple) else [results]
+            return [Tensor(name, info, value, origin) for info, value in zip(outputs, _folded(node), strict=True)]
+    return append(network, layer, inputs, outputs, name)
+
+
+def _folded(node: Node) -> list[Array]:
+    """A node's results. What it makes from weights is made once for all the networks that hold it."""
+    arrays = [tensor.constant for tensor in node.inputs]
+
+    def compute() -> list[Array]:
+        with np.errstate(all="ignore"):
+            return [np.asarray(value) for value in node.layer.compute(node, arrays)]
+
+    if len(node.outputs) > 1 or not any(array.nbytes >= SHARED_BYTES for array in arrays):
+        return compute()
+    # Small operands, such as scales, are often made anew for each network.
+    sources = (identity(array) if array.nbytes >= SHARED_BYTES else digest(array) for array in arrays)
+    key = (node.layer, *sources, *(tensor.info for tensor in (*node.inputs, node.output)))
+    try:
+        hash(key)
+    except TypeError:  # a user gave an array for one of the layer's fields
+        return compute()
+    return [shared(key, lambda: compute()[0])]
 
 
 def simplified(network: Network, names: Mapping[Tensor, str] | None = None) -> Network:
@@ -35,7 +52,7 @@ def simplified(network: Network, names: Mapping[Tensor, str] | None = None) -> N
             live.append(node)
     copy = Copy(network)
     for node in reversed(live):
-        copy.add(replace(node, name=names[node.output]) if names else node)
+        copy.add(Node(names[node.output], node.layer, node.inputs, node.outputs) if names else node)
     return copy.finish()
 
 

@@ -8,13 +8,15 @@ import pyopencl as cl
 
 from armnn_cl.backends import Timing, Values
 from armnn_cl.backends.opencl import compiler
-from armnn_cl.backends.opencl.binding import JoinedKernels, Kernels, SeparateKernels
+from armnn_cl.backends.opencl.binding import Kernels, SeparateKernels
 from armnn_cl.backends.opencl.devices import Device, driver_errors
+from armnn_cl.backends.opencl.joining import join_kernels
+from armnn_cl.backends.opencl.library import Library
 from armnn_cl.backends.opencl.memory import DeviceMemory
 from armnn_cl.codegen.grouping import Step
+from armnn_cl.codegen.history import History
 from armnn_cl.codegen.lowering import Lowering
 from armnn_cl.codegen.memory import plan_memory
-from armnn_cl.codegen.sequence import join
 from armnn_cl.scheduler import Policy, Segment
 from armnn_cl.support.rules import GPU
 from armnn_cl.support.targets import Target
@@ -27,23 +29,21 @@ class OpenCLBackend:
         self._device, self._target, self._policy = device, target, policy
         with driver_errors("open the device"):
             self._context = cl.Context([device.handle])
-        self._build = functools.partial(compiler.build, self._context, device, cache=cache)
+        self._library = Library(self._context, functools.partial(compiler.build, self._context, device, cache=cache))
+        self._history = History()
 
     def load(self, segments: Sequence[Segment]) -> "OpenCLProgram":
         """Generate, build and bind the segments' kernels."""
         device, target = self._device, self._target
-        lowering = Lowering(segments, target, self._policy)
+        lowering = Lowering(segments, target, self._policy, self._history)
         plan = plan_memory(lowering)
         with driver_errors("load the network"):
             queue = cl.CommandQueue(self._context)
             memory = DeviceMemory(self._context, device.maps_buffers, plan)
             kernels: Kernels | None = None
             if target.joins_launches and device.is_pocl_cpu:
-                chosen = {step: next(lowering.candidates(step)) for step in lowering.steps}
-                launches = [launch for candidate in chosen.values() for launch in candidate.launches]
-                if launches and (joined := join(launches, plan, target)):
-                    kernels = JoinedKernels(chosen, joined, memory, self._build, queue, target.compute_units)
-            kernels = kernels or SeparateKernels(lowering, memory, self._build, device.handle)
+                kernels = join_kernels(lowering, plan, memory, self._library, queue)
+            kernels = kernels or SeparateKernels(lowering, memory, self._library, device.handle)
         return OpenCLProgram(queue, lowering, memory, kernels)
 
 

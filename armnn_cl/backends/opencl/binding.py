@@ -1,23 +1,22 @@
 """Builds a plan's kernels and binds their arguments, so that a run only enqueues."""
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import pyopencl as cl
 
+from armnn_cl.backends.opencl.library import Library
 from armnn_cl.backends.opencl.memory import DeviceMemory
 from armnn_cl.codegen.grouping import Step
 from armnn_cl.codegen.kernel import Candidate, Launch, Sides, shrunk
 from armnn_cl.codegen.lowering import Lowering
-from armnn_cl.codegen.sequence import Joined
 from armnn_cl.errors import DeviceError
+from armnn_cl.sharing import SHARED_BYTES
 from armnn_cl.support.targets import Target
-from armnn_cl.tensor import Tensor
+from armnn_cl.tensor import Array, Tensor
 
-Build = Callable[[str], cl.Program]
 FLUSH_EVERY = 16  # launches: the device starts while the host still enqueues, and no driver's queue grows long
 
 
@@ -30,7 +29,12 @@ class Kernels(Protocol):
         """Start consecutive steps, and return their kernels' events."""
 
 
-def _name(candidate: Candidate) -> str:
+def _concatenated(launches: Iterable[Launch], target: Target) -> str:
+    return "\n".join(launch.source for launch in launches)
+
+
+def step_name(candidate: Candidate) -> str:
+    """What a profile calls a step."""
     return "+".join(dict.fromkeys(launch.name for launch in candidate.launches)) or candidate.label
 
 
@@ -46,13 +50,14 @@ class _Range:
 class SeparateKernels:
     """Each launch is a kernel object of its own."""
 
-    def __init__(self, lowering: Lowering, memory: DeviceMemory, build: Build, device: cl.Device) -> None:
+    def __init__(self, lowering: Lowering, memory: DeviceMemory, library: Library, device: cl.Device) -> None:
         self.names: dict[Step, str] = {}
         self._ranges: dict[Step, list[_Range]] = {}
-        self._memory, self._device = memory, device
+        self._memory, self._library, self._device = memory, library, device
+        self._general = lowering.context.general
         waiting = {step: lowering.candidates(step) for step in lowering.steps}
         while waiting:
-            self._bind_next(waiting, build, lowering.context.target)
+            self._bind_next(waiting, lowering)
             waiting = {step: candidates for step, candidates in waiting.items() if step not in self.names}
 
     def enqueue(self, queue: cl.CommandQueue, steps: Sequence[Step]) -> list[cl.Event]:
@@ -65,21 +70,21 @@ class SeparateKernels:
                     queue.flush()
         return events
 
-    def _bind_next(self, waiting: dict[Step, Iterator[Candidate]], build: Build, target: Target) -> None:
+    def _bind_next(self, waiting: dict[Step, Iterator[Candidate]], lowering: Lowering) -> None:
         """Bind each step to its next candidate, unless the built kernel cannot have the work-group that it needs."""
-        chosen = {}
+        chosen, target = {}, lowering.context.target
         for step, candidates in waiting.items():
             if (candidate := next(candidates, None)) is None:
                 raise DeviceError(f"no kernel for {step.nodes[0].name!r} fits this device's work-groups")
             chosen[step] = candidate
         # One program for all: each further one costs a start of the compiler.
-        sources = {launch.name: launch.source for candidate in chosen.values() for launch in candidate.launches}
-        program = build("\n".join(sources.values())) if sources else None
+        launches = [launch for candidate in chosen.values() for launch in candidate.launches]
+        built = self._library.programs(launches, _concatenated, lowering)
         for step, candidate in chosen.items():
-            kernels = {launch: cl.Kernel(program, launch.name) for launch in candidate.launches if program}
+            kernels = {launch: cl.Kernel(built[launch.name].program, launch.name) for launch in candidate.launches}
             groups = {launch: shrunk(launch.group, self._group_limit(kernel)) for launch, kernel in kernels.items()}
             if all(group == launch.group or not launch.fixed for launch, group in groups.items()):
-                self.names[step] = _name(candidate)
+                self.names[step] = step_name(candidate)
                 self._ranges[step] = [
                     part for launch in kernels for part in self._bind(launch, kernels[launch], groups[launch], target)
                 ]
@@ -88,51 +93,20 @@ class SeparateKernels:
         """A kernel that needs many registers allows fewer work-items than its device does."""
         return int(kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device))
 
+    def _constant(self, data: Array, image: bool) -> cl.Buffer | cl.Image:
+        if not self._general or data.nbytes < SHARED_BYTES:
+            return self._memory.constant(data, image)
+        stored = self._library.alone(data, image)
+        self._memory.borrowed.append(stored)
+        return stored.memory
+
     def _bind(self, launch: Launch, kernel: cl.Kernel, group: Sides, target: Target) -> list[_Range]:
         for index, parameter in enumerate(launch.parameters):
             if isinstance(parameter.value, Tensor):
                 kernel.set_arg(index, self._memory.buffer(parameter.value))
             elif isinstance(parameter.value, np.ndarray):
-                kernel.set_arg(index, self._memory.constant(parameter.value, image=parameter.kind == "image"))
+                kernel.set_arg(index, self._constant(parameter.value, image=parameter.kind == "image"))
             else:
                 kernel.set_arg(index, parameter.value)
         ranges = list(launch.ranges(group, target))
         return [_Range(kernel, size, group, start if any(start) else None, len(ranges) > 1) for start, size in ranges]
-
-
-class JoinedKernels:
-    """All launches are one kernel, which runs any range of them (`codegen/sequence.py`)."""
-
-    def __init__(
-        self,
-        chosen: dict[Step, Candidate],
-        joined: Joined,
-        memory: DeviceMemory,
-        build: Build,
-        queue: cl.CommandQueue,
-        workers: int,
-    ) -> None:
-        self.names = {step: _name(candidate) for step, candidate in chosen.items()}
-        ends = list(itertools.accumulate((len(candidate.launches) for candidate in chosen.values()), initial=0))
-        self._spans = dict(zip(chosen, itertools.pairwise(ends), strict=True))
-        self._workers, self._counter_bytes = workers, joined.counter_bytes
-        self._counters, constants = (
-            memory.allocate(ends[-1] * joined.counter_bytes),
-            memory.allocate(joined.constant_bytes),
-        )
-        for parameter, offset in joined.offsets.items():
-            cl.enqueue_copy(queue, constants, np.asarray(parameter.value).reshape(-1), dst_offset=offset)
-        self._kernel = cl.Kernel(build(joined.source), "sequence")
-        for index, buffer in enumerate([self._counters, constants, *memory.buffers], 2):
-            self._kernel.set_arg(index, buffer)
-
-    def enqueue(self, queue: cl.CommandQueue, steps: Sequence[Step]) -> list[cl.Event]:
-        """Start the steps."""
-        first, end = self._spans[steps[0]][0], self._spans[steps[-1]][1]
-        if first == end:
-            return []
-        size = self._counter_bytes
-        cl.enqueue_fill_buffer(queue, self._counters, np.zeros(1, np.int32), first * size, (end - first) * size)
-        self._kernel.set_arg(0, np.int32(first))
-        self._kernel.set_arg(1, np.int32(end))
-        return [cl.enqueue_nd_range_kernel(queue, self._kernel, (self._workers,), (1,))]

@@ -9,12 +9,23 @@ from armnn_cl.tensor import Array, Tensor
 _FLAGS = cl.mem_flags
 
 
+def constant(context: cl.Context, data: Array, image: bool) -> cl.Buffer | cl.Image:
+    """A copy of packed data on the device."""
+    flags = _FLAGS.READ_ONLY | _FLAGS.COPY_HOST_PTR
+    if not image:
+        return cl.Buffer(context, flags, hostbuf=data)
+    channel = cl.channel_type.HALF_FLOAT if data.dtype == np.float16 else cl.channel_type.FLOAT
+    layout = cl.ImageFormat(cl.channel_order.RGBA, channel)
+    return cl.create_image(context, flags, layout, data.shape[1::-1], hostbuf=data)
+
+
 class DeviceMemory:
     """Buffers that are `mapped` lie in memory that the host can reach: a Mali copies any other kind."""
 
     def __init__(self, context: cl.Context, mapped: bool, plan: MemoryPlan) -> None:
         self._context, self._mapped, self._places = context, mapped, plan.buffers
         self._held: list[cl.Buffer | cl.Image] = []
+        self.borrowed: list[object] = []  # constants that other plans may hold too
         self.buffers = [self.allocate(size) for size in plan.sizes]
 
     def allocate(self, size: int) -> cl.Buffer:
@@ -29,13 +40,7 @@ class DeviceMemory:
 
     def constant(self, data: Array, image: bool) -> cl.Buffer | cl.Image:
         """Copy packed data to the device, so that the host need not keep it."""
-        flags = _FLAGS.READ_ONLY | _FLAGS.COPY_HOST_PTR
-        if image:
-            channel = cl.channel_type.HALF_FLOAT if data.dtype == np.float16 else cl.channel_type.FLOAT
-            layout = cl.ImageFormat(cl.channel_order.RGBA, channel)
-            self._held.append(cl.create_image(self._context, flags, layout, data.shape[1::-1], hostbuf=data))
-        else:
-            self._held.append(cl.Buffer(self._context, flags, hostbuf=data))
+        self._held.append(constant(self._context, data, image))
         return self._held[-1]
 
     def upload(self, queue: cl.CommandQueue, tensor: Tensor, values: Array) -> cl.Event:
@@ -56,7 +61,8 @@ class DeviceMemory:
         return values, self._unmap(queue, mapped)
 
     def release(self) -> None:
-        """Free everything."""
+        """Free everything that no other plan holds."""
+        self.borrowed.clear()
         while self._held:
             self._held.pop().release()
 
