@@ -11,6 +11,8 @@ from armnn_cl.layers.movement import Movement, View
 from armnn_cl.scheduler import Segment
 from armnn_cl.tensor import DataType, Tensor
 
+_LONG_FUNCTIONS = {"Erf", "Gelu", "SoftReLu", "Power", "FloorMod", "TruncMod", "Expm1", "Log1p", "Atan2"}
+_LONG_FUNCTIONS |= {"Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh"}
 MAX_NODES = 8  # in a step: keeps a kernel's arguments within the 1,024 bytes that every device takes
 
 
@@ -42,7 +44,7 @@ def is_bulky(node: Node) -> bool:
     if node.output.quantized or not isinstance(node.layer, Elementwise):
         return False
     divides_integers = node.operation in ("Div", "FloorDiv") and node.output.dtype.kind != "f"
-    return divides_integers or node.operation in ("Sin", "Cos", "Erf", "Gelu", "SoftReLu", "Power", "Atan2", "FloorMod")
+    return divides_integers or node.operation in _LONG_FUNCTIONS
 
 
 def _can_follow(chain: Sequence[Node], node: Node) -> bool:

@@ -31,7 +31,8 @@ def test_every_template_runs_clean():
     ran = set()
     for run in RUNS:
         done = under_oclgrind(*run)
-        assert (done.returncode, re.sub(r"\d+ warnings? generated.\n", "", done.stderr)[:3000]) == (0, ""), run
+        # Only LiteRT, the oracle, may have said something.
+        assert (done.returncode, re.sub(r"WARNING: Read-only tensor.*\n", "", done.stderr)[:3000]) == (0, ""), run
         ran.update(done.stdout.split())
     assert ran == {file.stem for file in data_folder("kernels_cl").glob("*.mako") if "<%inherit" in file.read_text()}
 

@@ -8,11 +8,19 @@ import sys
 import pytest
 
 from armnn_cl.backends.opencl import compiler
+from armnn_cl.backends.opencl.memory import DeviceMemory, cl
 from tests.harness import check_cases, choose_candidates, draw_model, gpu_cases, in_rotation
+
+
+def upload_whole(memory, queue, tensor, values):
+    """After a write from the host to a part of a buffer, Oclgrind takes the rest for uninitialized for good."""
+    buffer = memory.buffer(tensor)
+    return cl.enqueue_copy(queue, buffer, values.tobytes().ljust(buffer.size, b"\xff"))
 
 
 def main(family, target, precision, choice):
     patch, build, rotate = pytest.MonkeyPatch(), compiler.build, in_rotation()
+    patch.setattr(DeviceMemory, "upload", upload_whole)
     choosers = {
         "buffers": lambda candidates: rotate([x for x in candidates if "image" not in x.label]),
         "images": lambda candidates: max(candidates, key=lambda x: "image" in x.label),

@@ -149,7 +149,7 @@ def _check_attributes(node: onnx.NodeProto, name: str, domain: str, opset: int) 
 def _attribute_types(operator: str, domain: str, opset: int) -> dict[str, Any]:
     try:
         return {
-            name: int(entry.type) for name, entry in onnx.defs.get_schema(operator, opset, domain).attributes.items()
+            name: entry.type.value for name, entry in onnx.defs.get_schema(operator, opset, domain).attributes.items()
         }
     except onnx.defs.SchemaError:
         return {}

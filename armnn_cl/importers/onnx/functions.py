@@ -60,7 +60,7 @@ def _body(serialized: bytes, opset: int, types: tuple[bytes, ...]) -> GraphRecor
     function = onnx.FunctionProto.FromString(definition)
     if not function.node:
         raise NotUnderstoodError("the standard gives no definition for these inputs and attributes")
-    opsets = {"": version} | opsets_of(function)
+    opsets = {"": onnx.defs.onnx_opset_version() if node.domain else version} | opsets_of(function)
     function.domain = node.domain = _DOMAIN
     inputs, outputs = (
         [onnx.ValueInfoProto(name=name) for name in names if name] for names in (node.input, node.output)
