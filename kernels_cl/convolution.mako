@@ -82,7 +82,8 @@
 % endif
 <% pointers = ['in%d' % r if window or general else 'in + %d' % (r * channels) for r in rows] %>\
 % if whole:
-  for (int k = 0; k < ${whole}; k += ${tile.depth}) {
+  ## Mesa unrolls a short loop whatever a pragma says, and halves then spill. It cannot know that `down >> 31` is 0.
+  for (int k = 0; k < ${whole}${' + (down >> 31)' if mode == 'half' and tile.depth < whole <= 64 else ''}; k += ${tile.depth}) {
     ${(steps.integer_step if dot else steps.half_step if mode == 'half' else steps.float_step)([pointer + ' + k' for pointer in pointers], tile.depth)}
   }
 % endif

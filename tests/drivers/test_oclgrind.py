@@ -13,7 +13,9 @@ pytestmark = pytest.mark.drivers
 RUNS = [
     *((family, "mali-g610", "fp32", "buffers") for family in FAMILIES if gpu_cases(family)),
     ("weighted", "mali-g52", "fp16", "images"),
-    ("weighted", "nvidia", "fp32", "first"),
+    ("weighted.convolution-float32", "nvidia", "fp32", "first"),
+    ("weighted.pointwise_convolution-float32", "nvidia", "fp32", "first"),
+    ("Normalization", "mali-g610", "fp32", "first"),
     ("weighted", "cpu", "fp16", "first"),
 ]
 

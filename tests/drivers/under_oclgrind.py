@@ -1,15 +1,18 @@
 """What runs under Oclgrind: `python -m tests.drivers.under_oclgrind FAMILY TARGET PRECISION CHOICE`.
 
-It prints the templates that ran.
+FAMILY is a family of cases, one case as `family.case`, or a layer type. It prints the templates that ran.
 """
 
 import sys
 
 import pytest
 
+from armnn_cl import DataType
 from armnn_cl.backends.opencl import compiler
 from armnn_cl.backends.opencl.memory import DeviceMemory, cl
 from tests.harness import check_cases, choose_candidates, draw_model, gpu_cases, in_rotation
+from tests.samples.sampling import SAMPLERS, draw_sample
+from tests.test_rule_rows import assert_matches_reference
 
 
 def upload_whole(memory, queue, tensor, values):
@@ -29,8 +32,13 @@ def main(family, target, precision, choice):
     if choice == "overrun":
         edit = ("output + row", "output + 4 + row")
         patch.setattr(compiler, "build", lambda c, d, source, cache: build(c, d, source.replace(*edit), cache))
-    draw = draw_model(gpu_cases(family, half=precision == "fp16"), seed=21)
-    check_cases(draw, device="Oclgrind", target=target, precision=precision)
+    options = {"device": "Oclgrind", "target": target, "precision": precision}
+    if family in SAMPLERS:
+        assert_matches_reference([draw_sample(family, DataType.Float32, None, seed) for seed in range(6)], **options)
+    else:
+        cases = gpu_cases(family.partition(".")[0], half=precision == "fp16")
+        named = [case for case in cases if str(case) == family.partition(".")[2]]
+        check_cases(draw_model(named or cases, seed=21, draws=8 if named else 1), **options)
     print(*{launch.name.rpartition("_")[0] for candidate in chosen for launch in candidate.launches})
 
 
