@@ -1,35 +1,170 @@
-"""The layer types. Of each, the class name and its keyword fields are public."""
+"""The layer types. Of each, the name and the keyword fields are public."""
 
 from armnn_cl.graph import Constant, Input, Output
-from armnn_cl.layers import _elementwise, _movement, _recurrent, _reduction, _weighted
-from armnn_cl.layers._elementwise import *  # noqa: F403
-from armnn_cl.layers._movement import *  # noqa: F403
-from armnn_cl.layers._recurrent import *  # noqa: F403
-from armnn_cl.layers._reduction import *  # noqa: F403
-from armnn_cl.layers._weighted import *  # noqa: F403
+from armnn_cl.layers.activation import Activation, ElementwiseUnary, Floor
+from armnn_cl.layers.binary import (
+    Addition,
+    BatchNormalization,
+    Comparison,
+    Division,
+    ElementwiseBinary,
+    LogicalBinary,
+    Maximum,
+    Minimum,
+    Multiplication,
+    Prelu,
+    Subtraction,
+    Where,
+)
+from armnn_cl.layers.blocks import BatchToSpaceNd, ChannelShuffle, DepthToSpace, SpaceToBatchNd, SpaceToDepth
 from armnn_cl.layers.control import If, While
+from armnn_cl.layers.convolution import (
+    Convolution2d,
+    Convolution3d,
+    DepthwiseConvolution2d,
+    TransposeConvolution2d,
+    TransposeConvolution3d,
+)
 from armnn_cl.layers.detection import DetectionPostProcess
+from armnn_cl.layers.fourier import ComplexPart, Dft, RealDft
+from armnn_cl.layers.indexing import Gather, GatherNd, OneHot, ScatterNd
+from armnn_cl.layers.matrices import BatchMatMul, FullyConnected
+from armnn_cl.layers.movement import (
+    BitCast,
+    BroadcastTo,
+    Concat,
+    Fill,
+    Pad,
+    Permute,
+    Reshape,
+    ReverseV2,
+    Slice,
+    Splitter,
+    Stack,
+    StridedSlice,
+    Tile,
+    Transpose,
+)
+from armnn_cl.layers.normalization import (
+    InstanceNormalization,
+    L2Normalization,
+    LayerNormalization,
+    LogSoftmax,
+    Normalization,
+    Softmax,
+)
+from armnn_cl.layers.pooling import Pooling2d, Pooling3d
+from armnn_cl.layers.quantization import (
+    Cast,
+    ConvertFp16ToFp32,
+    ConvertFp32ToFp16,
+    Dequantize,
+    FakeQuantization,
+    Quantize,
+)
+from armnn_cl.layers.recurrent import Lstm, QLstm, QuantizedLstm, UnidirectionalSequenceLstm
+from armnn_cl.layers.reduction import ArgMinMax, CumProd, CumSum, Mean, Reduce, TopK
+from armnn_cl.layers.resize import Resize
+from armnn_cl.layers.sampling import GridSample, RoiAlign
+from armnn_cl.layers.selection import NonMaxSuppression, NonZero, Truncate, Unique
+from armnn_cl.layers.shapes import Rank, Shape
 from armnn_cl.layers.special import Debug, Map, MemCopy, MemImport, Merge, PreCompiled, StandIn, Switch, Unmap
 
 __all__ = [
+    "Activation",
+    "Addition",
+    "ArgMinMax",
+    "BatchMatMul",
+    "BatchNormalization",
+    "BatchToSpaceNd",
+    "BitCast",
+    "BroadcastTo",
+    "Cast",
+    "ChannelShuffle",
+    "Comparison",
+    "ComplexPart",
+    "Concat",
     "Constant",
+    "ConvertFp16ToFp32",
+    "ConvertFp32ToFp16",
+    "Convolution2d",
+    "Convolution3d",
+    "CumProd",
+    "CumSum",
     "Debug",
+    "DepthToSpace",
+    "DepthwiseConvolution2d",
+    "Dequantize",
     "DetectionPostProcess",
+    "Dft",
+    "Division",
+    "ElementwiseBinary",
+    "ElementwiseUnary",
+    "FakeQuantization",
+    "Fill",
+    "Floor",
+    "FullyConnected",
+    "Gather",
+    "GatherNd",
+    "GridSample",
     "If",
     "Input",
+    "InstanceNormalization",
+    "L2Normalization",
+    "LayerNormalization",
+    "LogSoftmax",
+    "LogicalBinary",
+    "Lstm",
     "Map",
+    "Maximum",
+    "Mean",
     "MemCopy",
     "MemImport",
     "Merge",
+    "Minimum",
+    "Multiplication",
+    "NonMaxSuppression",
+    "NonZero",
+    "Normalization",
+    "OneHot",
     "Output",
+    "Pad",
+    "Permute",
+    "Pooling2d",
+    "Pooling3d",
     "PreCompiled",
+    "Prelu",
+    "QLstm",
+    "Quantize",
+    "QuantizedLstm",
+    "Rank",
+    "RealDft",
+    "Reduce",
+    "Reshape",
+    "Resize",
+    "ReverseV2",
+    "RoiAlign",
+    "ScatterNd",
+    "Shape",
+    "Slice",
+    "Softmax",
+    "SpaceToBatchNd",
+    "SpaceToDepth",
+    "Splitter",
+    "Stack",
     "StandIn",
+    "StridedSlice",
+    "Subtraction",
     "Switch",
+    "Tile",
+    "TopK",
+    "Transpose",
+    "TransposeConvolution2d",
+    "TransposeConvolution3d",
+    "Truncate",
+    "UnidirectionalSequenceLstm",
+    "Unique",
     "Unmap",
+    "Where",
     "While",
 ]
-__all__ += _weighted.__all__
-__all__ += _elementwise.__all__
-__all__ += _reduction.__all__
-__all__ += _movement.__all__
-__all__ += _recurrent.__all__

@@ -12,7 +12,7 @@ from armnn_cl.backends.opencl import compiler
 from armnn_cl.backends.opencl.memory import DeviceMemory, cl
 from tests.harness import check_cases, choose_candidates, draw_model, gpu_cases, in_rotation
 from tests.samples.sampling import SAMPLERS, draw_sample
-from tests.test_rule_rows import assert_matches_reference
+from tests.test_rule_rows import assert_matches_reference, operations_of
 
 
 def upload_whole(memory, queue, tensor, values):
@@ -34,7 +34,10 @@ def main(family, target, precision, choice):
         patch.setattr(compiler, "build", lambda c, d, source, cache: build(c, d, source.replace(*edit), cache))
     options = {"device": "Oclgrind", "target": target, "precision": precision}
     if family in SAMPLERS:
-        assert_matches_reference([draw_sample(family, DataType.Float32, None, seed) for seed in range(6)], **options)
+        assert_matches_reference(
+            [draw_sample(family, DataType.Float32, x, seed) for seed in range(3) for x in operations_of(family)],
+            **options,
+        )
     else:
         cases = gpu_cases(family.partition(".")[0], half=precision == "fp16")
         named = [case for case in cases if str(case) == family.partition(".")[2]]
