@@ -3,6 +3,7 @@
 import hashlib
 import weakref
 from collections.abc import Callable, Hashable
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from armnn_cl.tensor import Array
 
 SHARED_BYTES = 1 << 14  # a smaller array is quicker made again than found
 
-_Record = tuple[Hashable, dict[Hashable, Hashable]]  # a name that no other contents have, and the views' digests
+Result = TypeVar("Result")
+_Record = tuple[Hashable, dict[Hashable, object]]  # a name that no other contents have, and what was measured
 _records: dict[int, _Record] = {}  # by the id of an array that owns its memory
 _made: weakref.WeakValueDictionary[Hashable, Array] = weakref.WeakValueDictionary()
 
@@ -31,16 +33,25 @@ def identity(constant: Array) -> Hashable:
     return _record(owner)[0], offset, constant.shape, constant.strides, constant.dtype
 
 
-def digest(constant: Array) -> Hashable:
-    """The same for all equal arrays. A large one is read only once."""
+def measured(measure: Callable[[Array], Result], constant: Array) -> Result:
+    """`measure(constant)`, for which a large array is read only once."""
     if constant.nbytes < SHARED_BYTES:
-        return constant.shape, constant.dtype, constant.tobytes()
-    known, view = _record(_owner(constant))[1], identity(constant)
-    if view not in known:
-        stored = constant.T if constant.flags.f_contiguous else np.ascontiguousarray(constant)
-        hashed = hashlib.sha256(stored.reshape(-1).view(np.uint8).data).digest()
-        known[view] = constant.shape, constant.dtype, constant.flags.f_contiguous, hashed
-    return known[view]
+        return measure(constant)
+    known, key = _record(_owner(constant))[1], (measure, identity(constant))
+    if key not in known:
+        known[key] = measure(constant)
+    return cast(Result, known[key])
+
+
+def digest(constant: Array) -> Hashable:
+    """What stands for an array's contents."""
+    return measured(_digest, constant)
+
+
+def _digest(constant: Array) -> Hashable:
+    turned = constant.flags.f_contiguous
+    stored = constant.T if turned else np.ascontiguousarray(constant)
+    return constant.shape, constant.dtype, turned, hashlib.sha256(stored.reshape(-1).view(np.uint8).data).digest()
 
 
 def _owner(array: Array) -> Array:

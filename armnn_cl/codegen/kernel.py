@@ -20,6 +20,7 @@ Sides = tuple[int, int]
 _C_TYPES = {"b1": "uchar", "u1": "uchar", "i1": "char", "i2": "short", "i4": "int", "u4": "uint", "i8": "long"}
 _C_TYPES |= {"f2": "half", "f4": "float"}
 _UNNAMED, _SIZES = "UNNAMED", "open_sizes"
+_FEW_ITEMS, _MANY_ITEMS = 64, 1 << 16
 _CASTS = {"": "", "u": "(uint)", ".0f": "(float)"}
 
 
@@ -197,7 +198,7 @@ def generate(
     if context.general:
         own.remove(table)
         listed = tuple(replace(table, value=sizes) if parameter is table else parameter for parameter in listed)
-    chosen = group or _work_group(items, work, context.target)
+    chosen = group or _work_group(*_typical(items, work, context), context.target)
     return Launch(name, source, listed, items, chosen, group is not None, work)
 
 
@@ -258,6 +259,15 @@ def offset_terms(shape: Sequence[int], strides: Sequence[int]) -> list[tuple[int
 def row_major(shape: Sequence[int]) -> list[int]:
     """The strides of a dense tensor, in elements."""
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def _typical(items: Sides, work: int, context: Context) -> tuple[Sides, int]:
+    """What a work-group is chosen for. A general kernel keeps its group, since some drivers compile for each."""
+    if not context.general:
+        return items, work
+    channels = items[0] == 1 or (items[0] < _FEW_ITEMS and not context.ragged)
+    typical = (items[0] if channels else _MANY_ITEMS, 1 if items[1] == 1 else _MANY_ITEMS)
+    return typical, work * math.prod(typical) // max(math.prod(items), 1)
 
 
 def _work_group(items: Sides, work: int, target: Target) -> Sides:

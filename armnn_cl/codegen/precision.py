@@ -11,6 +11,7 @@ from armnn_cl.layers.convolution import Weighted
 from armnn_cl.layers.elementwise import Elementwise
 from armnn_cl.layers.movement import Movement, View
 from armnn_cl.scheduler import Policy, Segment
+from armnn_cl.sharing import measured
 from armnn_cl.tensor import Array, DataType, Tensor
 
 _LARGEST, _SMALLEST = 65504.0, 2.0**-14  # of the normal halves
@@ -92,7 +93,7 @@ def _magnitudes(node: Node) -> list[float]:
     constants = [tensor.value for tensor in node.inputs if tensor.value is not None and tensor.dtype.kind == "f"]
     if isinstance(node.layer, Pad):
         constants.append(np.array(node.layer.value))
-    return [_largest(value) for value in constants]
+    return [measured(_largest, value) for value in constants]
 
 
 def _largest(values: Array) -> float:
