@@ -45,7 +45,8 @@ def lower_convolution(step: Step, context: Context) -> Iterator[Candidate]:
     if mode != "integer" and not context.general:
         yield from _staged(step, context, product, width)
     tiles = ranked_tiles(product, context, mode, width, least_depth=DOT if mode == "integer" else 1)
-    if mode == "integer" and not target.group_work and (not product.planar or (product.window and product.zeros.any())):
+    crowded = mode == "integer" and (not product.planar or (product.window and product.zeros.any()))
+    if not target.group_work and (crowded or (context.general and product.window)):
         # A GPU's tallest tile leaves no registers for further indices, or for a window's as well as the rows' sums.
         tallest = max(tile.rows for tile in target.tiles[mode])
         tiles.sort(key=lambda tile: tile.rows == tallest)
