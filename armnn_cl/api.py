@@ -15,7 +15,7 @@ from armnn_cl.report import Report
 from armnn_cl.runtime import Feed, checked_feed, checked_shapes
 from armnn_cl.scheduler import StandIns, require_placed
 from armnn_cl.support.rules import BACKENDS
-from armnn_cl.tensor import Array, DataType, TensorInfo
+from armnn_cl.tensor import Array, DataType, Shape, TensorInfo
 
 
 class Executor:
@@ -112,6 +112,11 @@ class Executor:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def assumed_shapes(executor: Executor) -> Mapping[str, Shape]:
+    """The inputs' shapes, with open sizes as they were assumed at load."""
+    return executor._shapes
 
 
 def _output_info(declared: TensorInfo | None, found: TensorInfo | None, varies: bool) -> TensorInfo:

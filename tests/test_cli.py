@@ -16,6 +16,7 @@ from armnn_cl.cli.demo import MODEL, draw_digit
 from armnn_cl.cli.inputs import read_labels
 from tests.cases.drawing import F32, Draw
 from tests.harness import command, python
+from tests.onnx_models import model, node
 
 NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 
@@ -158,3 +159,14 @@ def test_bad_input_gets_one_message_and_status_2(cli, tmp_path, monkeypatch, arg
     assert (status, output, messages.count("\n")) == (2, "", 1)
     assert messages.startswith("error: ")
     assert cause in messages
+
+
+def test_run_fits_pictures_and_random_data_to_open_channels_first_inputs(cli, tmp_path):
+    feed, weights = {"x": np.ones((1, 3, 9, 9), F32)}, np.eye(3, dtype=F32)[..., None, None] * np.ones((3, 3), F32) / 9
+    nodes = [node("Conv", ["x", "w"], ["mean"]), node("ReduceMean", ["mean"], ["y"], axes=[2, 3], keepdims=0)]
+    proto = model(nodes, feed, constants={"w": weights}, open_axes=[2, 3])
+    (tmp_path / "colour.onnx").write_bytes(proto.SerializeToString())
+    Image.new("RGB", (7, 5), (255, 0, 255)).save(tmp_path / "magenta.png")
+    arguments = ["run", tmp_path / "colour.onnx", "--backends", "CpuRef"]
+    assert cli(*arguments, tmp_path / "magenta.png")[1].split()[-3:] == ["1", "-1", "1"]
+    assert cli(*arguments)[0] == 0

@@ -1,11 +1,13 @@
 """Turns the files that a user names into a model's inputs, and a labels file into names."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from armnn_cl.api import Executor, assumed_shapes
 from armnn_cl.errors import InputError
 from armnn_cl.tensor import Array, TensorInfo
 
@@ -20,10 +22,12 @@ def random_input(info: TensorInfo, seed: int = 0) -> Array:
     return np.asarray(generator.integers(0, 256 if info.quantization else 2, shape)).astype(info.dtype)
 
 
-def read_feed(files: Sequence[Path], inputs: Mapping[str, TensorInfo]) -> dict[str, Array]:
-    """One file for each input, in order; or random data if there is none."""
+def read_feed(files: Sequence[Path], executor: Executor) -> dict[str, Array]:
+    """One file for each input, in order; or, if there is none, random data of the sizes that the report assumes."""
+    inputs = executor.inputs
     if not files:
-        return {name: random_input(info, seed) for seed, (name, info) in enumerate(inputs.items())}
+        sized = {name: replace(inputs[name], shape=shape) for name, shape in assumed_shapes(executor).items()}
+        return {name: random_input(info, seed) for seed, (name, info) in enumerate(sized.items())}
     if len(files) != len(inputs):
         raise InputError(f"{len(files)} files are given, but the model's inputs are {', '.join(map(repr, inputs))}")
     return {name: _read(file, info) for file, (name, info) in zip(files, inputs.items(), strict=True)}
@@ -55,8 +59,11 @@ def _picture(file: Path, info: TensorInfo) -> Array:
     from PIL import Image, ImageOps
 
     shape = (*info.shape, 1) if len(info.shape) == 3 else info.shape
+    channels_first = len(shape) == 4 and shape[3] not in _IMAGE_MODES
+    if channels_first:
+        shape = (shape[0], *shape[2:], shape[1])
     if len(shape) != 4 or shape[3] not in _IMAGE_MODES or not (info.dtype.kind == "f" or info.dtype.itemsize == 1):
-        raise InputError(f"the input is {info}, which is no picture (batch, height, width, channel); give a .npy file")
+        raise InputError(f"the input is {info}, which is no picture with 1, 3 or 4 channels; give a .npy file")
     with Image.open(file) as opened:
         picture = ImageOps.exif_transpose(opened) or opened
         if picture.mode.startswith("I"):  # pillow would clip 16-bit pixels, not scale them
@@ -64,7 +71,8 @@ def _picture(file: Path, info: TensorInfo) -> Array:
         size = (shape[2] or picture.width, shape[1] or picture.height)
         pixels = np.asarray(picture.convert(_IMAGE_MODES[shape[3] or 0]).resize(size), np.float32)
     pixels = pixels / 127.5 - 1 if info.dtype.kind == "f" else pixels - 128 * (info.dtype.kind == "i")
-    return pixels.reshape(1, size[1], size[0], *info.shape[3:]).astype(info.dtype)
+    pixels = pixels.reshape(1, size[1], size[0], -1).astype(info.dtype)
+    return pixels.transpose(0, 3, 1, 2) if channels_first else pixels.reshape(pixels.shape[: len(info.shape)])
 
 
 def _cause(error: Exception) -> object:

@@ -28,7 +28,7 @@ def run(
     """Run a model on pictures or arrays."""
     names = read_labels(labels) if labels else {}
     with Executor(model, **chosen) as executor:
-        results = executor.run(read_feed(inputs or [], executor.inputs))
+        results = executor.run(read_feed(inputs or [], executor))
     rows = [_describe(name, values, executor.outputs[name], names) for name, values in results.items()]
     if labels and not any(row["top"] for row in rows):
         output.message(f"warning: no output has one score for each of the {len(names)} labels")
@@ -81,7 +81,7 @@ def profile(
 ) -> None:
     """Time each kernel."""
     with Executor(model, **chosen) as executor:
-        result = executor.profile(read_feed(inputs or [], executor.inputs), runs)
+        result = executor.profile(read_feed(inputs or [], executor), runs)
     if result.device and not json:
         output.line(f"Device: {result.device}")
         output.line()

@@ -148,11 +148,10 @@ def _check_attributes(node: onnx.NodeProto, name: str, domain: str, opset: int) 
 @functools.lru_cache(maxsize=1024)
 def _attribute_types(operator: str, domain: str, opset: int) -> dict[str, Any]:
     try:
-        return {
-            name: entry.type.value for name, entry in onnx.defs.get_schema(operator, opset, domain).attributes.items()
-        }
+        schema: Any = onnx.defs.get_schema(operator, opset, domain)
     except onnx.defs.SchemaError:
         return {}
+    return {name: entry.type.value for name, entry in schema.attributes.items()}
 
 
 def _attribute(attribute: onnx.AttributeProto, opsets: dict[str, int], path: Path | None) -> Any:
