@@ -98,3 +98,9 @@ def test_binaries_are_reused_and_a_damaged_or_unwritable_cache_costs_only_time(m
 def test_the_variable_moves_the_cache(tmp_path):
     assert command("run", MODEL, ARMNN_CL_CACHE_DIR=tmp_path).returncode == 0
     assert [file for file in tmp_path.rglob("*") if file.suffix in (".so", ".bin")]
+
+
+def test_the_8_bit_product_of_a_processor_without_vnni(monkeypatch):
+    monkeypatch.setattr(Device, "has_vnni", False)
+    cases = [case for case in gpu_cases("weighted") if str(case) in ("convolution-int8", "convolution-uint8")]
+    check_cases(draw_model(cases, seed=6, draws=3))

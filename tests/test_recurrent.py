@@ -142,7 +142,7 @@ def test_a_long_sequence_is_cut_into_launches_of_one_kernel(target, monkeypatch)
     monkeypatch.setattr(
         Lowering,
         "__init__",
-        lambda self, segments, target, policy: original(self, segments, replace(target, launch_work=50_000), policy),
+        lambda self, segments, target, *rest: original(self, segments, replace(target, launch_work=50_000), *rest),
     )
     chosen, draw = choose_candidates(monkeypatch, lambda candidates: candidates[0]), Draw()
     form = Form(3, 5, 11, 11, peephole=True)
