@@ -3,7 +3,7 @@
 import functools
 import re
 import typing
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Protocol
 
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from armnn_cl.errors import ModelError
 from armnn_cl.tensor import Array, DataType, Quantization, Shape, Tensor, TensorInfo, describe
 
+MAX_GUESSED_STAGES = 64  # a loop may go on for ever under its guess
 Computation = Callable[[Sequence[Array]], list[Array]]
 
 
@@ -196,6 +197,17 @@ class Sequel:
 
     guesses: Mapping[str, Array]  # a likely value for each deciding output
     specialize: Callable[[Mapping[str, Array]], "Network"]
+
+
+def guessed_stages(first: "Network") -> Iterator["Network"]:
+    """A network, then its sequels for the guessed values. Raises ModelError at one that cannot take its guess."""
+    stage = first
+    yield stage
+    for _ in range(MAX_GUESSED_STAGES):
+        if stage.sequel is None:
+            return
+        stage = stage.sequel.specialize(stage.sequel.guesses)
+        yield stage
 
 
 class Model(Protocol):

@@ -1,5 +1,6 @@
 """Turns a user's options into a model, a policy, a target and backends."""
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from armnn_cl.backends import Backend
 from armnn_cl.backends.reference import ReferenceBackend
 from armnn_cl.errors import InputError, ModelError
 from armnn_cl.folders import cache_folder
-from armnn_cl.graph import Model, Network, Node
+from armnn_cl.graph import Model, Network, Node, guessed_stages
 from armnn_cl.importers import ModelSource, open_model
 from armnn_cl.report import Report, layer_reports
 from armnn_cl.runtime import checked_shapes
@@ -19,7 +20,6 @@ from armnn_cl.support.targets import Target, load_target, target_for
 from armnn_cl.tensor import Shape
 
 Shapes = Mapping[str, Sequence[int]]
-MAX_GUESSED_STAGES = 64
 
 
 @dataclass(frozen=True)
@@ -76,26 +76,26 @@ class Setup:
 
     def forecast(self, shapes: Mapping[str, Shape]) -> Forecast:
         """The stages that a run would have, if the data that decides them were as the importer guesses."""
-        stages, notes = [self.specialize(shapes)], []
-        while (sequel := stages[-1].sequel) and len(stages) < MAX_GUESSED_STAGES:
-            notes += [
-                f"{name.partition(':')[2]!r} decides what follows; this is for {guess.ravel()[:8].tolist()}"
-                for name, guess in sequel.guesses.items()
-            ]
-            try:
-                stages.append(sequel.specialize(sequel.guesses))
-            except ModelError:
-                notes.append("the layers behind it are missing here, since they cannot take that value")
-                break
-        notes[:0] = [
-            f"input {name!r} has open sizes; this is for the shape {stages[0].inputs[name].shape}"
+        first, stages = self.specialize(shapes), []
+        with contextlib.suppress(ModelError):
+            for stage in guessed_stages(first):
+                stages.append(stage)
+        notes = [
+            f"input {name!r} has open sizes; this is for the shape {first.inputs[name].shape}"
             for name, info in self.model.inputs.items()
             if None in info.shape and name not in self.shapes | dict(shapes)
         ]
+        notes += [
+            f"{name.partition(':')[2]!r} decides what follows; this is for {guess.ravel()[:8].tolist()}"
+            for stage in stages
+            for name, guess in (stage.sequel.guesses.items() if stage.sequel else ())
+        ]
+        if stages[-1].sequel:
+            notes.append("the layers behind that are missing here, since they depend on its real value")
         nodes = [node for stage in stages for node in stage.nodes]
         reached = {node.name for node in nodes}
         nodes += [node for node in self.model.unknown if node.name not in reached]
-        if len(stages) == 1:  # otherwise it may name a layer of another branch
+        if first.sequel is None:  # otherwise it may name a layer of another branch
             check_overrides(self.policy, nodes)
         return Forecast(stages, place(nodes, self.policy, self.target), notes)
 

@@ -57,3 +57,8 @@ def test_a_photo_gets_its_class():
     files = [shared("models/mobilenet_v2_224_u8.tflite"), shared("inputs/coffee.png")]
     done = command("run", *files, "--labels", shared("inputs/imagenet_labels.txt"), "--backends", "GpuAcc")
     assert "espresso" in done.stdout.splitlines()[1]
+
+
+def test_check_sees_the_whole_of_a_model_with_a_branch_and_open_sizes():
+    report = armnn_cl.check(shared("models/silero_vad.onnx"))
+    assert "UnidirectionalSequenceLstm" in [layer.type for layer in report.layers]

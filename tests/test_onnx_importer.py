@@ -122,6 +122,16 @@ def test_a_branch_that_data_decides_runs_on_the_gpu_and_may_change_the_shape():
     assert len(executor.profile(feed, runs=1).steps) == 2
 
 
+def test_assumed_sizes_also_suit_the_stages_behind_a_branch():
+    proto = branching(branch("Flatten"), branch("Flatten"))
+    pooled = node("MaxPool", ["half"], ["out"], kernel_shape=[5])
+    next(x for x in proto.graph.node[1].attribute if x.name == "then_branch").g.node[0].CopyFrom(pooled)
+    proto.graph.input[0].CopyFrom(value_info("x", X[None], [2]))
+    report = armnn_cl.check(proto.SerializeToString())
+    assert "(1, 2, 8)" in report.notes[0]
+    assert "Pooling2d" in [layer.type for layer in report.layers]
+
+
 def test_an_input_that_decides_a_shape_makes_a_plan_for_each_value(monkeypatch):
     monkeypatch.setattr("armnn_cl.plans.MAX_SEQUELS", 2)
     proto = model([node("Reshape", ["x", "shape"], ["y"])], {"x": X, "shape": np.array([3, 2])})

@@ -1,10 +1,11 @@
 """An ONNX file as a model: its inputs and outputs, and a network for any input shapes."""
 
+import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 
 from armnn_cl.errors import ModelError, UnsupportedError
-from armnn_cl.graph import Network
+from armnn_cl.graph import Network, guessed_stages
 from armnn_cl.importers.onnx.conversion import Conversion, Scope, unknown_nodes
 from armnn_cl.importers.onnx.file import read_file
 from armnn_cl.tensor import Shape, TensorInfo
@@ -29,21 +30,30 @@ class OnnxModel:
 
     def specialize(self, shapes: Mapping[str, Shape]) -> Network:
         """The first stage for these input shapes. Other open sizes are 1, or the smallest tried that works."""
-        unsettled = any(None in info.shape[1:] for name, info in self.inputs.items() if name not in shapes)
-        for size in TRIED_SIZES[:-1] if unsettled else ():
-            try:
-                return self._convert(shapes, size)
-            except ModelError:
-                continue
-        return self._convert(shapes, TRIED_SIZES[-1])
+        tried = list(dict.fromkeys(self._assumed(shapes, size, inner) for size in TRIED_SIZES for inner in (size, 1)))
+        started = None  # the smallest that the first stage takes, in case none suits the guesses behind it
+        for assumed in tried if len(tried) > 1 else ():
+            with contextlib.suppress(ModelError):
+                network = self._convert(assumed)
+                started = started or network
+                first, *_ = guessed_stages(network)
+                return first
+        return started or self._convert(tried[-1])
 
-    def _convert(self, shapes: Mapping[str, Shape], open_size: int) -> Network:
+    def _assumed(self, shapes: Mapping[str, Shape], size: int, inner: int) -> tuple[Shape, ...]:
+        """Axis 0 is a batch. Axis 1 of more may be a length, or the batch of a recurrent state: it gets `inner`."""
+
+        def filled(shape: tuple[int | None, ...]) -> Shape:
+            guesses = [1, inner if len(shape) > 2 else size, *[size] * len(shape)]
+            return tuple(guess if known is None else known for known, guess in zip(shape, guesses, strict=False))
+
+        return tuple(shapes.get(name, filled(info.shape)) for name, info in self.inputs.items())
+
+    def _convert(self, shapes: tuple[Shape, ...]) -> Network:
         scope = Scope(self._graph, None, "")
         conversion = Conversion(scope)
         conversion.network.metadata = self.metadata
-        for name, info in self.inputs.items():
-            assumed = [(open_size if axis else 1) if size is None else size for axis, size in enumerate(info.shape)]
-            tensor = conversion.network.input(name, TensorInfo(shapes.get(name, assumed), info.data_type))
-            conversion.tensors[scope, name] = tensor
+        for (name, info), shape in zip(self.inputs.items(), shapes, strict=True):
+            conversion.tensors[scope, name] = conversion.network.input(name, TensorInfo(shape, info.data_type))
         conversion.enter(scope)
         return conversion.finish()
