@@ -51,7 +51,6 @@ class Executor:
         if setup.warning:
             warnings.warn(setup.warning, stacklevel=2)
         self._lock = threading.Lock()
-        self._plans = Plans(setup)
         self._states: dict[str, Array] = {}
         self.metadata = dict(setup.model.metadata)
         self.inputs = {
@@ -59,7 +58,7 @@ class Executor:
         }
         forecast = setup.forecast({})
         require_placed(forecast.placements)
-        self._expected = setup.report(forecast.placements, forecast.notes)
+        self._plans = Plans(setup, forecast)
         first, last = forecast.stages[0], forecast.stages[-1]
         self._shapes = {name: tensor.shape for name, tensor in first.inputs.items()}
         varies = first.sequel is not None or any(None in info.shape for info in self.inputs.values())
@@ -73,9 +72,7 @@ class Executor:
     @property
     def report(self) -> Report:
         """Where each layer of the latest plan runs, and why."""
-        if not (stages := self._plans.latest):
-            return self._expected
-        return self._setup.report({node: where for plan in stages for node, where in plan.placements.items()})
+        return self._plans.report()
 
     def run(self, feed: Feed) -> dict[str, Array]:
         """Run on {input name: array}, or on one array. Returns {output name: array}."""
@@ -87,15 +84,13 @@ class Executor:
         """Plan and compile for these shapes ahead of the first run."""
         shapes = self._shapes | checked_shapes(input_shapes, self.inputs)
         with self._lock:
-            forecast = self._setup.forecast(shapes)
-            self._plans.first(shapes, forecast.stages[0])
-            self._expected, self._plans.latest = self._setup.report(forecast.placements, forecast.notes), []
+            self._plans.prepare(shapes)
 
     def profile(self, feed: Feed, runs: int = 20) -> Profile:
         """Time each step."""
         arrays = checked_feed(feed, self.inputs)
         with self._lock:
-            return profile(lambda timings: self._plans.run(arrays, {}, timings), runs, self._setup.device)
+            return profile(self._setup, self._plans, arrays, runs)
 
     def reset_state(self) -> None:
         """Set the model's variables back to their first values."""
@@ -153,8 +148,7 @@ def check(
         signature=signature,
         use_device=device is not None,
     )
-    forecast = setup.forecast({})
-    return setup.report(forecast.placements, forecast.notes)
+    return setup.report(setup.forecast({}))
 
 
 def load(model: ModelSource, *, signature: str | None = None) -> Network:

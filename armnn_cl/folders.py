@@ -1,6 +1,7 @@
-"""Where the packaged data and the user's cache lie."""
+"""Where the packaged data, the cache and the user's data lie, and how a file is stored there."""
 
 import os
+import tempfile
 from pathlib import Path
 
 import platformdirs
@@ -15,3 +16,20 @@ def data_folder(name: str) -> Path:
 def cache_folder(chosen: str | os.PathLike[str] | None = None) -> Path:
     """The folder for compiled programs."""
     return Path(chosen or os.environ.get("ARMNN_CL_CACHE_DIR") or platformdirs.user_cache_dir("armnn-cl")).absolute()
+
+
+def user_folder() -> Path:
+    """The folder for what the user would miss: tuning results."""
+    return Path(platformdirs.user_data_dir("armnn-cl"))
+
+
+def write_atomically(path: Path, contents: bytes) -> None:
+    """Replace a file so that readers, and a kill or a power cut, find all of the old one or all of the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft") as folder:
+        draft = Path(folder) / path.name
+        with draft.open("wb") as file:
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)

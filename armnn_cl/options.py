@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from armnn_cl.backends import Backend
 from armnn_cl.backends.reference import ReferenceBackend
@@ -18,6 +19,9 @@ from armnn_cl.scheduler import Placement, Policy, StandIns, check_overrides, pla
 from armnn_cl.support.rules import BACKENDS, GPU, REFERENCE
 from armnn_cl.support.targets import Target, load_target, target_for
 from armnn_cl.tensor import Shape
+
+if TYPE_CHECKING:
+    from armnn_cl.backends.opencl.backend import OpenCLBackend
 
 Shapes = Mapping[str, Sequence[int]]
 
@@ -56,6 +60,7 @@ class Setup:
         self.shapes = checked_shapes(input_shapes or {}, self.model.inputs)
         self.backends: dict[str, Backend] = {REFERENCE: ReferenceBackend(self.policy.stand_ins)}
         self.device: str | None = None
+        self.gpu: OpenCLBackend | None = None
         self.warning: str | None = None
         if GPU not in listed:
             self.target = None
@@ -99,9 +104,9 @@ class Setup:
             check_overrides(self.policy, nodes)
         return Forecast(stages, place(nodes, self.policy, self.target), notes)
 
-    def report(self, placements: Mapping[Node, Placement], notes: Sequence[str] = ()) -> Report:
-        """The report of a placement."""
-        target = self.target
+    def report(self, forecast: Forecast) -> Report:
+        """The report of some stages and their placement."""
+        target, placements, notes = self.target, forecast.placements, forecast.notes
         nearest = (
             [f"no profile is made for this device; the nearest is {target.name}"] if target and target.guessed else []
         )
@@ -120,6 +125,6 @@ class Setup:
             return
         device = choose_device(devices, wanted)
         self.device, self.target = str(device), target_for(device.facts, target)
-        self.backends[GPU] = OpenCLBackend(device, self.target, self.policy, cache)
+        self.gpu = self.backends[GPU] = OpenCLBackend(device, self.target, self.policy, cache)
         if wanted is None and device.facts.is_cpu:
             self.warning = f"GpuAcc runs on a CPU: {device}. {' '.join(diagnose())}"

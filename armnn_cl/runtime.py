@@ -1,10 +1,11 @@
 """Plans: a network at fixed sizes, placed and loaded; and the checks on what a run is given."""
 
+import time
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from armnn_cl.backends import Backend, Timing
+from armnn_cl.backends import Backend, Timing, Watch
 from armnn_cl.errors import InputError
 from armnn_cl.graph import Network, Node
 from armnn_cl.scheduler import Placement, segment
@@ -18,15 +19,22 @@ class Plan:
 
     def __init__(self, network: Network, placements: dict[Node, Placement], backends: Mapping[str, Backend]) -> None:
         self.network, self.placements = network, placements
+        start = time.perf_counter()
         self._segments = segment(network, placements)
         self._programs = {
             name: backend.load(own)
             for name, backend in backends.items()
             if (own := [part for part in self._segments if part.backend == name])
         }
+        self.load_seconds = time.perf_counter() - start
+        self.held_bytes = sum(program.held_bytes for program in self._programs.values())
 
     def run(
-        self, feed: Mapping[str, Array], states: dict[str, Array], timings: list[Timing] | None = None
+        self,
+        feed: Mapping[str, Array],
+        states: dict[str, Array],
+        timings: list[Timing] | None = None,
+        watch: Watch | None = None,
     ) -> dict[str, Array]:
         """The outputs for a checked feed, which share memory with nothing else. `states` is brought up to date."""
         values = {tensor: feed[name] for name, tensor in self.network.inputs.items()}
@@ -35,7 +43,7 @@ class Plan:
             values[state.current] = kept if kept.shape == state.initial.shape else state.initial
         taken = {id(array) for array in values.values()}
         for part in self._segments:
-            self._programs[part.backend].run(part, values, timings)
+            self._programs[part.backend].run(part, values, timings, watch)
         for name, state in self.network.states.items():
             states[name] = np.array(values.get(state.next, state.next.value))
         outputs = {}

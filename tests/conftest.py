@@ -12,6 +12,7 @@ settings.load_profile("seeded")
 def _own_cache(tmp_path_factory):
     """Tests leave the user's cache alone, unless one is named for them."""
     os.environ.setdefault("ARMNN_CL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("data"))  # and do not use the user's tuning results
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -2,11 +2,14 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from armnn_cl.backends import Timing
 from armnn_cl.errors import InputError
+from armnn_cl.options import Setup
+from armnn_cl.plans import Plans
+from armnn_cl.tensor import Array
 
 
 @dataclass(frozen=True)
@@ -32,18 +35,18 @@ class Profile:
     steps: list[StepProfile]
 
 
-def profile(run: Callable[[list[Timing] | None], object], runs: int, device: str | None) -> Profile:
+def profile(setup: Setup, plans: Plans, feed: Mapping[str, Array], runs: int) -> Profile:
     """Alternate timed and plain runs, so that both see the same clock speeds."""
     if runs < 1:
         raise InputError(f"runs is {runs}; must be at least 1")
-    run([])  # some drivers finish compiling at the first launch
+    plans.run(feed, {}, [])  # some drivers finish compiling at the first launch
     walls, samples = [], []
     for _ in range(runs):
         timings: list[Timing] = []
-        run(timings)
+        plans.run(feed, {}, timings)
         samples.append(timings)
         start = time.perf_counter()
-        run(None)
+        plans.run(feed, {})
         walls.append(time.perf_counter() - start)
     steps = [
         StepProfile(
@@ -56,4 +59,4 @@ def profile(run: Callable[[list[Timing] | None], object], runs: int, device: str
         )
         for index, step in enumerate(samples[0])
     ]
-    return Profile(1, device, runs, 1e3 * statistics.median(walls), steps)
+    return Profile(1, setup.device, runs, 1e3 * statistics.median(walls), steps)

@@ -1,6 +1,6 @@
 """The backends, and what the runtime asks of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -20,12 +20,21 @@ class Timing:
     backend: str
     seconds: float
     bytes: int
+    label: str = ""  # of the candidate that ran
+    source: str = ""
+
+
+Watch = Callable[[Timing, Values], None]  # sees each step after it ran, with its inputs and outputs as they are stored
 
 
 class Program(Protocol):
     """A backend's segments of one plan, ready to run."""
 
-    def run(self, segment: Segment, values: Values, timings: list[Timing] | None) -> None:
+    @property
+    def held_bytes(self) -> int:
+        """What it holds on a device."""
+
+    def run(self, segment: Segment, values: Values, timings: list[Timing] | None, watch: Watch | None) -> None:
         """Read the segment's imports from `values`, and add its exports. Time each step if a list is given."""
 
     def close(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from armnn_cl.backends import Timing, Values
+from armnn_cl.backends import Timing, Values, Watch
 from armnn_cl.errors import InputError
 from armnn_cl.graph import Node, arrays_of
 from armnn_cl.layers import StandIn
@@ -30,6 +30,8 @@ class ReferenceBackend:
 class ReferenceProgram:
     """Runs nodes one by one, and drops each array after its last reader."""
 
+    held_bytes = 0
+
     def __init__(self, segments: Sequence[Segment], stand_ins: StandIns) -> None:
         nodes = [node for segment in segments for node in segment.nodes]
         made = {tensor for node in nodes for tensor in node.outputs}
@@ -43,19 +45,24 @@ class ReferenceProgram:
         self._private = made.difference(*(segment.exports for segment in segments))
         self._last_readers = {tensor: node for node in nodes for tensor in node.inputs}
 
-    def run(self, segment: Segment, values: Values, timings: list[Timing] | None) -> None:
+    def run(self, segment: Segment, values: Values, timings: list[Timing] | None, watch: Watch | None) -> None:
         """Compute the segment's nodes."""
         with np.errstate(all="ignore"):  # overflows and NaNs are results, as on a device
             for node in segment.nodes:
                 start = time.perf_counter()
                 arrays = arrays_of(node.inputs, values)
                 values.update(zip(node.outputs, map(np.asarray, self._computations[node](arrays)), strict=True))
+                if timings is not None or watch:
+                    touched = (*node.inputs, *node.outputs)
+                    seconds, size = time.perf_counter() - start, sum(tensor.nbytes for tensor in touched)
+                    timing = Timing("numpy", (node,), REFERENCE, seconds, size)
+                    if timings is not None:
+                        timings.append(timing)
+                    if watch:
+                        watch(timing, {tensor: values[tensor] for tensor in touched if tensor.value is None})
                 for tensor in self._private.intersection(node.inputs):
                     if self._last_readers[tensor] is node:
                         del values[tensor]
-                if timings is not None:
-                    size = sum(tensor.nbytes for tensor in (*node.inputs, *node.outputs))
-                    timings.append(Timing("numpy", (node,), REFERENCE, time.perf_counter() - start, size))
 
     def close(self) -> None:
         """Drop the prepared constants."""

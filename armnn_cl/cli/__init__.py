@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import typer
 
-from armnn_cl.cli import demo, inspection, machine, running
+from armnn_cl.cli import demo, inspection, machine, profiling, running
 from armnn_cl.cli.output import message
 from armnn_cl.errors import Error
 
@@ -23,7 +23,7 @@ for command in (
     machine.ops,
     inspection.check,
     running.run,
-    running.profile,
+    profiling.profile,
     inspection.kernels,
 ):
     app.command()(command)

@@ -7,7 +7,7 @@ import numpy as np
 from armnn_cl.api import Executor
 from armnn_cl.cli import options, output
 from armnn_cl.cli.inspection import print_placement
-from armnn_cl.cli.running import print_profile
+from armnn_cl.cli.profiling import print_profile
 from armnn_cl.tensor import Array
 
 MODEL = Path(__file__).with_name("digits.tflite")  # scripts/train_digits.py makes it

@@ -4,13 +4,19 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
+import typer
 
 from armnn_cl.api import Executor, assumed_shapes
 from armnn_cl.errors import InputError
 from armnn_cl.tensor import Array, TensorInfo
 
+Inputs = Annotated[
+    list[Path] | None,
+    typer.Argument(help="A picture or a .npy file for each input; seeded random data without any.", show_default=False),
+]
 _IMAGE_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 

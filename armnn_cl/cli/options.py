@@ -10,11 +10,8 @@ import typer
 from armnn_cl.errors import InputError
 
 Model = Annotated[Path, typer.Argument(help="A .tflite or .onnx file.", show_default=False, readable=False)]
-Inputs = Annotated[
-    list[Path] | None,
-    typer.Argument(help="A picture or a .npy file for each input; seeded random data without any.", show_default=False),
-]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Html = Annotated[Path | None, typer.Option(help="Also write a self-contained page to this file.", show_default=False)]
 Chosen = dict[str, Any]
 
 

@@ -1,4 +1,4 @@
-"""The commands that run a model."""
+"""The command that runs a model."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,10 +6,9 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from armnn_cl.analysis.profile import Profile
 from armnn_cl.api import Executor
 from armnn_cl.cli import options, output
-from armnn_cl.cli.inputs import read_feed, read_labels
+from armnn_cl.cli.inputs import Inputs, read_feed, read_labels
 from armnn_cl.rounding import dequantize
 from armnn_cl.tensor import Array, Tensor, TensorInfo
 
@@ -21,7 +20,7 @@ SHOWN_VALUES = 12
 def run(
     chosen: options.Chosen,
     model: options.Model,
-    inputs: options.Inputs = None,
+    inputs: Inputs = None,
     labels: Annotated[Path | None, typer.Option(help="A text file of class names; names the top classes.")] = None,
     json: options.Json = False,
 ) -> None:
@@ -55,34 +54,3 @@ def _describe(name: str, values: Array, info: TensorInfo, labels: dict[int, str]
             {"index": index, "label": labels.get(index + first, "?"), "score": float(scores[index])} for index in best
         ]
     return {"name": name, "dtype": str(values.dtype), "shape": list(values.shape), "top": top}
-
-
-def print_profile(result: Profile) -> None:
-    """A row for each step, then the totals."""
-    total = sum(step.ms for step in result.steps)
-    rows = [
-        (f"{step.ms:.3f}", f"{step.ms / total if total else 0:.1%}", step.backend, step.kernel, ", ".join(step.layers))
-        for step in result.steps
-    ]
-    output.table(["ms", "Share", "Backend", "Kernel", "Layers"], rows, ["ms", "Share"])
-    output.line()
-    output.line(
-        f"The steps take {total:.3f} ms and a whole run {result.wall_ms:.3f} ms (medians of {result.runs} runs)."
-    )
-
-
-@options.with_shared_options
-def profile(
-    chosen: options.Chosen,
-    model: options.Model,
-    inputs: options.Inputs = None,
-    runs: Annotated[int, typer.Option(help="How many runs to take the median of.", min=1)] = 20,
-    json: options.Json = False,
-) -> None:
-    """Time each kernel."""
-    with Executor(model, **chosen) as executor:
-        result = executor.profile(read_feed(inputs or [], executor), runs)
-    if result.device and not json:
-        output.line(f"Device: {result.device}")
-        output.line()
-    (output.as_json if json else print_profile)(result)

@@ -143,10 +143,15 @@ class Launch:
 
 @dataclass(frozen=True)
 class Candidate:
-    """One way to run a step."""
+    """One way to run a step. Its label is unique among the step's, and tuning files hold it."""
 
     label: str
-    launches: tuple[Launch, ...]
+    made: tuple[Launch, ...] | Callable[[], tuple[Launch, ...]]
+
+    @functools.cached_property
+    def launches(self) -> tuple[Launch, ...]:
+        """Its kernels. Those of a step with many candidates are generated only now."""
+        return self.made() if callable(self.made) else self.made
 
 
 Lower = Callable[[Step, Context], Iterator[Candidate]]

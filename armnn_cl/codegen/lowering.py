@@ -1,6 +1,6 @@
 """From GpuAcc's segments to each step's candidate kernels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from armnn_cl.codegen import convolution, elementwise, movement, recurrent, reduction, resize, window  # noqa: F401 (they register lowerings)
@@ -11,13 +11,21 @@ from armnn_cl.codegen.precision import half_steps, half_tensors
 from armnn_cl.scheduler import Policy, Segment
 from armnn_cl.support.targets import Target
 
+Preference = Callable[[Step, Context, Sequence[str]], str | None]  # picks one of a step's candidates, by label
+
 
 class Lowering:
     """The steps of GpuAcc's segments, and how their tensors are stored, for one target."""
 
     def __init__(
-        self, segments: Sequence[Segment], target: Target, policy: Policy, history: History | None = None
+        self,
+        segments: Sequence[Segment],
+        target: Target,
+        policy: Policy,
+        history: History | None = None,
+        preference: Preference | None = None,
     ) -> None:
+        self._preference = preference
         self.steps_by_segment = dict(zip(segments, group(segments), strict=True))
         self.steps = [step for steps in self.steps_by_segment.values() for step in steps]
         self._halved = half_steps(self.steps, policy)
@@ -25,10 +33,14 @@ class Lowering:
         self.context = Context(target, half_tensors(self.steps, self._halved, segments), general=general)
 
     def candidates(self, step: Step, lanes: int | None = None) -> Iterator[Candidate]:
-        """The ways to run a step, the most promising first. Each is generated only when it is asked for."""
+        """The ways to run a step: the preferred one, then the most promising first."""
         lower = next(LOWERINGS[kind] for kind in type(step.nodes[0].layer).__mro__ if kind in LOWERINGS)
-        halved, ragged = step in self._halved, step in self._ragged
-        return lower(step, replace(self.context, half_arithmetic=halved, ragged=ragged, lanes=lanes))
+        context = replace(self.context, half_arithmetic=step in self._halved, ragged=step in self._ragged, lanes=lanes)
+        if self._preference is None:
+            return lower(step, context)
+        listed = list(lower(step, context))
+        preferred = self._preference(step, context, [candidate.label for candidate in listed])
+        return iter(sorted(listed, key=lambda candidate: candidate.label != preferred))
 
     def spares(self) -> list[Launch]:
         """Launches that are never run, with the kernels that much shorter or longer extents will need."""

@@ -3,10 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from armnn_cl.codegen.lowering import Lowering
 from armnn_cl.codegen.scratch import scratch
-from armnn_cl.tensor import Tensor
+from armnn_cl.tensor import Array, Tensor
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,10 @@ class MemoryPlan:
 
     sizes: list[int]
     buffers: dict[Tensor, int]
+
+    def extract(self, tensor: Tensor, dtype: np.dtype[Any], contents: Array) -> Array:
+        """A tensor that is stored in this type, from the bytes of its buffer."""
+        return contents[: tensor.size * dtype.itemsize].view(dtype).reshape(tensor.shape)
 
 
 def plan_memory(lowering: Lowering) -> MemoryPlan:

@@ -20,10 +20,25 @@ from armnn_cl.tensor import Array, Tensor
 FLUSH_EVERY = 16  # launches: the device starts while the host still enqueues, and no driver's queue grows long
 
 
+@dataclass(frozen=True)
+class Choice:
+    """What a profile says of the candidate that a step took. It does not keep the packed constants alive."""
+
+    name: str
+    label: str
+    sources: tuple[str, ...]
+
+    @classmethod
+    def of(cls, candidate: Candidate) -> "Choice":
+        """The description of a candidate."""
+        sources = {launch.name: launch.source for launch in candidate.launches}
+        return cls("+".join(sources) or candidate.label, candidate.label, tuple(sources.values()))
+
+
 class Kernels(Protocol):
     """A plan's steps, ready to run."""
 
-    names: dict[Step, str]
+    choices: dict[Step, Choice]
 
     def enqueue(self, queue: cl.CommandQueue, steps: Sequence[Step]) -> list[cl.Event]:
         """Start consecutive steps, and return their kernels' events."""
@@ -31,11 +46,6 @@ class Kernels(Protocol):
 
 def _concatenated(launches: Iterable[Launch], target: Target) -> str:
     return "\n".join(launch.source for launch in launches)
-
-
-def step_name(candidate: Candidate) -> str:
-    """What a profile calls a step."""
-    return "+".join(dict.fromkeys(launch.name for launch in candidate.launches)) or candidate.label
 
 
 @dataclass(frozen=True)
@@ -51,14 +61,14 @@ class SeparateKernels:
     """Each launch is a kernel object of its own."""
 
     def __init__(self, lowering: Lowering, memory: DeviceMemory, library: Library, device: cl.Device) -> None:
-        self.names: dict[Step, str] = {}
+        self.choices: dict[Step, Choice] = {}
         self._ranges: dict[Step, list[_Range]] = {}
         self._memory, self._library, self._device = memory, library, device
         self._general = lowering.context.general
         waiting = {step: lowering.candidates(step) for step in lowering.steps}
         while waiting:
             self._bind_next(waiting, lowering)
-            waiting = {step: candidates for step, candidates in waiting.items() if step not in self.names}
+            waiting = {step: candidates for step, candidates in waiting.items() if step not in self.choices}
 
     def enqueue(self, queue: cl.CommandQueue, steps: Sequence[Step]) -> list[cl.Event]:
         """Start the steps."""
@@ -84,7 +94,7 @@ class SeparateKernels:
             kernels = {launch: cl.Kernel(built[launch.name].program, launch.name) for launch in candidate.launches}
             groups = {launch: shrunk(launch.group, self._group_limit(kernel)) for launch, kernel in kernels.items()}
             if all(group == launch.group or not launch.fixed for launch, group in groups.items()):
-                self.names[step] = step_name(candidate)
+                self.choices[step] = Choice.of(candidate)
                 self._ranges[step] = [
                     part for launch in kernels for part in self._bind(launch, kernels[launch], groups[launch], target)
                 ]
@@ -97,7 +107,7 @@ class SeparateKernels:
         if not self._general or data.nbytes < SHARED_BYTES:
             return self._memory.constant(data, image)
         stored = self._library.alone(data, image)
-        self._memory.borrowed.append(stored)
+        self._memory.borrowed[stored] = stored.memory
         return stored.memory
 
     def _bind(self, launch: Launch, kernel: cl.Kernel, group: Sides, target: Target) -> list[_Range]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import tempfile
 import warnings
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pyopencl as cl
 
 from armnn_cl.backends.opencl import pocl
 from armnn_cl.backends.opencl.devices import Device, driver_errors
+from armnn_cl.folders import write_atomically
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -31,7 +31,7 @@ def build(context: cl.Context, device: Device, source: str, cache: Path) -> cl.P
     program = _from_source(context, device, source)
     with contextlib.suppress(OSError, cl.Error):  # a cache that cannot be written costs only time
         if binary := bytes(program.binaries[0]):
-            _write_atomically(path, hashlib.sha256(binary).digest() + binary)
+            write_atomically(path, hashlib.sha256(binary).digest() + binary)
     return program
 
 
@@ -45,11 +45,3 @@ def _built(program: cl.Program, device: Device) -> cl.Program:
         warnings.simplefilter("ignore", cl.CompilerWarning)  # some compilers log even when they succeed
         program.build(["-w", *device.build_options], cache_dir=False)  # type: ignore[arg-type]
     return program
-
-
-def _write_atomically(path: Path, contents: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder) / path.name
-        draft.write_bytes(contents)
-        draft.replace(path)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyopencl as cl
 
-from armnn_cl.backends.opencl.binding import step_name
+from armnn_cl.backends.opencl.binding import Choice
 from armnn_cl.backends.opencl.library import Library
 from armnn_cl.backends.opencl.memory import DeviceMemory
 from armnn_cl.codegen import sequence
@@ -25,7 +25,7 @@ class JoinedKernels:
     """Consecutive launches of one program run as one. Most plans have only one program."""
 
     def __init__(self, chosen: dict[Step, Candidate], loaded: Loaded, memory: DeviceMemory, workers: int) -> None:
-        self.names = {step: step_name(candidate) for step, candidate in chosen.items()}
+        self.choices = {step: Choice.of(candidate) for step, candidate in chosen.items()}
         ends = list(itertools.accumulate((len(candidate.launches) for candidate in chosen.values()), initial=0))
         self._spans = dict(zip(chosen, itertools.pairwise(ends), strict=True))
         self._workers, (programs, arguments) = workers, loaded
@@ -95,7 +95,7 @@ def _load_general(
     pools = list(dict.fromkeys(part.memory for part in stored))
     if (unused := sequence.MAX_BUFFERS - len(memory.buffers) - len(pools)) < 0:
         return None
-    memory.borrowed += stored
+    memory.borrowed |= {part: part.memory for part in stored}
     places = {x: (plan.buffers[x.value], 0) for x in parameters if isinstance(x.value, Tensor)}
     for parameter, part in zip(large, stored, strict=True):
         places[parameter] = len(memory.buffers) + pools.index(part.memory), part.offset

@@ -1,5 +1,7 @@
 """A plan's memory on the device, and the copies to and from it."""
 
+from typing import Any
+
 import numpy as np
 import pyopencl as cl
 
@@ -23,10 +25,15 @@ class DeviceMemory:
     """Buffers that are `mapped` lie in memory that the host can reach: a Mali copies any other kind."""
 
     def __init__(self, context: cl.Context, mapped: bool, plan: MemoryPlan) -> None:
-        self._context, self._mapped, self._places = context, mapped, plan.buffers
+        self._context, self._mapped, self._plan = context, mapped, plan
         self._held: list[cl.Buffer | cl.Image] = []
-        self.borrowed: list[object] = []  # constants that other plans may hold too
+        self.borrowed: dict[object, cl.Buffer | cl.Image] = {}  # constants that other plans may hold too
         self.buffers = [self.allocate(size) for size in plan.sizes]
+
+    @property
+    def held_bytes(self) -> int:
+        """The size of everything that it uses."""
+        return sum(memory.size for memory in {*self._held, *self.borrowed.values()})
 
     def allocate(self, size: int) -> cl.Buffer:
         """A buffer that lives until `release`."""
@@ -36,7 +43,7 @@ class DeviceMemory:
 
     def buffer(self, tensor: Tensor) -> cl.Buffer:
         """The buffer that holds a tensor while it lives."""
-        return self.buffers[self._places[tensor]]
+        return self.buffers[self._plan.buffers[tensor]]
 
     def constant(self, data: Array, image: bool) -> cl.Buffer | cl.Image:
         """Copy packed data to the device, so that the host need not keep it."""
@@ -59,6 +66,12 @@ class DeviceMemory:
         mapped = self._map(queue, tensor, cl.map_flags.READ)
         np.copyto(values.reshape(-1), mapped)
         return values, self._unmap(queue, mapped)
+
+    def peek(self, queue: cl.CommandQueue, tensor: Tensor, dtype: np.dtype[Any]) -> Array:
+        """Any living tensor, in the type in which it is stored."""
+        contents = np.empty(self.buffer(tensor).size, np.uint8)
+        cl.enqueue_copy(queue, contents, self.buffer(tensor))
+        return self._plan.extract(tensor, dtype, contents).copy()
 
     def release(self) -> None:
         """Free everything that no other plan holds."""
