@@ -5,10 +5,12 @@ import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from armnn_cl.analysis.profile import Profile, profile
 from armnn_cl.graph import Network
 from armnn_cl.importers import ModelSource, open_model
+from armnn_cl.importers.origin import Origin
 from armnn_cl.options import Setup, Shapes
 from armnn_cl.plans import Plans
 from armnn_cl.report import Report
@@ -50,6 +52,18 @@ class Executor:
         )
         if setup.warning:
             warnings.warn(setup.warning, stacklevel=2)
+        self._origin = Origin(model, setup.model)
+        self._options = {
+            "backends": setup.policy.backends,
+            "device": device,
+            "target": target,
+            "precision": precision,
+            "input_shapes": setup.shapes,
+            "overrides": setup.policy.overrides,
+            "stand_ins": setup.policy.stand_ins,
+            "cache_dir": cache_dir and os.fspath(cache_dir),
+            "signature": signature,
+        }
         self._lock = threading.Lock()
         self._states: dict[str, Array] = {}
         self.metadata = dict(setup.model.metadata)
@@ -101,6 +115,13 @@ class Executor:
         """Free the device's memory. The executor cannot run afterwards."""
         with self._lock:
             self._plans.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """An executor pickles as its model and options. The copy opens its own device, and starts with fresh state."""
+        return {"model": self._origin.portable(), **self._options}
+
+    def __setstate__(self, arguments: dict[str, Any]) -> None:
+        Executor.__init__(self, **arguments)
 
     def __enter__(self) -> "Executor":
         return self
