@@ -2,8 +2,12 @@
 
 import statistics
 import time
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
 
 from armnn_cl.backends import Timing
 from armnn_cl.errors import InputError
@@ -11,10 +15,15 @@ from armnn_cl.options import Setup
 from armnn_cl.plans import Plans
 from armnn_cl.tensor import Array
 
+VERSION = 1
+
 
 @dataclass(frozen=True)
 class StepProfile:
-    """A step's median time, its arithmetic, and the size of what it reads and writes."""
+    """A step's median time, its arithmetic, and the size of what it reads and writes.
+
+    `spread_ms` is the interquartile range, and `share` its part of all steps' time. Without time, the rates are 0.
+    """
 
     kernel: str
     layers: list[str]
@@ -22,6 +31,22 @@ class StepProfile:
     ms: float
     flops: int
     bytes: int
+    types: list[str]
+    start_ms: float
+    spread_ms: float
+    share: float
+    gflops: float
+    gbps: float
+
+
+@dataclass(frozen=True)
+class CopyProfile:
+    """A tensor's "upload" to the device, or its "download"."""
+
+    direction: str
+    bytes: int
+    ms: float
+    start_ms: float
 
 
 @dataclass(frozen=True)
@@ -33,30 +58,120 @@ class Profile:
     runs: int
     wall_ms: float
     steps: list[StepProfile]
+    copies: list[CopyProfile]
+    load_ms: float
+    device_bytes: int
+    peak_gflops: float | None
+    peak_gbps: float | None
+    timer: Literal["events", "wall"]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Typical:
+    """A step or a copy over all runs, in milliseconds."""
+
+    timing: Timing
+    start: float
+    ms: float
+    spread: float
 
 
 def profile(setup: Setup, plans: Plans, feed: Mapping[str, Array], runs: int) -> Profile:
-    """Alternate timed and plain runs, so that both see the same clock speeds."""
+    """Time so many runs, after one that warms up."""
     if runs < 1:
         raise InputError(f"runs is {runs}; must be at least 1")
     plans.run(feed, {}, [])  # some drivers finish compiling at the first launch
-    walls, samples = [], []
-    for _ in range(runs):
-        timings: list[Timing] = []
-        plans.run(feed, {}, timings)
-        samples.append(timings)
+    walls, samples = _measure(plans, feed, runs)
+    fault = _timer_fault(samples)
+    if fault and not all(timing.timer_fault for timing in samples[0] if not timing.nodes):
+        walls, samples = _measure(plans, feed, runs)  # the timers failed on the way, so none of their figures counts
+
+    notes = []
+    if fault:
+        notes.append(
+            f"the driver's timers cannot be used: {fault}. The wall clock timed each step by itself instead, "
+            "which adds a round trip to the device to each"
+        )
+    if len({tuple(key for key, _ in _keyed(sample)) for sample in samples}) > 1:
+        notes.append("the runs took different steps; these are the last run's")
+    typical = list(_typical(samples))
+    total = sum(entry.ms for entry in typical if entry.timing.nodes)
+    return Profile(
+        version=VERSION,
+        device=setup.device,
+        runs=runs,
+        wall_ms=1e3 * statistics.median(walls),
+        steps=[_step(entry, total) for entry in typical if entry.timing.nodes],
+        copies=[CopyProfile(x.timing.kernel, x.timing.bytes, x.ms, x.start) for x in typical if not x.timing.nodes],
+        load_ms=1e3 * sum(plan.load_seconds for plan in plans.latest),
+        device_bytes=sum(plan.held_bytes for plan in plans.latest),
+        peak_gflops=None,
+        peak_gbps=None,
+        timer="events" if setup.gpu and not fault else "wall",
+        notes=notes,
+    )
+
+
+def rate(count: int, ms: float) -> float:
+    """In billions a second."""
+    return 1e-6 * count / ms if ms else 0.0
+
+
+def _measure(plans: Plans, feed: Mapping[str, Array], runs: int) -> tuple[list[float], list[list[Timing]]]:
+    """Alternate plain and timed runs, so that both see the same clock speeds. The report is of the last, timed one."""
+    walls: list[float] = []
+    samples: list[list[Timing]] = [[] for _ in range(runs)]
+    for timings in samples:
         start = time.perf_counter()
         plans.run(feed, {})
         walls.append(time.perf_counter() - start)
-    steps = [
-        StepProfile(
-            kernel=step.kernel,
-            layers=[node.name for node in step.nodes],
-            backend=step.backend,
-            ms=1e3 * statistics.median(sample[index].seconds for sample in samples),
-            flops=sum(node.layer.flops(node) for node in step.nodes),
-            bytes=step.bytes,
-        )
-        for index, step in enumerate(samples[0])
-    ]
-    return Profile(1, setup.device, runs, 1e3 * statistics.median(walls), steps)
+        plans.run(feed, {}, timings)
+    return walls, samples
+
+
+def _timer_fault(samples: list[list[Timing]]) -> str:
+    return next((timing.timer_fault for sample in samples for timing in sample if timing.timer_fault), "")
+
+
+def _keyed(sample: list[Timing]) -> Iterator[tuple[Hashable, Timing]]:
+    """What finds a step again in another run, whose stages may be others, or may have been loaded anew."""
+    seen: Counter[Hashable] = Counter()
+    for timing in sample:
+        name = tuple(node.name for node in timing.nodes) or timing.kernel
+        seen[name] += 1
+        yield (name, seen[name]), timing
+
+
+def _typical(samples: list[list[Timing]]) -> Iterator[_Typical]:
+    """The last run's steps and copies, each with its median length and the median pause before it."""
+    measured: dict[Hashable, list[tuple[float, float]]] = defaultdict(list)
+    for sample in filter(None, samples):
+        end = sample[0].start
+        for key, timing in _keyed(sample):
+            measured[key].append((max(timing.start - end, 0), timing.seconds))
+            end = max(end, timing.start) + timing.seconds
+    end = 0.0
+    for key, timing in _keyed(samples[-1]):
+        (_, low), (pause, ms), (_, high) = (1e3 * np.percentile(measured[key], [25, 50, 75], axis=0)).tolist()
+        yield _Typical(timing, end + pause, ms, high - low)
+        end = end + pause + ms
+
+
+def _step(entry: _Typical, total: float) -> StepProfile:
+    timing = entry.timing
+    flops = int(sum(node.layer.flops(node) for node in timing.nodes))
+    return StepProfile(
+        kernel=timing.kernel,
+        layers=[node.name for node in timing.nodes],
+        backend=timing.backend,
+        ms=entry.ms,
+        flops=flops,
+        bytes=timing.bytes,
+        types=[node.type for node in timing.nodes],
+        start_ms=entry.start,
+        spread_ms=entry.spread,
+        share=entry.ms / total if total else 0.0,
+        gflops=rate(flops, entry.ms),
+        gbps=rate(timing.bytes, entry.ms),
+    )

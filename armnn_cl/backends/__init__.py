@@ -13,7 +13,7 @@ Values = dict[Tensor, Array]
 
 @dataclass(frozen=True)
 class Timing:
-    """One step of one run."""
+    """One step of one run; or, without nodes, a copy, whose `kernel` is "upload" or "download"."""
 
     kernel: str
     nodes: tuple[Node, ...]
@@ -22,6 +22,8 @@ class Timing:
     bytes: int
     label: str = ""  # of the candidate that ran
     source: str = ""
+    start: float = 0.0  # by `time.perf_counter`
+    timer_fault: str = ""  # why the wall clock took the place of the device's timers, if it did
 
 
 Watch = Callable[[Timing, Values], None]  # sees each step after it ran, with its inputs and outputs as they are stored

@@ -55,7 +55,7 @@ class ReferenceProgram:
                 if timings is not None or watch:
                     touched = (*node.inputs, *node.outputs)
                     seconds, size = time.perf_counter() - start, sum(tensor.nbytes for tensor in touched)
-                    timing = Timing("numpy", (node,), REFERENCE, seconds, size)
+                    timing = Timing("numpy", (node,), REFERENCE, seconds, size, start=start)
                     if timings is not None:
                         timings.append(timing)
                     if watch:
