@@ -13,7 +13,7 @@ from armnn_cl.errors import InputError, ModelError
 from armnn_cl.folders import cache_folder
 from armnn_cl.graph import Model, Network, Node, guessed_stages
 from armnn_cl.importers import ModelSource, open_model
-from armnn_cl.report import Report, layer_reports
+from armnn_cl.report import Report, make_report
 from armnn_cl.runtime import checked_shapes
 from armnn_cl.scheduler import Placement, Policy, StandIns, check_overrides, place
 from armnn_cl.support.rules import BACKENDS, GPU, REFERENCE
@@ -110,8 +110,14 @@ class Setup:
         nearest = (
             [f"no profile is made for this device; the nearest is {target.name}"] if target and target.guessed else []
         )
-        name = target.name if target else None
-        return Report(self.device, name, self.policy.precision, [*notes, *nearest], layer_reports(placements))
+        return make_report(
+            forecast.stages,
+            placements,
+            device=self.device,
+            target=target.name if target else None,
+            precision=self.policy.precision,
+            notes=[*notes, *nearest],
+        )
 
     def _open(self, wanted: int | str | None, target: str | None, cache: Path) -> None:
         from armnn_cl.backends.opencl.backend import OpenCLBackend
