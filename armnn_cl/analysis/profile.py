@@ -10,9 +10,10 @@ from typing import Literal
 import numpy as np
 
 from armnn_cl.backends import Timing
-from armnn_cl.errors import InputError
+from armnn_cl.errors import DeviceError, InputError
 from armnn_cl.options import Setup
 from armnn_cl.plans import Plans
+from armnn_cl.support.rules import GPU
 from armnn_cl.tensor import Array
 
 VERSION = 1
@@ -83,9 +84,9 @@ def profile(setup: Setup, plans: Plans, feed: Mapping[str, Array], runs: int) ->
         raise InputError(f"runs is {runs}; must be at least 1")
     plans.run(feed, {}, [])  # some drivers finish compiling at the first launch
     walls, samples = _measure(plans, feed, runs)
-    fault = _timer_fault(samples)
-    if fault and not all(timing.timer_fault for timing in samples[0] if not timing.nodes):
-        walls, samples = _measure(plans, feed, runs)  # the timers failed on the way, so none of their figures counts
+    if len(_timer_faults(samples)) > 1:  # the timers failed on the way, so none of their figures counts
+        walls, samples = _measure(plans, feed, runs)
+    fault = max(_timer_faults(samples), default="")
 
     notes = []
     if fault:
@@ -95,6 +96,14 @@ def profile(setup: Setup, plans: Plans, feed: Mapping[str, Array], runs: int) ->
         )
     if len({tuple(key for key, _ in _keyed(sample)) for sample in samples}) > 1:
         notes.append("the runs took different steps; these are the last run's")
+    peak_gflops = peak_gbps = None
+    if setup.gpu:
+        from armnn_cl.backends.opencl.peaks import measure_peaks
+
+        try:
+            peak_gflops, peak_gbps = measure_peaks(setup.gpu.device)
+        except DeviceError as error:
+            notes.append(str(error))
     typical = list(_typical(samples))
     total = sum(entry.ms for entry in typical if entry.timing.nodes)
     return Profile(
@@ -106,8 +115,8 @@ def profile(setup: Setup, plans: Plans, feed: Mapping[str, Array], runs: int) ->
         copies=[CopyProfile(x.timing.kernel, x.timing.bytes, x.ms, x.start) for x in typical if not x.timing.nodes],
         load_ms=1e3 * sum(plan.load_seconds for plan in plans.latest),
         device_bytes=sum(plan.held_bytes for plan in plans.latest),
-        peak_gflops=None,
-        peak_gbps=None,
+        peak_gflops=peak_gflops,
+        peak_gbps=peak_gbps,
         timer="events" if setup.gpu and not fault else "wall",
         notes=notes,
     )
@@ -130,8 +139,8 @@ def _measure(plans: Plans, feed: Mapping[str, Array], runs: int) -> tuple[list[f
     return walls, samples
 
 
-def _timer_fault(samples: list[list[Timing]]) -> str:
-    return next((timing.timer_fault for sample in samples for timing in sample if timing.timer_fault), "")
+def _timer_faults(samples: list[list[Timing]]) -> set[str]:
+    return {timing.timer_fault for sample in samples for timing in sample if timing.backend == GPU}
 
 
 def _keyed(sample: list[Timing]) -> Iterator[tuple[Hashable, Timing]]:

@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
+
+import numpy as np
 
 from armnn_cl.graph import Node
+from armnn_cl.layers.indexing import Gathering
+from armnn_cl.layers.movement import Slice, StridedSlice, View
 from armnn_cl.scheduler import Segment
 from armnn_cl.tensor import Array, Tensor
 
@@ -27,6 +31,18 @@ class Timing:
 
 
 Watch = Callable[[Timing, Values], None]  # sees each step after it ran, with its inputs and outputs as they are stored
+
+
+def moved_bytes(
+    first: Node, inputs: Sequence[Tensor], outputs: Sequence[Tensor], stored: Callable[[Tensor], np.dtype[Any]]
+) -> int:
+    """What a step must read and write. A view moves nothing, and a gather or a slice reads only what it picks."""
+    if isinstance(first.layer, View):
+        return 0
+    sizes = {tensor: tensor.size for tensor in (*inputs, *outputs)}
+    if isinstance(first.layer, Gathering | Slice | StridedSlice):
+        sizes[first.inputs[0]] = min(first.inputs[0].size, first.output.size)
+    return sum(size * stored(tensor).itemsize for tensor, size in sizes.items())
 
 
 class Program(Protocol):

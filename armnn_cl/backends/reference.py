@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from armnn_cl.backends import Timing, Values, Watch
+from armnn_cl.backends import Timing, Values, Watch, moved_bytes
 from armnn_cl.errors import InputError
 from armnn_cl.graph import Node, arrays_of
 from armnn_cl.layers import StandIn
@@ -53,8 +53,8 @@ class ReferenceProgram:
                 arrays = arrays_of(node.inputs, values)
                 values.update(zip(node.outputs, map(np.asarray, self._computations[node](arrays)), strict=True))
                 if timings is not None or watch:
-                    touched = (*node.inputs, *node.outputs)
-                    seconds, size = time.perf_counter() - start, sum(tensor.nbytes for tensor in touched)
+                    seconds, touched = time.perf_counter() - start, (*node.inputs, *node.outputs)
+                    size = moved_bytes(node, node.inputs, node.outputs, lambda tensor: tensor.dtype)
                     timing = Timing("numpy", (node,), REFERENCE, seconds, size, start=start)
                     if timings is not None:
                         timings.append(timing)

@@ -1,0 +1,178 @@
+"""Measures a device, once in a process: whether its timers are right, and how quickly it computes and reads."""
+
+import functools
+import math
+import re
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from armnn_cl.backends.opencl.devices import Device, driver_errors
+from armnn_cl.codegen.kernel import render
+from armnn_cl.support.targets import target_for
+
+Span = tuple[int, int]  # an event's start and end, in nanoseconds of the device's clock
+
+LONG_ENOUGH = 1e-3  # seconds, beside which the cost of a launch is small
+REPEATS = 5  # the quickest counts: the others were disturbed, or met a clock that was still rising
+DEPTH = 8  # multiply-adds of a chain in one round
+READS = 8  # vectors that a work-item reads
+MAX_ROUNDS = 1 << 26
+MAX_BYTES = 1 << 28
+
+_faults: dict[cl.Device, str] = {}
+_peaks: dict[cl.Device, "Peaks"] = {}
+
+
+class Peaks(NamedTuple):
+    """Float32 operations, and bytes read from memory, in billions a second."""
+
+    gflops: float
+    gbps: float
+
+
+def timed_queue(context: cl.Context) -> cl.CommandQueue:
+    """A queue whose events have times."""
+    return cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+
+
+def span(event: cl.Event) -> Span:
+    """What the driver says of a complete event."""
+    return event.profile.start, event.profile.end
+
+
+def timer_fault(device: cl.Device) -> str:
+    """What is wrong with the device's timers, if anything."""
+    if device not in _faults:
+        _faults[device] = _try_timers(device)
+    return _faults[device]
+
+
+def checked_spans(device: cl.Device, events: Sequence[cl.Event], wall: float) -> list[Span] | None:
+    """The times of kernels that ran within `wall` seconds. Impossible ones discredit the device's timers for good."""
+    spans, fault = _read(events, wall)
+    if fault:
+        _faults[device] = fault
+    return None if fault else spans
+
+
+def measure_peaks(device: Device) -> Peaks:
+    """With kernels that are shaped by the device's own target profile."""
+    if device.handle not in _peaks:
+        with driver_errors("measure the device's peaks"):
+            _peaks[device.handle] = _measure_peaks(device)
+    return _peaks[device.handle]
+
+
+def _read(events: Sequence[cl.Event], wall: float) -> tuple[list[Span], str]:
+    try:
+        spans = [span(event) for event in events]
+    except cl.Error:
+        return [], "they give no times"
+    lengths = [end - start for start, end in spans]
+    if any(length < 0 for length in lengths):
+        return spans, "a kernel ends before it starts"
+    if spans and not any(lengths):
+        return spans, "every kernel takes no time"
+    if len(spans) > 1 and len(set(spans)) == 1:
+        return spans, "every kernel has the same times"
+    if spans and 1e-9 * max(sum(lengths), spans[-1][1] - spans[0][0]) > 1.05 * wall:
+        return spans, "the kernels take longer than the wall clock allows"
+    return spans, ""
+
+
+class _Probes:
+    """The kernels of `peaks.mako`, in a context of their own."""
+
+    def __init__(self, device: cl.Device, width: int, chains: int) -> None:
+        self.device, self.context = device, cl.Context([device])
+        source = render("peaks", width=width, chains=chains, depth=DEPTH, reads=READS)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            program = cl.Program(self.context, source).build(["-w"], cache_dir=False)  # type: ignore[arg-type]
+        self.arithmetic, self.bandwidth = cl.Kernel(program, "arithmetic"), cl.Kernel(program, "bandwidth")
+        self._result = cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.ones(width, np.float32))
+        self.arithmetic.set_arg(0, self._result)
+        self.arithmetic.set_arg(1, np.float32(0.5))
+        self.bandwidth.set_arg(0, self._result)
+
+    def launch(self, queue: cl.CommandQueue, kernel: cl.Kernel, items: int, group: int) -> tuple[cl.Event, float]:
+        """The complete event, and the seconds on the wall clock."""
+        limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device)
+        group = math.gcd(items, 1 << min(group, limit, self.device.max_work_item_sizes[0]).bit_length() - 1)
+        start = time.perf_counter()
+        event = cl.enqueue_nd_range_kernel(queue, kernel, (items,), (group,))
+        queue.finish()
+        return event, time.perf_counter() - start
+
+
+def _try_timers(device: cl.Device) -> str:
+    """Only a long kernel shows a wrong unit. A busy host wakes late, so they grow until two agree with its clock."""
+    if re.search(r"Mali-T6\d\d", device.name):
+        return "this GPU's driver hangs when they are switched on"
+    probes = _Probes(device, width=1, chains=1)
+    try:
+        queue = timed_queue(probes.context)
+    except cl.Error:
+        return "it has no profiling queue"
+    agreeing, long_walls = set(), 0
+    for exponent in range(8, MAX_ROUNDS.bit_length()):
+        probes.arithmetic.set_arg(2, np.int32(1 << exponent))
+        for _ in range(2):
+            event, wall = probes.launch(queue, probes.arithmetic, 1, 1)
+            spans, fault = _read([event], wall)
+            if fault and wall > LONG_ENOUGH:  # a coarse timer may see nothing of a short kernel
+                return fault
+            if spans and (length := spans[0][1] - spans[0][0]) > 0.6e9 * wall and not fault:
+                agreeing.add(length)
+        if agreeing and max(agreeing) > 1.5 * min(agreeing):
+            return ""
+        long_walls += wall > 20 * LONG_ENOUGH
+        if long_walls == 3:  # longer kernels would near a watchdog
+            break
+    return "they disagree with the wall clock on a kernel of known length"
+
+
+def _measure_peaks(device: Device) -> Peaks:
+    target, wrong = target_for(device.facts), timer_fault(device.handle)
+    width, tile = target.vector_width, target.tiles["float"][0]
+    chains, group = tile.rows * tile.vectors, math.prod(target.group)
+    probes = _Probes(device.handle, width, chains)
+    queue = cl.CommandQueue(probes.context) if wrong else timed_queue(probes.context)
+
+    def seconds(kernel: cl.Kernel, items: int, group: int) -> float:
+        event, wall = probes.launch(queue, kernel, items, group)
+        spans, fault = _read([event], wall)
+        return wall if wrong or fault else 1e-9 * (spans[0][1] - spans[0][0])
+
+    def compute(rounds: int) -> tuple[int, float]:
+        items = 8 * target.busy_items * target.compute_units
+        probes.arithmetic.set_arg(2, np.int32(rounds))
+        # A CPU runtime would interleave a group's work-items, whose chains then no longer fit its registers.
+        run = functools.partial(seconds, probes.arithmetic, items, 1 if device.facts.is_cpu else group)
+        return 2 * items * rounds * DEPTH * chains * width, _quickest(run)
+
+    def read(size: int) -> tuple[int, float]:
+        source = cl.Buffer(probes.context, cl.mem_flags.READ_WRITE, size)
+        cl.enqueue_fill_buffer(queue, source, np.ones(width, np.float32), 0, size).wait()
+        probes.bandwidth.set_arg(1, source)
+        return size, _quickest(functools.partial(seconds, probes.bandwidth, size // (4 * width * READS), group))
+
+    return Peaks(_rate(compute, 1, MAX_ROUNDS), _rate(read, 1 << 16, min(MAX_BYTES, target.limits.buffer_bytes)))
+
+
+def _quickest(run: Callable[[], float]) -> float:
+    return min(run() for _ in range(REPEATS))
+
+
+def _rate(measure: Callable[[int], tuple[int, float]], size: int, most: int) -> float:
+    """In billions a second, at the first size that takes long enough. For reads, that has outgrown the caches."""
+    count, seconds = measure(size)
+    while seconds < 2 * LONG_ENOUGH and 4 * size <= most:
+        size *= 4
+        count, seconds = measure(size)
+    return 1e-9 * count / seconds
