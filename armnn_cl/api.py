@@ -5,9 +5,14 @@ import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from armnn_cl.analysis.profile import Profile, profile
+from armnn_cl.analysis.trial import random_feed
+from armnn_cl.analysis.tune import BUDGET, Tuning, tune
+from armnn_cl.analysis.tuning_file import TuningFile, tuning_path
+from armnn_cl.errors import DeviceError, Error, InputError
 from armnn_cl.graph import Network
 from armnn_cl.importers import ModelSource, open_model
 from armnn_cl.importers.origin import Origin
@@ -16,7 +21,7 @@ from armnn_cl.plans import Plans
 from armnn_cl.report import Report
 from armnn_cl.runtime import Feed, checked_feed, checked_shapes
 from armnn_cl.scheduler import StandIns, require_placed
-from armnn_cl.support.rules import BACKENDS
+from armnn_cl.support.rules import BACKENDS, GPU
 from armnn_cl.tensor import Array, DataType, Shape, TensorInfo
 
 
@@ -34,6 +39,7 @@ class Executor:
         overrides: Mapping[str, str] | None = None,
         stand_ins: StandIns | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
+        tuning_file: str | os.PathLike[str] | None = None,
         *,
         signature: str | None = None,
     ) -> None:
@@ -62,8 +68,11 @@ class Executor:
             "overrides": setup.policy.overrides,
             "stand_ins": setup.policy.stand_ins,
             "cache_dir": cache_dir and os.fspath(cache_dir),
+            "tuning_file": tuning_file and os.fspath(tuning_file),
             "signature": signature,
         }
+        self._tuning_path, self._closed = tuning_path(tuning_file), False
+        _use_tuning(setup, self._tuning_path)
         self._lock = threading.Lock()
         self._states: dict[str, Array] = {}
         self.metadata = dict(setup.model.metadata)
@@ -74,7 +83,7 @@ class Executor:
         require_placed(forecast.placements)
         self._plans = Plans(setup, forecast)
         first, last = forecast.stages[0], forecast.stages[-1]
-        self._shapes = {name: tensor.shape for name, tensor in first.inputs.items()}
+        self._shapes = self._prepared = {name: tensor.shape for name, tensor in first.inputs.items()}
         varies = first.sequel is not None or any(None in info.shape for info in self.inputs.values())
         self.outputs = {
             name: _output_info(declared, None if last.sequel else last.outputs[name].info, varies)
@@ -99,12 +108,32 @@ class Executor:
         shapes = self._shapes | checked_shapes(input_shapes, self.inputs)
         with self._lock:
             self._plans.prepare(shapes)
+            self._prepared = shapes
 
     def profile(self, feed: Feed, runs: int = 20) -> Profile:
         """Time each step."""
         arrays = checked_feed(feed, self.inputs)
         with self._lock:
             return profile(self._setup, self._plans, arrays, runs)
+
+    def tune(self, feed: Feed | None = None, *, budget: float = BUDGET, progress: bool = False) -> Tuning:
+        """Find the fastest right kernels in about `budget` seconds, and store the choice for this and later loads.
+
+        Without a feed it draws one, in the shapes that were last run or prepared.
+        """
+        with self._lock:
+            self._require_kernels("tune")
+            latest = self._plans.latest[0].network.inputs if self._plans.latest else {}
+            shapes = self._prepared | {name: tensor.shape for name, tensor in latest.items()}
+            arrays = checked_feed(random_feed(self.inputs, shapes) if feed is None else feed, self.inputs)
+            file = TuningFile(self._tuning_path, self._setup)
+            self._plans.clear()  # two more are about to be loaded, and these will be out of date
+            try:
+                return tune(self._setup, file, arrays, self._states, budget, progress)
+            finally:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore")  # a bad file has raised its error
+                    _use_tuning(self._setup, self._tuning_path)
 
     def reset_state(self) -> None:
         """Set the model's variables back to their first values."""
@@ -114,6 +143,7 @@ class Executor:
     def close(self) -> None:
         """Free the device's memory. The executor cannot run afterwards."""
         with self._lock:
+            self._closed = True
             self._plans.close()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -128,6 +158,25 @@ class Executor:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _require_kernels(self, doing: str) -> None:
+        """Refuse to do what would succeed only because there is nothing to look at."""
+        if self._closed:
+            raise Error("the executor is closed")
+        if GPU not in self._setup.policy.backends:
+            raise InputError(f"there is nothing to {doing}: {GPU} is not among the backends")
+        if self._setup.gpu is None:
+            raise DeviceError(f"there is nothing to {doing}: {self._setup.warning}")
+
+
+def _use_tuning(setup: Setup, path: Path) -> None:
+    """Make later loads take the stored choices. A bad file costs only speed."""
+    if setup.gpu:
+        setup.gpu.preference = None
+        try:
+            setup.gpu.preference = TuningFile(path, setup).preference()
+        except InputError as error:
+            warnings.warn(f"the kernels are not tuned: {error}", stacklevel=3)
 
 
 def assumed_shapes(executor: Executor) -> Mapping[str, Shape]:

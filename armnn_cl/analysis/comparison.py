@@ -1,0 +1,50 @@
+"""Judges what one step wrote by what the reference makes of the very same inputs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from armnn_cl.analysis.tolerance import Expected, distance, expect, is_float, largest
+from armnn_cl.graph import Node
+from armnn_cl.tensor import Array, Tensor
+
+UNBOUNDED = float(np.finfo(np.float32).max)  # the error of a NaN or an infinity, for which JSON has no number
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One of a step's results beside the reference's."""
+
+    ours: Array
+    expected: Expected
+    wrong: Array  # flat indices
+
+    @property
+    def telling(self) -> bool:
+        """Whether a wrong kernel would show. It need not if the data is all zero, saturated or undefined."""
+        value = self.expected.value
+        slack = np.broadcast_to(self.expected.slack, value.shape)
+        if value.size <= 1:
+            return bool(np.all(np.abs(value.astype(np.float64)) > slack))
+        low, high = np.min(value), np.max(value)
+        between = (distance(value, low) > slack) & (distance(value, high) > slack)
+        few = value.dtype == bool or value.size < 8  # then there may be nothing between the extremes
+        return bool(np.any(distance(value, low) > slack) if few else between.mean() >= 0.02)
+
+
+def compare(nodes: Sequence[Node], stored: Mapping[Tensor, Array]) -> dict[Tensor, Comparison]:
+    """Each result of a step, from its inputs and outputs as they lay on the device."""
+    comparisons = {}
+    for tensor, expected in expect(nodes, stored).items():
+        wrong = np.flatnonzero(distance(stored[tensor], expected.value) > expected.slack)
+        comparisons[tensor] = Comparison(stored[tensor], expected, wrong)
+    return comparisons
+
+
+def error_of(ours: Array, right: Array, least: float = 0) -> float:
+    """The largest difference: in steps for integers, and for floats over the largest right value, or over `least`."""
+    apart = float(distance(ours, right).max(initial=0))
+    if apart and is_float(right):
+        apart /= max(largest(right), least) or largest(ours) or 1
+    return min(apart, UNBOUNDED)
