@@ -40,9 +40,13 @@ def _chosen(
 
 
 def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the shared options. Its first parameter receives them, as keyword arguments for `Executor`."""
-    shared = inspect.signature(_chosen).parameters
-    parameters = [*list(inspect.signature(command).parameters.values())[1:], *shared.values()]
+    """Give a command the shared options. Its first parameter receives them, as keyword arguments for `Executor`.
+
+    A parameter of the command's own takes the place of the shared option with its name.
+    """
+    own = inspect.signature(command).parameters
+    shared = {name: option for name, option in inspect.signature(_chosen).parameters.items() if name not in own}
+    parameters = [*list(own.values())[1:], *shared.values()]
 
     def run(**given: Any) -> None:
         command(_chosen(**{name: given.pop(name) for name in shared}), **given)

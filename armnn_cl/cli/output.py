@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -17,6 +19,13 @@ def message(text: str) -> None:
 def line(text: str = "") -> None:
     """Write one line of a result."""
     print(printable(text))
+
+
+def paragraph(text: str, indent: int = 0) -> None:
+    """Write a sentence or more. A terminal gets it folded between words, and other programs as one line."""
+    width = max(shutil.get_terminal_size().columns, 20) if sys.stdout.isatty() else sys.maxsize
+    first, later = " " * indent, " " * (indent + 2)
+    print(textwrap.fill(printable(text), width, initial_indent=first, subsequent_indent=later, break_on_hyphens=False))
 
 
 def as_json(result: Any) -> None:

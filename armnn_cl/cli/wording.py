@@ -23,9 +23,17 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
+def brief(name: str, most: int = 60) -> str:
+    """A long name's most telling part. TFLite joins the names of fused operators with ";", and a path ends in it."""
+    if len(name) <= most:
+        return name
+    first = f"{name.partition(';')[0]};…" if ";" in name else name
+    return first if len(first) <= most else f"…{first[1 - most :]}"
+
+
 def place_of(layer: LayerReport) -> str:
-    """A layer's name and type, and where it runs."""
-    return f"{layer.name} ({layer.type}) {f'runs on {layer.backend}' if layer.backend else 'has no backend'}"
+    """What follows a layer's name: its type, and where it runs."""
+    return f"({layer.type}) {f'runs on {layer.backend}' if layer.backend else 'has no backend'}"
 
 
 def verdict(report: Report) -> str:

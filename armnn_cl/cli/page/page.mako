@@ -1,5 +1,5 @@
 <%
-    amount, percent, counted = wording.amount, wording.percent, wording.counted
+    amount, brief, percent, counted = wording.amount, wording.brief, wording.percent, wording.counted
     anchors = {name: f"kernel-{number}" for number, name in enumerate(sources)}
     wrong = [number for number, row in enumerate(rows) if row.wrong]
 %>\
@@ -21,7 +21,7 @@
 <p class="quiet">${" · ".join(filter(None, [report.device, report.target and f"target {report.target}", report.precision]))}</p>
 <p>${wording.verdict(report)} ${wording.crossings(report)}.</p>
 % if wrong:
-<p class="alarm">${counted(len(wrong), "step")} with a wrong result. The first is <a href="#row-${wrong[0]}">${rows[wrong[0]].layers[0].name}</a>.</p>
+<p class="alarm">${counted(len(wrong), "step")} with a wrong result. The first is <a href="#row-${wrong[0]}">${brief(rows[wrong[0]].layers[0].name)}</a>.</p>
 % elif verification and verification["ok"]:
 <p>Every step that was compared agrees with the reference.</p>
 % elif verification:
@@ -74,11 +74,11 @@ ${tile(amount(profile["device_bytes"], "B"), "on the device")}
 </summary>
 % for reasons, layers in groups.items():
 <ul>
-% for layer in layers:
-<li>${wording.place_of(layer)}</li>
-% endfor
 % for reason in reasons:
 <li class="reason">${reason}</li>
+% endfor
+% for layer in layers:
+<li>${brief(layer.name, 100)} ${wording.place_of(layer)}</li>
 % endfor
 </ul>
 % endfor
@@ -96,7 +96,7 @@ ${tile(amount(profile["device_bytes"], "B"), "on the device")}
 % endfor
 <path class="edges" d="${graph.edges}"/>
 % for layer, box, number in zip(report.layers, graph.boxes, row_of_layer):
-<g ${mark(number)} transform="translate(${box.x} ${box.y})"><title>${wording.place_of(layer)}</title><rect width="${graph.box_width}" height="${graph.box_height}" rx="3"/><text x="${graph.box_width / 2}" y="13">${box.label}</text></g>
+<g ${mark(number)} transform="translate(${box.x} ${box.y})"><title>${brief(layer.name)} ${wording.place_of(layer)}</title><rect width="${graph.box_width}" height="${graph.box_height}" rx="3"/><text x="${graph.box_width / 2}" y="13">${box.label}</text></g>
 % endfor
 </svg>
 </div>
@@ -184,7 +184,7 @@ The line is this device's measured limit: ${f"{profile['peak_gbps']:.1f} GB/s, t
 % for number, row in enumerate(rows):
 <tr id="row-${number}" ${mark(number)}><td class="number" data-value="${number}">${number + 1}</td><td class="names">\
 % for layer in row.layers:
-<div>${layer.name}</div>
+<div class="name">${layer.name}</div>
 % for reason in layer.reasons:
 <div class="reason">${reason}</div>
 % endfor
@@ -215,7 +215,7 @@ ${name}
 <table>
 <thead><tr><th>Backend</th><th class="number">Layers</th><th class="number">Crossing in</th><th>First layer</th></tr></thead>
 % for part in report.segments:
-<tr><td>${backend(part.backend)}</td><td class="number">${len(part.layers)}</td><td class="number">${amount(part.crossing_bytes, "B")}</td><td class="names">${part.layers[0]}</td></tr>
+<tr><td>${backend(part.backend)}</td><td class="number">${len(part.layers)}</td><td class="number">${amount(part.crossing_bytes, "B")}</td><td class="names">${brief(part.layers[0], 100)}</td></tr>
 % endfor
 </table>
 </div>

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from armnn_cl.cli.wording import amount, percent
+from armnn_cl.cli.wording import amount, brief, percent
 from armnn_cl.report import LayerReport, Report
 
 Data = Mapping[str, Any]
@@ -40,7 +40,7 @@ class Row:
     def hint(self) -> str:
         """What a chart says of it under the pointer."""
         time = f", {self.facts['ms']:.3f} ms" if "ms" in self.facts else ""
-        return f"{self.layers[0].name} ({self.types}), {self.backend}{time}"
+        return f"{brief(self.layers[0].name)} ({self.types}), {self.backend}{time}"
 
 
 @dataclass(frozen=True)
