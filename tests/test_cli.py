@@ -1,8 +1,16 @@
 """The command line, as a user sees it."""
 
+import contextlib
+import fcntl
 import json
+import os
+import pty
+import re
 import shutil
+import struct
+import subprocess
 import sys
+import termios
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +23,7 @@ from armnn_cl.cli import main
 from armnn_cl.cli.demo import MODEL, draw_digit
 from armnn_cl.cli.inputs import read_labels
 from tests.cases.drawing import F32, Draw
-from tests.harness import command, python
+from tests.harness import ROOT, command, python
 from tests.onnx_models import model, node
 
 NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
@@ -77,7 +85,9 @@ def test_without_a_driver_gpuacc_alone_is_an_error(no_driver):
 
 def test_check_and_kernels_need_no_opencl(tmp_path):
     script = "import sys; sys.modules['pyopencl'] = None; from armnn_cl.cli import main; main()"
-    assert python("-c", script, "check", MODEL).returncode == 0
+    assert python("-c", script, "check", MODEL, "--html", tmp_path / "page.html").returncode == 0
+    assert "kernel void convolution_" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    (tmp_path / "page.html").unlink()
     done = python("-c", script, "kernels", MODEL, "-o", tmp_path, "--target", "mali-g610", "--json")
     launches = json.loads(done.stdout)["launches"]
     assert [launch["layers"] for launch in launches] == [["edges"], ["strokes"], ["classes"], ["probabilities"]]
@@ -126,9 +136,53 @@ def test_check_exits_1_and_keeps_names_as_text(cli, tmp_path):
     assert status == 1
     assert r"[red]\x1b[2J\n*/ (StandIn) has no backend" in output
     assert r"Odd\x07 is not supported: it is a custom operator" in output
+    assert output.replace("\n", "").isprintable()
     status, _, messages = cli("run", tmp_path / "odd.tflite")
     assert status == 2
     assert messages.replace("\n", "").isprintable()
+
+
+def test_require_exits_1_on_any_fallback(cli):
+    assert cli("check", MODEL, "--require", "GpuAcc")[::2] == (0, "")
+    assert cli("check", MODEL, "--override", "classes=CpuRef")[::2] == (0, "")
+    status, output, messages = cli("check", MODEL, "--override", "classes=CpuRef", "--require", "GpuAcc", "--json")
+    assert (status, messages) == (1, "GpuAcc is required, but does not run 1 layer\n")
+    assert json.loads(output)["causes"][0]["layers"] == ["classes"]
+
+
+def test_targets_come_side_by_side(cli, tmp_path):
+    large = np.broadcast_to(F32.type(0), (200, 2**20))  # more than an Adreno's largest buffer
+    (file := tmp_path / "large.onnx").write_bytes(model([node("Abs", ["x"], ["y"])], {"x": large}).SerializeToString())
+    status, output, messages = cli("check", file, "--target", "generic", "--target", "adreno", "--require", "GpuAcc")
+    assert (status, messages) == (1, "GpuAcc is required, but does not run 1 layer for adreno\n")
+    rows = [line.split() for line in output.splitlines()]
+    assert ["generic", "adreno"] in rows
+    assert ["Layers", "on", "GpuAcc", "1", "0"] in rows
+    assert output.index("For adreno") < output.index("A tensor is too large for the device")
+    both = json.loads(cli("check", file, "--target", "generic,adreno", "--json")[1])["targets"]
+    assert both == [json.loads(cli("check", file, "--target", name, "--json")[1]) for name in ("generic", "adreno")]
+
+
+def test_check_fits_a_terminal_and_keeps_names_as_text(tmp_path):
+    names = ["<script>alert(1)</script>", "\x1b]0;title\x07\x1b[2J\x9b1m", "block/" * 40 + "last", "a/first;" * 50]
+    nodes = [node("Neg" if n % 2 else "Abs", [f"t{n}"], [f"t{n + 1}"], name=name) for n, name in enumerate(names)]
+    (file := tmp_path / "odd.onnx").write_bytes(model(nodes, {"t0": np.ones(2, F32)}, ["t4"]).SerializeToString())
+    overrides = [word for name in names for word in ("--override", f"{name}=CpuRef")][2:]
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    words = [sys.executable, "-m", "armnn_cl", "check", file, *overrides]
+    settings = {name: value for name, value in os.environ.items() if name != "COLUMNS"} | {"TERM": "xterm"}
+    with subprocess.Popen(words, stdin=theirs, stdout=theirs, env=settings, cwd=ROOT) as process:
+        os.close(theirs)
+        shown = b""
+        with contextlib.suppress(OSError), os.fdopen(ours, "rb", 0) as terminal:  # Linux ends it with an error
+            while chunk := terminal.read(4096):
+                shown += chunk
+    assert process.returncode == 0
+    lines = re.sub(r"\x1b\[[01]m", "", shown.decode()).split("\r\n")  # a table's headings are bold
+    assert all(line.isprintable() and len(line) <= 80 for line in lines)
+    for part in (names[0], r"\x1b]0;title\x07\x1b[2J\x9b1m (", "block/last (", "a/first;… ("):
+        assert any(part in line for line in lines)
 
 
 @pytest.mark.parametrize(
@@ -147,12 +201,18 @@ def test_check_exits_1_and_keeps_names_as_text(cli, tmp_path):
         (["check", MODEL, "--shape", "picture=1,2"], "must have (1, 28, 28, 1)"),
         (["check", MODEL, "--shape", "picture=a"], "must be numbers"),
         (["check", MODEL, "--override", "edges"], "must be NAME=VALUE"),
+        (["check", MODEL, "--require", "Gpu"], "no backend 'Gpu'"),
+        (["check", MODEL, "--target", "cpu", "--target", "voodoo"], "'voodoo'"),
+        (["check", MODEL, "--target", "cpu,generic", "--backends", "CpuRef"], "no targets to compare"),
+        (["check", MODEL, "--html", "missing/page.html"], "cannot write"),
+        (["check", "copy.tflite", "--html", "copy.tflite"], "names the model itself"),
         (["kernels", MODEL, "--target", "cpu", "-o", "text.txt"], "cannot write"),
     ],
 )
 def test_bad_input_gets_one_message_and_status_2(cli, tmp_path, monkeypatch, arguments, cause):
     monkeypatch.chdir(tmp_path)
     Path("half.tflite").write_bytes(MODEL.read_bytes()[:20_000])
+    shutil.copy(MODEL, "copy.tflite")
     Path("text.txt").write_text("some words in a file")
     np.save("doubles.npy", np.zeros((1, 28, 28, 1)))
     status, output, messages = cli(*arguments)

@@ -46,7 +46,7 @@ def lay_out(layers: Sequence[LayerReport]) -> Graph:
     lanes = _lanes(columns, ends)
 
     spelled = len(layers) <= MOST_SPELLED_OUT
-    pitch, gap = (120, 18) if spelled else (40, 12)
+    pitch, gap = (120, 18) if spelled else (48, 12)
     across = WIDTH // pitch
     spans = [range(column // across, end // across + 1) for column, end in zip(columns, ends, strict=True)]
     depths = [1] * (max(columns, default=0) // across + 1)
@@ -85,13 +85,14 @@ def _parents(layers: Sequence[LayerReport]) -> list[list[int]]:
 
 
 def _columns(parents: Sequence[Sequence[int]]) -> list[int]:
-    """Behind all that a layer reads, and then as close to its first reader as can be."""
+    """Behind all that a layer reads, or if it reads none, just before its first reader."""
     columns: list[int] = []
     for own in parents:
         columns.append(1 + max((columns[parent] for parent in own), default=-1))
     wanted: dict[int, int] = {}
     for index in reversed(range(len(parents))):
-        columns[index] = wanted.get(index, columns[index])
+        if not parents[index]:
+            columns[index] = wanted.get(index, 0)
         for parent in parents[index]:
             wanted[parent] = min(wanted.get(parent, columns[index]), columns[index] - 1)
     return columns
@@ -113,7 +114,7 @@ def _lanes(columns: Sequence[int], ends: Sequence[int]) -> list[int]:
 def _label(layer: LayerReport, spelled: bool) -> str:
     name = layer.operation or layer.type
     if spelled:
-        name = name if len(name) <= 15 else name.replace("Convolution", "Conv")
-        return name if len(name) <= 15 else f"{name[:14]}…"
+        name = name.replace("Convolution", "Conv").replace("Conv2d", "Conv").replace("Normalization", "Norm")
+        return name if len(name) <= 14 else f"{name[:13]}…"
     initials = re.findall("[A-Z]", name)
-    return "".join(initials[:3]) if len(initials) > 1 else name[:3]
+    return "".join(initials[:3]) if len(initials) > 1 else name[:4]
