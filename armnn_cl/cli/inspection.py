@@ -44,7 +44,8 @@ def check(
         raise InputError(f"there are no targets to compare without {GPU} among the backends")
 
     def look(name: str | None) -> tuple[Setup, Forecast]:
-        setup = Setup(model, **chosen | {"target": name}, use_device=chosen["device"] is not None)
+        settings: options.Chosen = chosen | {"target": name}
+        setup = Setup(model, **settings, use_device=chosen["device"] is not None)
         return setup, setup.forecast({})
 
     setup, forecast = look(targets[0] if targets else None)
