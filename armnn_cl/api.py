@@ -12,6 +12,7 @@ from armnn_cl.analysis.profile import Profile, profile
 from armnn_cl.analysis.trial import random_feed
 from armnn_cl.analysis.tune import BUDGET, Tuning, tune
 from armnn_cl.analysis.tuning_file import TuningFile, tuning_path
+from armnn_cl.analysis.verify import Verification, verify
 from armnn_cl.errors import DeviceError, Error, InputError
 from armnn_cl.graph import Network
 from armnn_cl.importers import ModelSource, open_model
@@ -59,7 +60,7 @@ class Executor:
         if setup.warning:
             warnings.warn(setup.warning, stacklevel=2)
         self._origin = Origin(model, setup.model)
-        self._options = {
+        self._options: dict[str, Any] = {
             "backends": setup.policy.backends,
             "device": device,
             "target": target,
@@ -116,6 +117,13 @@ class Executor:
         with self._lock:
             return profile(self._setup, self._plans, arrays, runs)
 
+    def verify(self, feed: Feed, *, save: str | os.PathLike[str] | None = None) -> Verification:
+        """Compare each step on the device with the reference. The first wrong one is written to `save`."""
+        arrays = checked_feed(feed, self.inputs)
+        with self._lock:
+            self._require_kernels("verify")
+            return verify(self._setup, self._plans, arrays, self._states, self._reopen, save)
+
     def tune(self, feed: Feed | None = None, *, budget: float = BUDGET, progress: bool = False) -> Tuning:
         """Find the fastest right kernels in about `budget` seconds, and store the choice for this and later loads.
 
@@ -158,6 +166,15 @@ class Executor:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _reopen(self, overrides: Mapping[str, str]) -> Setup:
+        """What a user would get who added these overrides."""
+        options = {name: value for name, value in self._options.items() if name != "tuning_file"}
+        options["overrides"] = {**options["overrides"], **overrides}
+        setup = Setup(self._origin.portable(), **options, use_device=True)
+        assert setup.gpu and self._setup.gpu
+        setup.gpu.preference = self._setup.gpu.preference
+        return setup
 
     def _require_kernels(self, doing: str) -> None:
         """Refuse to do what would succeed only because there is nothing to look at."""

@@ -63,5 +63,5 @@ def test_a_network_travels_as_it_was_loaded_and_without_its_state():
 def test_another_model_never_travels_in_its_place(tmp_path, change):
     executor = Executor(write_onnx(tmp_path / "m.onnx"), ["CpuRef"])
     change(tmp_path / "m.onnx")
-    with pytest.raises(ModelError, match=r"cannot be pickled.*m\.onnx"):
+    with pytest.raises(ModelError, match=r"m\.onnx' has changed or gone"):
         pickle.dumps(executor)

@@ -11,7 +11,7 @@ from armnn_cl import layers
 from armnn_cl.graph import Computation, Node
 from armnn_cl.layers.convolution import Weighted
 from armnn_cl.layers.elementwise import Elementwise, convert
-from armnn_cl.layers.movement import Movement, View
+from armnn_cl.layers.movement import Movement
 from armnn_cl.layers.normalization import Normalizing
 from armnn_cl.layers.pooling import Pooling
 from armnn_cl.layers.real import Real
@@ -25,7 +25,7 @@ _HALF_ROUNDING, _SMALLEST_HALF, _SMALLEST_FLOAT = 2.0**-10, 2.0**-24, 2.0**-125 
 _SHORT_SUM = 4096  # terms; the error of a longer one grows with their root
 _ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Maximum", "Minimum", "SqDiff", "Abs", "Neg", "ReLu", "Square", None}
 _STEPPED = {"FloorDiv", "FloorMod", "TruncMod"}
-_COPIES = (Movement, View, layers.Gather, layers.GatherNd, layers.OneHot, layers.TopK, layers.ArgMinMax)
+_COPIES = (Movement, layers.TopK, layers.ArgMinMax)
 _SUMS = (Weighted, Pooling, layers.Reduce, layers.CumSum, layers.Resize, layers.ScatterNd, layers.BatchNormalization)
 
 
@@ -145,8 +145,8 @@ def _undefined(node: Node, operands: list[Expected]) -> Array:
 
 def _float_slack(node: Node, arrays: list[Array], result: Array, half: bool) -> Array | float:
     layer = node.layer
-    if isinstance(layer, _COPIES):
-        return _SMALLEST_FLOAT
+    if isinstance(layer, _COPIES) and node.operation not in _ARITHMETIC - {None}:  # a scatter may add
+        return np.where(np.abs(result) < _SMALLEST_FLOAT, np.abs(result), 0)
     if isinstance(layer, Elementwise) and not isinstance(layer, Real):
         exact = node.operation in _ARITHMETIC  # a function's approximation also errs where its value is zero
         return (_ROUNDING * _finite(result) if exact else FLOAT_ERROR * (_finite(result) + 0.1)) + _SMALLEST_FLOAT

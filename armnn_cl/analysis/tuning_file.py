@@ -30,19 +30,24 @@ def tuning_path(chosen: str | os.PathLike[str] | None) -> Path:
     return Path(os.path.realpath(chosen or os.environ.get("ARMNN_CL_TUNING_FILE") or user_folder() / "tuning.json"))
 
 
+def identity(setup: Setup) -> dict[str, str]:
+    """What the kernels' speed and faults depend on, besides the step."""
+    assert setup.gpu and setup.target
+    handle = setup.gpu.device.handle
+    return {
+        "device": str(setup.gpu.device),
+        # libmali's driver version is just "2.1" or "3.0"; only the device's version names the build.
+        "driver": f"{handle.driver_version}; {handle.version}",
+        "target": setup.target.name,
+        "precision": setup.policy.precision,
+    }
+
+
 class TuningFile:
     """The part of a file that is for one device, driver, target and precision. The rest of it is kept as it is."""
 
     def __init__(self, path: Path, setup: Setup) -> None:
-        assert setup.gpu and setup.target
-        self.path, handle = path, setup.gpu.device.handle
-        self._owner = {
-            "device": str(setup.gpu.device),
-            # libmali's driver version is just "2.1" or "3.0"; only the device's version names the build.
-            "driver": f"{handle.driver_version}; {handle.version}",
-            "target": setup.target.name,
-            "precision": setup.policy.precision,
-        }
+        self.path, self._owner = path, identity(setup)
 
     def read(self) -> dict[str, Entry]:
         """The entries by their steps' descriptions."""

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import typer
 
-from armnn_cl.cli import demo, inspection, machine, profiling, running, tuning
+from armnn_cl.cli import demo, inspection, machine, profiling, running, tuning, verifying
 from armnn_cl.cli.output import message
 from armnn_cl.errors import Error
 
@@ -24,6 +24,7 @@ for command in (
     inspection.check,
     running.run,
     profiling.profile,
+    verifying.verify,
     tuning.tune,
     inspection.kernels,
 ):

@@ -31,8 +31,7 @@ class Origin:
                 contents = path.read_bytes()
                 may_refer = contents[4:8] != b"TFL3" and b"location" in contents  # ONNX's key for a file of weights
                 return _with_external_data(contents, path) if may_refer else contents
-        problem = f"{str(path)!r} has changed or gone since it was loaded"
-        raise ModelError(f"the executor cannot be pickled: {problem}; load it anew, or from the model's bytes")
+        raise ModelError(f"{str(path)!r} has changed or gone since it was loaded; load it anew, or from its bytes")
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
