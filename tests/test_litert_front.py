@@ -148,6 +148,19 @@ def test_fixed_sizes_are_resized_on_the_gpu():
         assert {layer.backend for layer in pair[0].executor.report.layers} == {"GpuAcc"}
 
 
+def test_the_executor_follows_a_resize():
+    writer = Writer()
+    x = writer.input((1, 3), F32)
+    sizes = writer.operator("SHAPE", [x], [writer.tensor((2,), np.int32)], "Shape", outType=schema.TensorType.INT32)
+    y = writer.operator("TILE", [x, sizes], [writer.tensor((1, 9), F32)])
+    ours = allocated(resized(both(writer.finish(y))[0], [2, 2]))
+    assert [info.shape for info in (*ours.executor.inputs.values(), *ours.executor.outputs.values())] == [
+        (2, 2),
+        (4, 4),
+    ]
+    assert ours.executor.profile(np.ones((2, 2), F32), runs=1).steps
+
+
 def test_a_default_size_that_cannot_work_does_not_matter():
     writer = Writer()
     x = writer.input([-1], F32)

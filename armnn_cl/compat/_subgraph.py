@@ -41,9 +41,10 @@ class _ResizableExecutor(Executor):
     def resize(self, shapes: Mapping[str, Shape]) -> None:
         """Load the plan for these shapes, even where the file fixes others, as LiteRT does."""
         with self._lock:
-            network = self._plans.first(shapes).network
+            plan = self._plans.first(shapes)
+            self._plans.latest = [plan]  # what the report and the tuner look at
             self.inputs = {name: replace(info, shape=shapes[name]) for name, info in self.inputs.items()}
-            self.outputs = {name: tensor.info for name, tensor in network.outputs.items()}
+            self.outputs = {name: tensor.info for name, tensor in plan.network.outputs.items()}
 
 
 class Subgraph:
