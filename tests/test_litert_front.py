@@ -109,6 +109,16 @@ def test_details_of_public_models(name):
     agree(pair, lambda x: [x.get_tensor_details(index) for index in range(x.num_subgraphs())])
 
 
+def test_damage_that_only_the_details_meet_is_reported():
+    writer = Writer()
+    y = add_twice(writer)
+    writer.tensor((1,), np.int32, (1234.5, 0))
+    scale = F32(1234.5).tobytes()
+    damaged = writer.finish(y).replace(b"\1\0\0\0" + scale, b"\1\1\1\1" + scale)  # the length of the scales
+    with pytest.raises(armnn_cl.ModelError, match="damaged"):
+        litert.Interpreter(model_content=damaged).get_tensor_details()
+
+
 def test_views_write_through_and_copies_do_not():
     def program(interpreter):
         seen = [interpreter.get_tensor(CONSTANT)]

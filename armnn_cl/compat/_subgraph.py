@@ -67,6 +67,7 @@ class Subgraph:
         self._arrays: dict[int, Array] | None = None  # the inputs and outputs, while they are allocated
         self.executor: _ResizableExecutor | None = None
 
+    @raising(ValueError)
     def details(self, index: int) -> dict[str, Any]:
         record = self._record(index)
         return self._details.of(index, record.name, self._shapes.get(index, record.default_shape))

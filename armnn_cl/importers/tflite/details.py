@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from armnn_cl.errors import ModelError
 from armnn_cl.tensor import Array, Shape
 
 # By TensorType's numbers. Integers of 4 bits show as bytes, strings as bytes_, and resources and variants as objects.
@@ -55,6 +56,12 @@ class TensorDetails:
 
     def of(self, index: int, name: str, shape: Shape) -> dict[str, Any]:
         """An entry of `get_tensor_details`, for a tensor that now has this shape."""
+        try:
+            return self._read(index, name, shape)
+        except (struct.error, KeyError, ValueError, OverflowError) as error:  # in a field that `read_file` skips
+            raise ModelError(f"the model is damaged: the details of tensor {name!r} cannot be read") from error
+
+    def _read(self, index: int, name: str, shape: Shape) -> dict[str, Any]:
         tensor, types = self._tensors[index], _TYPES.split()
         quantization, kind = tensor.table(4), tensor.number(1, "B")
         scales = quantization.numbers(2, "<f4").copy()
