@@ -1,23 +1,36 @@
-"""Turns the files that a user names into a model's inputs, and a labels file into names."""
+"""Turns the files that a user names into a model's inputs."""
 
-import re
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import typer
 
 from armnn_cl.api import Executor, assumed_shapes
+from armnn_cl.cli import arrays, output
+from armnn_cl.cli.labels import read_labels as read_labels
+from armnn_cl.cli.pictures import Scaling, picture_suffixes, read_picture
 from armnn_cl.errors import InputError
 from armnn_cl.tensor import Array, TensorInfo
 
 Inputs = Annotated[
-    list[Path] | None,
-    typer.Argument(help="A picture or a .npy file for each input; seeded random data without any.", show_default=False),
+    list[str] | None,
+    typer.Argument(
+        help="Pictures, .npy or .npz files, in the inputs' order or as NAME=FILE; seeded random data without any.",
+        show_default=False,
+    ),
 ]
-_IMAGE_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_NAMED_AT_MOST = 5  # of the files that a folder's run leaves out
+
+
+class Source(NamedTuple):
+    """A file or a folder, and the input that it is for, if the user says."""
+
+    name: str | None
+    path: Path
 
 
 def random_input(info: TensorInfo, seed: int = 0) -> Array:
@@ -28,58 +41,98 @@ def random_input(info: TensorInfo, seed: int = 0) -> Array:
     return np.asarray(generator.integers(0, 256 if info.quantization else 2, shape)).astype(info.dtype)
 
 
-def read_feed(files: Sequence[Path], executor: Executor) -> dict[str, Array]:
-    """One file for each input, in order; or, if there is none, random data of the sizes that the report assumes."""
+def read_feed(files: Sequence[str | Path], executor: Executor) -> dict[str, Array]:
+    """The arrays for arguments that are each FILE or NAME=FILE."""
+    return read_sources([parse_source(str(file), executor.inputs) for file in files], executor)
+
+
+def parse_source(text: str, inputs: Mapping[str, TensorInfo]) -> Source:
+    """Split NAME=FILE. Both may hold "=" themselves, so a file that exists wins, and then the longest name."""
+    if "=" not in text or os.path.lexists(text):
+        name, file = None, text
+    elif names := [name for name in inputs if text.startswith(f"{name}=")]:
+        name = max(names, key=len)
+        file = text[len(name) + 1 :]
+    else:
+        raise InputError(f"{text!r} is no file, and names no input; {_listed(inputs)}")
+    if not file:  # it would stand for the current folder
+        raise InputError(f"{text!r} names no file")
+    return Source(name, Path(os.path.expanduser(file)))  # noqa: PTH111 - a shell leaves NAME=~/FILE as it is
+
+
+def read_sources(sources: Sequence[Source], executor: Executor, scaling: Scaling | None = None) -> dict[str, Array]:
+    """An array for each input; or, if there is no file, random data of the sizes that the report assumes."""
     inputs = executor.inputs
-    if not files:
+    if not sources:
         sized = {name: replace(inputs[name], shape=shape) for name, shape in assumed_shapes(executor).items()}
         return {name: random_input(info, seed) for seed, (name, info) in enumerate(sized.items())}
-    if len(files) != len(inputs):
-        raise InputError(f"{len(files)} files are given, but the model's inputs are {', '.join(map(repr, inputs))}")
-    return {name: _read(file, info) for file, (name, info) in zip(files, inputs.items(), strict=True)}
+    named: dict[str, Path | Array] = {}
+    unnamed: list[Path | Array] = []
+    for source in sources:
+        for name, content in _contents(source, inputs):
+            if name is None:
+                unnamed.append(content)
+            elif name in named:
+                raise InputError(f"input {name!r} is given twice")
+            else:
+                named[name] = content
+    rest = [name for name in inputs if name not in named]
+    if len(unnamed) > len(rest):
+        count = len(named) + len(unnamed)
+        raise InputError(f"{count} {'files' if count == len(sources) else 'arrays'} are given, but {_listed(inputs)}")
+    if len(unnamed) < len(rest):
+        raise InputError(f"nothing is given for input {rest[len(unnamed)]!r}; {_listed(inputs)}")
+    given = named | dict(zip(rest, unnamed, strict=True))
+    return {name: _fitted(given[name], info, scaling) for name, info in inputs.items()}
 
 
-def read_labels(file: Path) -> dict[int, str]:
-    """Class names by index: one on each line, or each after its index."""
-    try:
-        lines = file.read_text(encoding="utf-8-sig").rstrip().splitlines()
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"cannot read the labels {str(file)!r}: {_cause(error)}") from None
-    indexed = [re.fullmatch(r"\s*(\d+)[\s:,]+(\S.*)", line) for line in lines if line.strip()]
-    if all(indexed):
-        return {int(match[1]): match[2].strip() for match in indexed if match}
-    return {index: line.strip() for index, line in enumerate(lines)}
+def folder_files(folder: Path, without: Path | None) -> list[Path]:
+    """The pictures and arrays in a folder and below it, by name, apart from hidden ones and the folder `without`."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot read {error.filename!r}: {error.strerror}")
+
+    suffixes, files, others = picture_suffixes().union(arrays.SUFFIXES), list[Path](), list[Path]()
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        below = [Path(parent, name) for name in folders if not name.startswith(".")]
+        folders[:] = [path.name for path in below if not (without and path.resolve() == without.resolve())]
+        others += [path for path in below if path.is_symlink()]
+        for file in (Path(parent, name) for name in names if not name.startswith(".")):
+            (files if file.suffix.lower() in suffixes and not file.is_fifo() else others).append(file)
+    if not files:
+        raise InputError(f"there are no pictures, .npy or .npz files in {str(folder)!r}")
+    if others:
+        shown = ", ".join(repr(str(file)) for file in sorted(others)[:_NAMED_AT_MOST])
+        more = f" and {len(others) - _NAMED_AT_MOST} more" if len(others) > _NAMED_AT_MOST else ""
+        output.message(f"warning: left out, as no pictures or arrays: {shown}{more}")
+    return sorted(files)
 
 
-def _read(file: Path, info: TensorInfo) -> Array:
-    from PIL import Image
-
-    try:
-        return np.asarray(np.load(file)) if file.suffix.lower() == ".npy" else _picture(file, info)
-    except (OSError, ValueError, EOFError, Image.DecompressionBombError) as error:
-        raise InputError(f"cannot read {str(file)!r}: {_cause(error)}") from None
-
-
-def _picture(file: Path, info: TensorInfo) -> Array:
-    """The picture at the input's size. Floats get pixels from -1 to 1, and 8-bit types their whole range."""
-    from PIL import Image, ImageOps
-
-    shape = (*info.shape, 1) if len(info.shape) == 3 else info.shape
-    channels_first = len(shape) == 4 and shape[3] not in _IMAGE_MODES
-    if channels_first:
-        shape = (shape[0], *shape[2:], shape[1])
-    if len(shape) != 4 or shape[3] not in _IMAGE_MODES or not (info.dtype.kind == "f" or info.dtype.itemsize == 1):
-        raise InputError(f"the input is {info}, which is no picture with 1, 3 or 4 channels; give a .npy file")
-    with Image.open(file) as opened:
-        picture = ImageOps.exif_transpose(opened) or opened
-        if picture.mode.startswith("I"):  # pillow would clip 16-bit pixels, not scale them
-            picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-        size = (shape[2] or picture.width, shape[1] or picture.height)
-        pixels = np.asarray(picture.convert(_IMAGE_MODES[shape[3] or 0]).resize(size), np.float32)
-    pixels = pixels / 127.5 - 1 if info.dtype.kind == "f" else pixels - 128 * (info.dtype.kind == "i")
-    pixels = pixels.reshape(1, size[1], size[0], -1).astype(info.dtype)
-    return pixels.transpose(0, 3, 1, 2) if channels_first else pixels.reshape(pixels.shape[: len(info.shape)])
+def _contents(source: Source, inputs: Mapping[str, TensorInfo]) -> list[tuple[str | None, Path | Array]]:
+    """What a file gives, and to which inputs. A picture stays a path, since its reading depends on the input."""
+    name, file = source
+    if file.suffix.lower() != ".npz":
+        return [(name, arrays.read_array(file) if file.suffix.lower() == ".npy" else file)]
+    archive = arrays.read_archive(file)
+    wanted = list(inputs) if name is None else [name]
+    if keys := [key for key in archive if key in wanted]:
+        if name is None and (unused := [key for key in archive if key not in keys]):
+            output.message(f"warning: the model has no input for the arrays {', '.join(map(repr, unused))}")
+        return [(key, archive[key]) for key in keys]
+    in_order = name is None and list(archive) == [f"arr_{index}" for index in range(len(archive))]  # savez's own names
+    if len(archive) == 1 or (archive and in_order):
+        return [(name, array) for array in archive.values()]
+    held = ", ".join(map(repr, archive)) or "no array"
+    raise InputError(f"{str(file)!r} holds {held}; must hold one array, or some of {', '.join(map(repr, wanted))}")
 
 
-def _cause(error: Exception) -> object:
-    return getattr(error, "strerror", None) or error
+def _fitted(content: Path | Array, info: TensorInfo, scaling: Scaling | None) -> Array:
+    """A picture is fitted to the input. An array only gets a missing batch axis, and this machine's byte order."""
+    if isinstance(content, Path):
+        return read_picture(content, info, scaling)
+    array = content if content.dtype.isnative else content.astype(content.dtype.newbyteorder("="))
+    return array[None] if array.ndim + 1 == len(info.shape) and info.shape[0] in (1, None) else array
+
+
+def _listed(inputs: Mapping[str, TensorInfo]) -> str:
+    return f"the model's inputs are {', '.join(map(repr, inputs))}"
