@@ -68,6 +68,7 @@ def test_stand_in(example):
     assert backends == "GpuAcc CpuRef GpuAcc"
 
 
+@pytest.mark.slow
 def test_two_dask_workers_give_the_serial_results_and_load_once_each(digits):
     from distributed import Client
 
