@@ -7,7 +7,7 @@ import numpy as np
 from armnn_cl.api import Executor
 from armnn_cl.cli import options, output
 from armnn_cl.cli.inspection import print_placement
-from armnn_cl.cli.profiling import print_profile
+from armnn_cl.cli.profile_text import print_heaviest
 from armnn_cl.tensor import Array
 
 MODEL = Path(__file__).with_name("digits.tflite")  # scripts/train_digits.py makes it
@@ -41,4 +41,6 @@ def demo(
             output.line("".join(" .+#"[int(3.99 * value)] for value in row).rstrip())
         output.line(f"Drew a {SHOWN_DIGIT}; the network reads {scores.argmax()} ({scores.max():.1%}).")
         output.line()
-        print_profile(executor.profile(picture[None]))
+        profile = executor.profile(picture[None])
+        print_heaviest(profile)
+        output.paragraph(f"A run takes {profile.wall_ms:.3f} ms. `armnn-cl profile MODEL` times a model of your own.")

@@ -1,27 +1,25 @@
 """The command that times a model."""
 
-from typing import Annotated
+from dataclasses import asdict
+from json import dumps
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
-from armnn_cl.analysis.profile import Profile
+from armnn_cl.analysis.baseline import compare, read_saved
+from armnn_cl.analysis.profile import kernel_sources
+from armnn_cl.analysis.trace import trace
 from armnn_cl.api import Executor
 from armnn_cl.cli import options, output
 from armnn_cl.cli.inputs import Inputs, read_feed
+from armnn_cl.cli.page import write_page
+from armnn_cl.cli.profile_text import print_comparison, print_profile
+from armnn_cl.errors import InputError
 
 
-def print_profile(result: Profile) -> None:
-    """A row for each step, then the totals."""
-    total = sum(step.ms for step in result.steps)
-    rows = [
-        (f"{step.ms:.3f}", f"{step.ms / total if total else 0:.1%}", step.backend, step.kernel, ", ".join(step.layers))
-        for step in result.steps
-    ]
-    output.table(["ms", "Share", "Backend", "Kernel", "Layers"], rows, ["ms", "Share"])
-    output.line()
-    output.line(
-        f"The steps take {total:.3f} ms and a whole run {result.wall_ms:.3f} ms (medians of {result.runs} runs)."
-    )
+def _file(flag: str, purpose: str) -> Any:
+    return typer.Option(flag, metavar="FILE", help=purpose, show_default=False, readable=False)
 
 
 @options.with_shared_options
@@ -31,11 +29,34 @@ def profile(
     inputs: Inputs = None,
     runs: Annotated[int, typer.Option(help="How many runs to take the median of.", min=1)] = 20,
     json: options.Json = False,
+    save_file: Annotated[Path | None, _file("--save", "Also write the JSON to this file, for --compare.")] = None,
+    saved_file: Annotated[Path | None, _file("--compare", "Set the run beside this saved one.")] = None,
+    trace_file: Annotated[Path | None, _file("--trace", "Also write a timeline that Perfetto opens.")] = None,
+    html: options.Html = None,
 ) -> None:
-    """Time each kernel."""
+    """Time each step: where the time goes, and what to do about it."""
+    saved = saved_file and read_saved(saved_file)
     with Executor(model, **chosen) as executor:
-        result = executor.profile(read_feed(inputs or [], executor), runs)
-    if result.device and not json:
-        output.line(f"Device: {result.device}")
-        output.line()
-    (output.as_json if json else print_profile)(result)
+        feed = read_feed(inputs or [], executor)
+        result, report = executor.profile(feed, runs), executor.report
+        sources = kernel_sources(executor._plans, feed) if html else None
+    comparison = saved and compare(saved, result)
+    if json:
+        output.as_json(asdict(result) | ({"comparison": comparison} if comparison else {}))
+    elif comparison:
+        print_comparison(result, comparison)
+    else:
+        print_profile(result, report)
+    if save_file:
+        _write(save_file, asdict(result))
+    if trace_file:
+        _write(trace_file, trace(result))
+    if html:
+        write_page(html, report, profile=result, sources=sources, title=model.name)
+
+
+def _write(path: Path, fields: dict[str, Any]) -> None:
+    try:
+        path.write_text(dumps(fields, indent=2) + "\n", encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write to {str(path)!r}: {error.strerror}") from None
