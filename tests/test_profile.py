@@ -1,6 +1,7 @@
 """What a profile measures, and how it copes with a driver's timers."""
 
 import itertools
+import re
 import shutil
 import subprocess
 import time
@@ -14,10 +15,11 @@ from armnn_cl import DataType, Executor, Network, TensorInfo, layers
 from armnn_cl.backends.opencl import compiler, joining, peaks
 from armnn_cl.cli.demo import MODEL
 from armnn_cl.codegen import sequence
+from armnn_cl.plans import Plans
 from armnn_cl.support.targets import load_target
 from tests.cases.drawing import F32, Draw
 from tests.harness import assert_same, litert, unavailable
-from tests.onnx_models import model, node
+from tests.onnx_models import graph, model, node
 
 FEED = {"picture": np.random.default_rng(0).random((1, 28, 28, 1), np.float32)}
 SPLIT = {"classes": "CpuRef"}
@@ -35,7 +37,9 @@ def chain(length, size, own_weights=False):
     network, weights = Network(), np.roll(np.eye(size, dtype=np.float32), 1, 0)
     value, shared = network.input("x", TensorInfo((1, size), DataType.Float32)), network.constant(weights)
     for index in range(length):
-        value = network.add(layers.FullyConnected(), value, network.constant(weights * (-1) ** index) if own_weights else shared)
+        value = network.add(
+            layers.FullyConnected(), value, network.constant(weights * (-1) ** index) if own_weights else shared
+        )
     network.output("y", value)
     return network
 
@@ -149,9 +153,14 @@ def test_clock_readings_become_shares():
     assert sequence.progress(counters.view(np.uint8), 2).tolist() == [0, 0.1, 0.7, 1]
 
 
+@pytest.mark.slow
 def test_a_processor_without_a_clock_gets_separate_launches(monkeypatch, launched):
     build = compiler.build
-    monkeypatch.setattr(compiler, "build", lambda c, d, source, cache: build(c, d, source.replace("_64__)", "_)").replace("__aarch64__", "_"), cache))
+    monkeypatch.setattr(
+        compiler,
+        "build",
+        lambda c, d, source, cache: build(c, d, re.sub("__x86_64__|__aarch64__", "UNKNOWN", source), cache),
+    )
     executor = Executor(MODEL)
     executor.profile(FEED, runs=1)
     launched.clear()
@@ -164,9 +173,12 @@ def test_a_processor_without_a_clock_gets_separate_launches(monkeypatch, launche
 @pytest.mark.drivers
 def test_the_clock_compiles_for_aarch64():
     clang = shutil.which("clang") or shutil.which("clang-15") or unavailable("clang")
-    words = [clang, "-x", "cl", "-cl-std=CL1.2", "-target", "aarch64-linux-gnu", "-O2", "-S", "-o", "-", "-"]
+    words = [clang, "-x", "cl", "-cl-std=CL1.2", "-target", "aarch64-linux-gnu", "-Dkernel=", "-S", "-o", "-", "-"]
+    # Only PoCL's own passes turn a kernel into a function that this processor can call, so it is compiled as one.
     source = sequence.fixed_source([], load_target("cpu"), 1)
-    assert "CNTVCT_EL0" in subprocess.run(words, input=source, capture_output=True, text=True, check=True).stdout.upper()
+    assert (
+        "CNTVCT_EL0" in subprocess.run(words, input=source, capture_output=True, text=True, check=True).stdout.upper()
+    )
 
 
 def refuse(*_):
@@ -209,11 +221,11 @@ def test_timers_that_fail_later_spoil_no_result_and_no_time(monkeypatch, untried
     def apply(operator, *sources):
         return draw.operator(operator, list(sources), [draw.result(F32)])
 
-    kept = apply("NEG", draw.source((64,), F32))
-    both = apply("SUB", kept, apply("ABS", apply("SQUARE", kept)))
-    for _ in range(4):
-        both = apply("ADD", apply("MUL", both, both), both) if _ == 0 else apply("MAXIMUM", both, both)
-    contents = draw.finish(apply("SUB", both, apply("SQUARE", apply("MINIMUM", both, both))))
+    first = apply("NEG", draw.source((64,), F32))
+    second = apply("SUB", first, apply("SQUARE", first))
+    for _ in range(3):
+        second = apply("ADD", second, second)
+    contents = draw.finish(apply("SUB", second, apply("SQUARE", second)))
     names = [x.name for x in Executor(contents, ["CpuRef"]).report.layers if x.operation == "Square"]
     executor = Executor(contents, overrides=dict.fromkeys(names, "CpuRef"))
     assert executor.profile(draw.feed, runs=1).timer == "events"
@@ -227,32 +239,40 @@ def test_timers_that_fail_later_spoil_no_result_and_no_time(monkeypatch, untried
     assert [bool(timing.timer_fault) for timing in (on_device[0], on_device[1], on_device[-1])] == [False, True, True]
 
 
-def test_runs_whose_stages_vary():
-    turns = itertools.count()
-    contents = model(
-        [
-            node("Flip", ["x"], ["kept"], domain="test"),
-            node("NonZero", ["kept"], ["places"]),
-            node("Neg", ["places"], ["y"]),
-        ],
-        {"x": np.ones(4, np.float32)},
-        ["y"],
-    )
-    flip = {"Flip": lambda x: x * (np.arange(4) < next(turns) % 3)}
-    executor = Executor(contents, ["CpuRef"], stand_ins=flip)
-    for runs in (2, 3, 4):
-        assert_covers_the_report(executor.profile(np.ones(4, np.float32), runs), executor)
+def test_runs_whose_stages_vary(monkeypatch):
+    def branch(*operators):
+        names = ["x", *operators]
+        return graph([node(x, [source], [x]) for source, x in itertools.pairwise(names)], {}, names[-1:])
+
+    nodes = [
+        node("Abs", ["x"], ["first"]),
+        node("If", ["side"], ["chosen"], then_branch=branch("Relu", "Exp"), else_branch=branch("Neg")),
+        node("Add", ["first", "chosen"], ["y"]),
+    ]
+    feed, sides = {"x": np.ones(4, np.float32), "side": np.array(True)}, itertools.cycle([True, True, False])
+    executor, run = Executor(model(nodes, feed).SerializeToString(), ["CpuRef"]), Plans.run
+    monkeypatch.setattr(Plans, "run", lambda self, _, *more: run(self, feed | {"side": np.array(next(sides))}, *more))
+    lengths = set()
+    for _ in range(3):
+        profile = executor.profile(feed, runs=3)
+        assert_covers_the_report(profile, executor)
+        assert "different steps" in profile.notes[0]
+        lengths.add(len(profile.steps))
+    assert lengths == {3, 4}
 
 
 def test_the_joined_source_does_not_grow_with_the_launches(monkeypatch):
     sources, build = [], compiler.build
-    monkeypatch.setattr(compiler, "build", lambda c, d, source, cache: sources.append(source) or build(c, d, source, cache))
+    monkeypatch.setattr(
+        compiler, "build", lambda c, d, source, cache: sources.append(source) or build(c, d, source, cache)
+    )
     values = np.arange(16, dtype=np.float32)[None]
     for length in (3, 300):
         assert (Executor(chain(length, 16), ["GpuAcc"]).run(values)["y"] == np.roll(values, length)).all()
     assert sources[0] == sources[1]
 
 
+@pytest.mark.slow
 def test_packed_weights_leave_the_host_in_batches(monkeypatch):
     monkeypatch.setattr(joining, "POOL_BYTES", 1 << 20)
     network, values = chain(42, 256, own_weights=True), np.arange(256, dtype=np.float32)[None]

@@ -13,7 +13,9 @@ from armnn_cl.errors import InputError
 MAX_MS = 1e12
 
 
-class _Step(NamedTuple):
+class SavedStep(NamedTuple):
+    """What is matched of a step."""
+
     layers: list[str]
     ms: float
 
@@ -25,7 +27,7 @@ class Saved:
     device: str | None
     timer: str | None
     wall_ms: float
-    steps: list[_Step]
+    steps: list[SavedStep]
 
 
 @dataclass(frozen=True)
@@ -61,15 +63,15 @@ def read_saved(path: Path) -> Saved:
         raise InputError(f"{label} has version {version}, but this armnn-cl reads only {VERSION}; upgrade it")
     if problem := _problem(fields):
         raise InputError(f"{label} is not a saved profile: {problem}; `profile --save` writes one")
-    steps = [_Step(step["layers"], step["ms"]) for step in fields["steps"]]
+    steps = [SavedStep(step["layers"], step["ms"]) for step in fields["steps"]]
     return Saved(fields.get("device"), fields.get("timer"), fields["wall_ms"], steps)
 
 
 def compare(saved: Saved, profile: Profile) -> Comparison:
     """Match the steps by their layers, whatever their kernels, backends and grouping."""
-    steps = [_Step(step.layers, step.ms) for step in profile.steps]
+    steps = [SavedStep(step.layers, step.ms) for step in profile.steps]
     leaders = _leaders([*steps, *saved.steps])
-    groups: dict[str, tuple[list[_Step], list[_Step]]] = defaultdict(lambda: ([], []))
+    groups: dict[str, tuple[list[SavedStep], list[SavedStep]]] = defaultdict(lambda: ([], []))
     for side, listed in enumerate((steps, saved.steps)):
         for step in listed:
             groups[leaders[step.layers[0]]][side].append(step)
@@ -111,15 +113,15 @@ def _is_time(value: Any) -> bool:
     return type(value) in (int, float) and 0 <= value < MAX_MS
 
 
-def _names(steps: Sequence[_Step]) -> list[str]:
+def _names(steps: Sequence[SavedStep]) -> list[str]:
     return [name for step in steps for name in step.layers]
 
 
-def _sum(steps: Sequence[_Step]) -> float | None:
+def _sum(steps: Sequence[SavedStep]) -> float | None:
     return sum(step.ms for step in steps) if steps else None
 
 
-def _leaders(steps: Sequence[_Step]) -> dict[str, str]:
+def _leaders(steps: Sequence[SavedStep]) -> dict[str, str]:
     """For each layer, the one that stands for all the layers that steps link it with."""
     neighbours = defaultdict(list)
     for step in steps:

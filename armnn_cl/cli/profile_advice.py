@@ -12,7 +12,7 @@ NOTABLE = 0.1  # of a run's time
 LARGE = 0.25  # of a run's time, for what every run has some of
 UNSTEADY = 0.5  # of a run's time, for the steps' spreads together
 BUSY = 0.4  # of a peak: kernels seldom do much better
-COPIES, BETWEEN = "copies", "between steps"
+COPIES, BETWEEN = "Copies", "Between steps"
 
 
 def parts_of(profile: Profile) -> dict[str, float]:

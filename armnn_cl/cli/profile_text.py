@@ -93,16 +93,19 @@ def _print_types(profile: Profile) -> None:
 
 
 def _print_totals(profile: Profile) -> None:
-    parts = ", ".join(f"{name} {_ms(ms)}" for name, ms in parts_of(profile).items())
-    output.paragraph(f"A run takes {_ms(profile.wall_ms)} ms (median of {counted(profile.runs, 'run')}): {parts}.")
-    held = f", and the device holds {amount(profile.device_bytes, 'B')}" if profile.device else ""
-    output.paragraph(f"Loading took {profile.load_ms:.0f} ms{held}.")
+    parts = parts_of(profile)
+    output.line(f"A run takes {_ms(profile.wall_ms)} ms (the median of {counted(profile.runs, 'run')})")
+    for name, ms in parts.items():
+        output.line(f"  {name:13} {_ms(ms):>9} ms {ms / sum(parts.values()):4.0%}")
+    output.line()
+    held = f", and {amount(profile.device_bytes, 'B')} on the device" if profile.device else ""
+    output.line(f"Load: {profile.load_ms:.0f} ms{held}")
     if profile.device:
         output.paragraph(f"Device: {profile.device}")
     if profile.peak_gflops and profile.peak_gbps:
         output.paragraph(
-            f"Its measured peaks are {_rate(profile.peak_gflops)} GFLOP/s in float32 "
-            f"and {_rate(profile.peak_gbps)} GB/s from memory. 8-bit products and cached data can exceed them."
+            f"Peaks: {_rate(profile.peak_gflops)} GFLOP/s in float32, {_rate(profile.peak_gbps)} GB/s. "
+            "8 bits and caches can exceed them."
         )
     for note in profile.notes:
         output.paragraph(f"Note: {note}.")
