@@ -93,7 +93,7 @@ def make_job(model: Path, arguments: argparse.Namespace) -> Job:
 def untuned() -> Iterator[None]:
     """Hide the user's tuning results, which an executor would use unasked, from this process and its children."""
     with tempfile.TemporaryDirectory() as empty:
-        os.environ["XDG_DATA_HOME"] = empty
+        os.environ["ARMNN_CL_TUNING_FILE"] = str(Path(empty, "tuning.json"))
         yield
 
 

@@ -5,6 +5,7 @@ the driver's, we stand beside tinygrad on the same device. With warm ones we sta
 """
 
 import argparse
+import compileall
 import os
 import pickle
 import subprocess
@@ -17,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
+import armnn_cl
 from perf import latency
 from perf.peers import PEERS, Job, Run, ours
 
@@ -83,6 +85,7 @@ def main() -> None:
     parser = latency.argument_parser(__doc__)
     parser.add_argument("--processes", type=int, default=5, help="how many warm processes each side runs")
     arguments, device = parser.parse_args(), None
+    compileall.compile_dir(Path(armnn_cl.__file__).parent, quiet=2)  # as pip has done for the peers
     latency.print_row("Model", "Figure", "armnn_cl", "Beside", "Its figure", "Ratio", heading=True)
     with latency.untuned():
         for model in latency.model_files(arguments.models):
