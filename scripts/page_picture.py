@@ -24,7 +24,7 @@ def main(source: str, picture: str) -> None:
         page.goto(Path(source).resolve().as_uri())
         height = page.evaluate("document.getElementById('steps').offsetTop")
         shot = page.screenshot(full_page=True, clip={"x": 0, "y": 0, "width": WIDTH, "height": height})
-    Image.open(io.BytesIO(shot)).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(picture, optimize=True)
+    Image.open(io.BytesIO(shot)).convert("RGB").quantize(256).save(picture, optimize=True)
 
 
 if __name__ == "__main__":
