@@ -51,11 +51,12 @@ def write_odd_page(path, count):
     copies = [{"direction": SCRIPT, "bytes": 32, "ms": 1.0, "start_ms": 0.0}]
     profile = {"runs": 1, "wall_ms": 1.0, "steps": steps, "copies": copies, "notes": [SCRIPT]}
     verified = [{"layers": [SCRIPT], "kernel": "k", "error": float("nan"), "accumulated": float("inf"), "ok": False}]
+    verified += [{"layers": ["layer2"], "error": 1.0, "accumulated": 3.0, "unit": "steps", "problem": "it is off"}]
     write_page(
         path,
         check(network, overrides={ESCAPES: "CpuRef"}),
         profile=profile | {"peak_gflops": 1.0, "peak_gbps": 1.0},
-        verification={"ok": False, "steps": verified},
+        verification={"ok": False, "steps": verified, "overrides": {"a b": "fp32"}},
         sources={"k": f"// {SCRIPT}\nkernel void k() {{}}", SCRIPT: ESCAPES},
         title=SCRIPT,
     )
@@ -78,7 +79,7 @@ def test_odd_names_stay_text(tmp_path):
     write_odd_page(tmp_path / "page.html", 5)
     page = Parsed(tmp_path / "page.html")
     assert (page.tags.count("script"), page.tags.count("img")) == (1, 0)
-    assert {SCRIPT, SPELLED_ESCAPES} <= set(page.texts)
+    assert {SCRIPT, SPELLED_ESCAPES, "3 steps", "it is off", "--override 'a b=fp32'"} <= set(page.texts)
     assert "".join(page.texts).replace("\n", "").isprintable()
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from armnn_cl.cli.page.rows import Data, Row
 from armnn_cl.cli.wording import amount
 
-LEFT, RIGHT, TOP, BOTTOM = 56, 1180, 12, 300  # of the roofline's plotting area
+LEFT, RIGHT, TOP, BOTTOM = 70, 1180, 12, 300  # of the roofline's plotting area
 Tick = tuple[float, str]
 
 

@@ -1,3 +1,4 @@
+<%! import shlex %>\
 <%
     amount, brief, percent, counted = wording.amount, wording.brief, wording.percent, wording.counted
     anchors = {name: f"kernel-{number}" for number, name in enumerate(sources)}
@@ -25,7 +26,10 @@
 % elif verification and verification["ok"]:
 <p>Every step that was compared agrees with the reference.</p>
 % elif verification:
-<p class="alarm">No single step is wrong, but the result differs from the reference: see the error so far.</p>
+<p class="alarm">No single step is wrong, but the result differs from the reference: see the accumulated error.</p>
+% endif
+% if verification.get("overrides"):
+<p>These options mend the result: <code>${shlex.join(word for key, value in verification["overrides"].items() for word in ("--override", f"{key}={value}"))}</code></p>
 % endif
 % for note in dict.fromkeys([*report.notes, *profile.get("notes", ()), *verification.get("notes", ())]):
 <p class="quiet">Note: ${note}</p>
@@ -189,6 +193,9 @@ The line is this device's measured limit: ${f"{profile['peak_gbps']:.1f} GB/s, t
 <div class="reason">${reason}</div>
 % endfor
 % endfor
+% if row.facts.get("problem"):
+<div class="reason">${row.facts["problem"]}</div>
+% endif
 </td><td>${row.types}</td><td>${backend(row.layers[0].backend)}</td>\
 % for value, shown in (column.cell(row) for column in columns):
 <td class="number" data-value="${value}">${shown}</td>\

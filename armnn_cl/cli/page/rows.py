@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from armnn_cl.cli.wording import amount, brief, percent
+from armnn_cl.cli.wording import amount, brief, counted, percent
 from armnn_cl.report import LayerReport, Report
 
 Data = Mapping[str, Any]
@@ -56,13 +56,15 @@ class Column:
         value = row.facts.get(self.key)
         if value is None:
             return "", ""
-        return repr(float(value)) if math.isfinite(value) else "Infinity", self.format(value)
+        in_steps = self.key in ("error", "accumulated") and row.facts.get("unit") == "steps"  # of quantization
+        shown = counted(int(value), "step") if in_steps and math.isfinite(value) else self.format(value)
+        return repr(float(value)) if math.isfinite(value) else "Infinity", shown
 
 
 _COLUMNS = [
     Column("ok", "Result", lambda ok: "ok" if ok else "wrong"),
     Column("error", "Own error", "{:.2g}".format),
-    Column("accumulated", "Error so far", "{:.2g}".format),
+    Column("accumulated", "Accumulated", "{:.2g}".format),
     Column("ms", "ms", "{:.3f}".format),
     Column("spread_ms", "Spread", "{:.3f}".format),
     Column("share", "Share", percent),
