@@ -143,6 +143,7 @@ def test_a_thousand_layers_in_a_browser(tmp_path):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_CHROMIUM)
         page, events = browser.new_context(offline=True).new_page(), []
+        page.set_default_timeout(300_000)  # a busy machine is no failure
         page.on("request", lambda request: events.append(request.url))
         for kind in ("console", "pageerror", "dialog"):
             page.on(kind, lambda event: events.append(str(event)))

@@ -123,7 +123,7 @@ ${tile(amount(profile["device_bytes"], "B"), "on the device")}
 <div class="frame">
 <svg height="${height + 20}" role="img" aria-label="The steps in their order">
 % for x, label in timeline.ticks:
-<line class="grid" x1="${x}%" x2="${x}%" y2="${height + 16}"/><text x="${x}%" dx="4" y="${height + 14}">${label}</text>
+<line class="grid" x1="${x}%" x2="${x}%" y1="${height}" y2="${height + 16}"/><text x="${x}%" dx="4" y="${height + 14}">${label}</text>
 % endfor
 % for bar in timeline.bars:
 <rect \
