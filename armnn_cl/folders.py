@@ -1,10 +1,16 @@
 """Where the packaged data, the cache and the user's data lie, and how a file is stored there."""
 
+import contextlib
 import os
+import shutil
 import tempfile
+import time
 from pathlib import Path
 
 import platformdirs
+
+DRAFT = ".armnn-cl-draft-"
+DRAFT_SECONDS = 3600  # an older draft was left by a process that was killed
 
 
 def data_folder(name: str) -> Path:
@@ -26,7 +32,11 @@ def user_folder() -> Path:
 def write_atomically(path: Path, contents: bytes) -> None:
     """Replace a file so that readers, and a kill or a power cut, find all of the old one or all of the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft") as folder:
+    for stale in path.parent.glob(f"{DRAFT}*"):
+        with contextlib.suppress(OSError):
+            if time.time() - stale.stat().st_mtime > DRAFT_SECONDS:
+                shutil.rmtree(stale)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=DRAFT) as folder:
         draft = Path(folder) / path.name
         with draft.open("wb") as file:
             file.write(contents)

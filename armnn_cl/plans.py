@@ -2,14 +2,17 @@
 
 import contextlib
 import gc
+import warnings
 from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
 
 from armnn_cl.backends import Timing, Watch
-from armnn_cl.errors import Error, InputError, ModelError
+from armnn_cl.errors import Error, InputError, ModelError, OutOfMemoryError
 from armnn_cl.graph import Network
 from armnn_cl.options import Forecast, Setup
 from armnn_cl.report import Report
 from armnn_cl.runtime import Plan
+from armnn_cl.support.rules import REFERENCE
 from armnn_cl.tensor import Array, Shape
 
 MAX_SIZES = 4  # sets of input shapes that stay loaded
@@ -25,13 +28,20 @@ class Plans:
         self._later: dict[Hashable, Plan] = {}
         self._closed = False
         self.latest: list[Plan] = []  # the stages of the latest run
+        self._prepared: list[Plan] = []  # the forecast's first stage, if it is loaded
+        self._warned = 0  # 1 of other kernels, 2 of layers that left the device
 
     def report(self) -> Report:
         """Of the latest run, or else of the forecast."""
-        if not self.latest:
-            return self._setup.report(self._forecast)
-        placements = {node: where for plan in self.latest for node, where in plan.placements.items()}
-        return self._setup.report(Forecast([plan.network for plan in self.latest], placements, []))
+        if self.latest:
+            placements = {node: where for plan in self.latest for node, where in plan.placements.items()}
+            forecast = Forecast([plan.network for plan in self.latest], placements, [])
+        else:
+            moved = {name: where for plan in self._prepared for name, where in plan.moved.items()}
+            placements = {node: moved.get(node.name, where) for node, where in self._forecast.placements.items()}
+            forecast = replace(self._forecast, placements=placements)
+        faults = dict.fromkeys(fault for plan in self.latest or self._prepared for fault in plan.faults)
+        return self._setup.report(replace(forecast, notes=[*forecast.notes, *faults]))
 
     def prepare(self, shapes: Mapping[str, Shape]) -> None:
         """Load the first stage for these shapes, and report on them until the next run."""
@@ -45,9 +55,13 @@ class Plans:
             raise Error("the executor is closed")
         key = tuple(shapes[name] for name in self._setup.model.inputs)
         if (plan := self._first.pop(key, None)) is None:
-            with _collector_paused():
+            with _collector_paused(), _memory_errors("load"):
                 plan = self._load(network or self._setup.specialize(shapes))
-        return _keep(self._first, key, plan, MAX_SIZES)
+        _keep(self._first, key, plan, MAX_SIZES)
+        if network:
+            self._prepared = [plan]
+            self._warn(plan)
+        return plan
 
     def run(
         self,
@@ -58,11 +72,14 @@ class Plans:
     ) -> dict[str, Array]:
         """Run each stage in turn."""
         stages = [self.first({name: array.shape for name, array in feed.items()})]
-        values = stages[0].run(feed, states, timings, watch)
-        while stages[-1].network.sequel:
-            stages.append(self._next(stages[-1], values))
-            values = stages[-1].run(values, states, timings, watch)
+        with _memory_errors("run"):
+            values = stages[0].run(feed, states, timings, watch)
+            while stages[-1].network.sequel:
+                stages.append(self._next(stages[-1], values))
+                values = stages[-1].run(values, states, timings, watch)
         self.latest = stages
+        for plan in stages:
+            self._warn(plan)
         return values
 
     def close(self) -> None:
@@ -91,7 +108,32 @@ class Plans:
         return _keep(self._later, key, found, MAX_SEQUELS)
 
     def _load(self, network: Network) -> Plan:
-        return Plan(network, self._setup.place(network), self._setup.backends)
+        setup = self._setup
+        return Plan(network, setup.place(network), setup.backends, fall_back=REFERENCE in setup.policy.backends)
+
+    def _warn(self, plan: Plan) -> None:
+        """Once, and again only if layers leave the device where at first only their kernels changed."""
+        if plan.moved and self._warned < 2:
+            name, where = next(iter(plan.moved.items()))
+            self._warned, text = (
+                2,
+                f"{REFERENCE} runs {len(plan.moved)} of the layers, such as {name!r} ({where.reasons[0]})",
+            )
+        elif plan.faults and not self._warned:
+            self._warned, text = 1, plan.faults[-1]
+        else:
+            return
+        warnings.warn(f"the OpenCL driver has a fault: {text}. executor.report has the details.", stacklevel=4)
+
+
+@contextlib.contextmanager
+def _memory_errors(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except OutOfMemoryError:
+        raise
+    except MemoryError as error:
+        raise OutOfMemoryError(f"there is too little memory to {doing} the network. {error}".strip()) from error
 
 
 @contextlib.contextmanager

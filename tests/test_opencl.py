@@ -6,7 +6,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-from armnn_cl import DeviceError, Executor
+from armnn_cl import Executor
 from armnn_cl.backends.opencl import compiler
 from armnn_cl.backends.opencl.binding import SeparateKernels
 from armnn_cl.backends.opencl.devices import Device, list_devices
@@ -64,13 +64,6 @@ def test_a_kernels_own_limit_shrinks_its_group_or_replaces_it(monkeypatch, launc
     monkeypatch.setattr(SeparateKernels, "_group_limit", lambda *_: 6)
     assert_same(Executor(contents, ["GpuAcc"], target="mali-g610").run(draw.feed), litert(contents, draw.feed))
     assert [np.prod(group) for _, _, group, _ in launches] == [4, 4]
-
-
-def test_a_failed_build_is_a_device_error(monkeypatch):
-    build = compiler.build
-    monkeypatch.setattr(compiler, "build", lambda context, device, source, cache: build(context, device, "?", cache))
-    with pytest.raises(DeviceError, match="failed to build the kernels"):
-        Executor(MODEL)
 
 
 def test_binaries_are_reused_and_a_damaged_or_unwritable_cache_costs_only_time(monkeypatch, tmp_path):

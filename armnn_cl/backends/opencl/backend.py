@@ -6,16 +6,16 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from armnn_cl.backends.opencl import compiler
+from armnn_cl.backends.opencl import compiler, forking
 from armnn_cl.backends.opencl.binding import Kernels, SeparateKernels
-from armnn_cl.backends.opencl.devices import Device, driver_errors
+from armnn_cl.backends.opencl.devices import Device, driver_errors, starting_threads
 from armnn_cl.backends.opencl.joining import join_kernels
 from armnn_cl.backends.opencl.library import Library
 from armnn_cl.backends.opencl.memory import DeviceMemory
 from armnn_cl.backends.opencl.program import OpenCLProgram
 from armnn_cl.codegen.history import History
 from armnn_cl.codegen.lowering import Lowering, Preference
-from armnn_cl.codegen.memory import plan_memory
+from armnn_cl.codegen.memory import MemoryPlan, plan_memory
 from armnn_cl.scheduler import Policy, Segment
 from armnn_cl.support.targets import Target
 
@@ -25,22 +25,39 @@ class OpenCLBackend:
 
     def __init__(self, device: Device, target: Target, policy: Policy, cache: Path) -> None:
         self.device, self._target, self._policy = device, target, policy
-        with driver_errors("open the device"):
+        with driver_errors("open the device"), starting_threads():
             self.context = cl.Context([device.handle])
         self._library = Library(self.context, functools.partial(compiler.build, self.context, device, cache=cache))
         self._history = History()
         self.preference: Preference | None = None  # for the plans that are loaded from now on
+        self._faults: list[str] = []  # why launches are not joined
+        forking.spare_in_children(self)
 
     def load(self, segments: Sequence[Segment]) -> OpenCLProgram:
         """Generate, build and bind the segments' kernels."""
-        device, target = self.device, self._target
-        lowering = Lowering(segments, target, self._policy, self._history, self.preference)
+        lowering = Lowering(segments, self._target, self._policy, self._history, self.preference)
         plan = plan_memory(lowering)
         with driver_errors("load the network"):
-            queue = cl.CommandQueue(self.context)
-            memory = DeviceMemory(self.context, device.maps_buffers, plan)
-            kernels: Kernels | None = None
-            if target.joins_launches and device.is_pocl_cpu:
-                kernels = join_kernels(lowering, plan, memory, self._library, queue)
-            kernels = kernels or SeparateKernels(lowering, memory, self._library, device.handle)
-        return OpenCLProgram(queue, lowering, memory, kernels)
+            if self._target.joins_launches and self.device.is_pocl_cpu and not self._faults:
+                try:
+                    return self._load(lowering, plan, join=True)
+                except compiler.BuildError as error:
+                    self._faults.append(
+                        f"kernels start one by one, since the driver failed to build them as one: {error}"
+                    )
+            return self._load(lowering, plan, join=False)
+
+    def _load(self, lowering: Lowering, plan: MemoryPlan, join: bool) -> OpenCLProgram:
+        queue, faults = cl.CommandQueue(self.context), list(self._faults)
+        memory = DeviceMemory(self.context, self.device.maps_buffers, plan)
+        try:
+            kernels: Kernels | None = join_kernels(lowering, plan, memory, self._library, queue) if join else None
+            if kernels is None:
+                kernels = SeparateKernels(lowering, memory, self._library, self.device.handle)
+                faults += kernels.faults
+        except BaseException:
+            memory.release()  # the error's traceback would keep it
+            raise
+        finally:
+            queue.finish()  # a blocking write may be pending, and other plans' queues read shared constants
+        return OpenCLProgram(queue, lowering, memory, kernels, self._library, faults)

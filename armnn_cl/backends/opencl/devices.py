@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import signal
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,8 +10,8 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from armnn_cl.backends.opencl import drivers, pocl
-from armnn_cl.errors import DeviceError
+from armnn_cl.backends.opencl import drivers, forking, pocl
+from armnn_cl.errors import DeviceError, OutOfMemoryError
 from armnn_cl.support.targets import DeviceFacts, Limits
 
 _DISCOVERY = threading.Lock()
@@ -19,15 +20,37 @@ _DOT_PRODUCTS = {
     "cl_arm_integer_dot_product_int8": "arm_dot",
     "cl_khr_integer_dot_product": "Khronos",
 }
+_EXTENSIONS = ("cl_khr_fp16", *_DOT_PRODUCTS)
+_OPTIONAL = (*_EXTENSIONS, "ARMNN_CL_VNNI", "__SSE2__", "__SSE4_1__", "__AVX2__", "__AVX512BW__", "__ARM_NEON")
+# A source that starts with this takes the portable branch of each `#if`, and is built as plain OpenCL C 1.2.
+PORTABLE = "".join(f"#undef {name}\n" for name in (*_OPTIONAL, "__opencl_c_integer_dot_product_input_4x8bit"))
+_NO_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
 
 
 @contextlib.contextmanager
 def driver_errors(doing: str) -> Iterator[None]:
-    """Turn the driver's errors into DeviceError."""
+    """Surrounds every use of the driver, and turns its errors into DeviceError."""
+    forking.require_unforked()
     try:
         yield
     except cl.Error as error:
+        if error.code in _NO_MEMORY:
+            raise OutOfMemoryError(f"the device has too little free memory to {doing}: {error}") from error
         raise DeviceError(f"the OpenCL driver failed to {doing}: {error}") from error
+
+
+@contextlib.contextmanager
+def starting_threads() -> Iterator[None]:
+    """Put off Ctrl-C. Threads that a driver starts inherit that: PoCL aborts if the linker that one runs is stopped."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @dataclass(frozen=True)
@@ -69,15 +92,14 @@ class Device:
     @property
     def prelude(self) -> str:
         """Takes back the macros of extensions that the device lacks: some compilers define all that they know."""
-        return "".join(f"#undef {name}\n" for name in ("cl_khr_fp16", *_DOT_PRODUCTS) if name not in self.extensions)
+        return "".join(f"#undef {name}\n" for name in _EXTENSIONS if name not in self.extensions)
 
-    @property
-    def build_options(self) -> list[str]:
+    def build_options(self, portable: bool) -> list[str]:
         """What this device's compiler needs to be told."""
         options = ["-DARMNN_CL_VNNI"] if self.has_vnni else []
         if self.platform == "Oclgrind":
             options.append("-cl-opt-disable")  # its check for uninitialized values stops at optimized divisions
-        if self.dot_product == "Khronos" and self.handle.version.startswith("OpenCL 3"):
+        if not portable and self.dot_product == "Khronos" and self.handle.version.startswith("OpenCL 3"):
             options += ["-cl-std=CL3.0", "-cl-uniform-work-group-size"]  # OpenCL C 1.2 hides its built-in
         return options
 
@@ -87,16 +109,22 @@ class Device:
 
 def list_devices(cache: Path) -> list[Device]:
     """Every usable device, the best first. The drivers read their settings, `cache` too, at the first call only."""
-    handles: list[cl.Device] = []
-    with _DISCOVERY, drivers.environment(drivers.loader_settings() | pocl.settings(cache)):
+    forking.require_unforked()
+    forking.note_open(True)  # before the lock is taken, which a fork might copy
+    platforms, devices, failures = [], [], []
+    with _DISCOVERY, drivers.environment(drivers.loader_settings() | pocl.settings(cache)), starting_threads():
         with contextlib.suppress(cl.Error):
-            for platform in cl.get_platforms():
-                with contextlib.suppress(cl.Error):  # a platform without devices, such as Rusticl that is not enabled
-                    handles += platform.get_devices()
-        with driver_errors("describe a device"):
-            for handle in handles:
+            platforms = cl.get_platforms()
+        forking.note_open(bool(platforms))
+        for handle in (handle for platform in platforms for handle in _handles(platform)):
+            try:
                 pocl.name_processor(handle)
-            devices = [_describe(handle) for handle in handles if handle.available and handle.compiler_available]
+                if handle.available and handle.compiler_available:
+                    devices.append(_describe(handle))
+            except cl.Error as error:  # one broken driver does not hide the others
+                failures.append(error)
+    if failures and not devices:
+        raise DeviceError(f"the OpenCL driver failed to describe a device: {failures[0]}")
     return sorted(devices, key=_merit, reverse=True)
 
 
@@ -110,6 +138,13 @@ def choose_device(devices: list[Device], wanted: int | str | None) -> Device:
             return device
     listed = "; ".join(f"{index}: {device}" for index, device in enumerate(devices))
     raise DeviceError(f"there is no OpenCL device {wanted!r}; the devices are {listed}")
+
+
+def _handles(platform: cl.Platform) -> list[cl.Device]:
+    try:
+        return list(platform.get_devices())
+    except cl.Error:  # a platform without devices, such as Rusticl that is not enabled
+        return []
 
 
 def _names(device: Device) -> str:

@@ -1,12 +1,13 @@
 """What PoCL needs from its host program."""
 
-import contextlib
 import ctypes
 import functools
 import os
 from pathlib import Path
 
 import pyopencl as cl
+
+from armnn_cl.backends.opencl import workspace
 
 PLATFORM = "Portable Computing Language"
 # The one build that PyPI has, which the `pocl` extra pins, as it describes itself on a processor that it does not know.
@@ -26,10 +27,8 @@ def host_features() -> frozenset[str]:
 
 def settings(cache: Path) -> dict[str, str]:
     """The variables that PoCL reads as it starts, apart from those that the user has set."""
-    chosen, folder = {}, cache / "pocl"
-    with contextlib.suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    if os.access(folder, os.W_OK):  # PoCL shows no device if it cannot write its cache
+    chosen = {}
+    if "POCL_CACHE_DIR" not in os.environ and (folder := workspace.choose(cache)):
         chosen["POCL_CACHE_DIR"] = str(folder)
     # Its threads sleep between kernels, and Linux then tends to wake them all on one core. It pins thread n to core n,
     # which is right only if the process may use every core and has a thread for each.

@@ -3,8 +3,10 @@
 import pyopencl as cl
 
 from armnn_cl.backends import Timing, Values, Watch
+from armnn_cl.backends.opencl import forking, workspace
 from armnn_cl.backends.opencl.binding import Kernels
 from armnn_cl.backends.opencl.devices import driver_errors
+from armnn_cl.backends.opencl.library import Library
 from armnn_cl.backends.opencl.memory import DeviceMemory
 from armnn_cl.backends.opencl.stepping import Stepper
 from armnn_cl.codegen.lowering import Lowering
@@ -14,9 +16,20 @@ from armnn_cl.scheduler import Segment
 class OpenCLProgram:
     """The kernels and buffers of one plan. The host waits only at a segment's end."""
 
-    def __init__(self, queue: cl.CommandQueue, lowering: Lowering, memory: DeviceMemory, kernels: Kernels) -> None:
+    def __init__(
+        self,
+        queue: cl.CommandQueue,
+        lowering: Lowering,
+        memory: DeviceMemory,
+        kernels: Kernels,
+        library: Library,
+        faults: list[str],
+    ) -> None:
         self._queue, self._lowering, self._memory, self._kernels = queue, lowering, memory, kernels
         self._stepper = Stepper(queue, lowering, memory, kernels)
+        self._library, self._new = library, set(lowering.steps_by_segment)
+        self.faults = faults  # of the driver, which the kernels work around
+        forking.spare_in_children(self)
 
     @property
     def held_bytes(self) -> int:
@@ -24,20 +37,35 @@ class OpenCLProgram:
         return self._memory.held_bytes
 
     def run(self, segment: Segment, values: Values, timings: list[Timing] | None, watch: Watch | None) -> None:
-        """Run a segment, and wait for its exports."""
+        """Run a segment, and wait for its exports. However it ends, nothing is still in flight."""
         with driver_errors("run the network"):
-            if timings is not None or watch:
-                self._stepper.run(segment, values, timings, watch)
-                return
-            queue = self._queue
-            # pyopencl waits for a copy when its event is dropped, so the events are kept until the queue is empty.
-            copies = [self._memory.upload(queue, tensor, values[tensor]) for tensor in segment.imports]
-            self._kernels.enqueue(queue, self._lowering.steps_by_segment[segment])
-            for tensor in segment.exports:
-                values[tensor], copy = self._memory.download(queue, tensor)
-                copies.append(copy)
-            queue.finish()
+            if segment in self._new:
+                workspace.restore()
+            try:
+                if timings is not None or watch:
+                    self._stepper.run(segment, values, timings, watch)
+                else:
+                    self._run(segment, values)
+            except BaseException:
+                self._memory.drain()
+                raise
+        if segment in self._new:
+            self._new.remove(segment)
+            self._library.store_additions()
 
     def close(self) -> None:
         """Free the device's memory now, not when the garbage is collected."""
-        self._memory.release()
+        if not forking.is_forked():
+            self._memory.release()
+
+    def _run(self, segment: Segment, values: Values) -> None:
+        queue = self._queue
+        # pyopencl waits for a copy when its event is dropped, so the events are kept until the queue is empty.
+        events = [self._memory.upload(queue, tensor, values[tensor]) for tensor in segment.imports]
+        events += self._kernels.enqueue(queue, self._lowering.steps_by_segment[segment])
+        for tensor in segment.exports:
+            values[tensor], copy = self._memory.download(queue, tensor)
+            events.append(copy)
+        queue.finish()
+        if events:  # only they tell of a command that was aborted, as by a watchdog: `finish` succeeds all the same
+            cl.wait_for_events(events)
