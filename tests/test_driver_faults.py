@@ -261,6 +261,11 @@ def test_ctrl_c_in_a_run_leaves_nothing_in_flight(monkeypatch, mapped, timed):
     monkeypatch.setattr(Device, "maps_buffers", mapped)
     executor, events, enqueue = Executor(network(), ["GpuAcc"], **MALI), [], cl.enqueue_nd_range_kernel
 
+    def run():
+        executor._plans.run(FEED, {}, [] if timed else None)  # a profile's runs have a queue of their own
+
+    run()
+
     def interrupted(*arguments):
         events.extend(enqueue(*arguments) for _ in range(50))
         signal.raise_signal(signal.SIGINT)
@@ -268,7 +273,7 @@ def test_ctrl_c_in_a_run_leaves_nothing_in_flight(monkeypatch, mapped, timed):
     with monkeypatch.context() as patch:
         patch.setattr(cl, "enqueue_nd_range_kernel", interrupted)
         with pytest.raises(KeyboardInterrupt) as kept:  # noqa: F841 (its traceback holds the run's variables)
-            (executor.profile if timed else executor.run)(FEED)
+            run()
     assert {event.command_execution_status for event in events} == {cl.command_execution_status.COMPLETE}
     assert_right(executor)
 
@@ -378,7 +383,7 @@ def test_a_dropped_executor_frees_its_memory_without_the_collector(monkeypatch, 
     gc.disable()
     try:
         executor = Executor(network(), ["GpuAcc"], **options)
-        executor.profile(FEED, runs=1)
+        executor._plans.run(FEED, {}, [])
         made.add(executor._setup.gpu)
         assert len(made) == 2
         del executor

@@ -86,7 +86,7 @@ class SeparateKernels:
                 self._bind_all(chosen, link, lowering)
                 waiting = {step: waiting[step] for step in chosen if step not in self.choices}
         if failed := [step for step in lowering.steps if step not in self.choices]:
-            unfit = "no kernel fits this device's work-groups"
+            unfit = "no kernel for it fits this device's work-groups"
             raise NoKernelError({node.name: self._faults.get(step, unfit) for step in failed for node in step.nodes})
 
     @property
