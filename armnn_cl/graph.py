@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armnn_cl.errors import ModelError
+from armnn_cl.limits import MAX_GUESSED_STAGES, Budget, check_shape
 from armnn_cl.tensor import Array, DataType, Quantization, Shape, Tensor, TensorInfo, describe
 
-MAX_GUESSED_STAGES = 64  # a loop may go on for ever under its guess
+_LONGEST_PROBLEM = 1000  # characters: it may quote a list from a damaged file
 Computation = Callable[[Sequence[Array]], list[Array]]
 
 
@@ -28,8 +29,9 @@ class Layer:
     results: ClassVar[tuple[str, ...]] = ("output",)  # the last role stands for any further results
 
     def __post_init__(self) -> None:
+        kind: type = type(self)
         for name, value in vars(self).items():
-            allowed = choices(type(self), name)
+            allowed = choices(kind, name)
             if allowed and value not in allowed:
                 raise ModelError(f"{type(self).__name__}: {name} is {value!r}; must be one of {', '.join(allowed)}")
             object.__setattr__(self, name, _frozen(value))
@@ -87,7 +89,8 @@ class Alias:
 ALIASES: dict[str, Alias] = {}
 
 
-def choices(layer_type: type[Layer], field: str) -> tuple[str, ...]:
+@functools.cache
+def choices(layer_type: Any, field: str) -> tuple[str, ...]:
     """The values of a field that names one of a few things, or none for any other field."""
     annotation = getattr(layer_type.__dataclass_fields__.get(field), "type", None)
     return typing.get_args(annotation) if typing.get_origin(annotation) is Literal else ()
@@ -100,7 +103,7 @@ def _frozen(value: object) -> object:
 def require(condition: object, problem: str) -> None:
     """Reject an invalid model."""
     if not condition:
-        raise ModelError(problem)
+        raise ModelError(problem if len(problem) <= _LONGEST_PROBLEM else f"{problem[:500]} ... {problem[-200:]}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,12 +173,12 @@ def arrays_of(tensors: Iterable[Tensor], values: Mapping[Tensor, Array]) -> list
     return [np.asarray(values[tensor]) if tensor.value is None else tensor.value for tensor in tensors]
 
 
-def unique(name: str, taken: Container[str]) -> str:
-    """The name, numbered if it is taken."""
-    candidate, number = name, 1
+def unique(name: str, taken: Container[str], numbers: dict[str, int] | None = None) -> str:
+    """The name, numbered if it is taken. `numbers` remembers the last of each, for a name that comes many times."""
+    candidate, numbers = name, {} if numbers is None else numbers
     while candidate in taken:
-        number += 1
-        candidate = f"{name}#{number}"
+        numbers[name] = numbers.get(name, 1) + 1
+        candidate = f"{name}#{numbers[name]}"
     return candidate
 
 
@@ -198,6 +201,11 @@ class Sequel:
     guesses: Mapping[str, Array]  # a likely value for each deciding output
     specialize: Callable[[Mapping[str, Array]], "Network"]
 
+    @functools.cached_property
+    def guessed(self) -> "Network":
+        """The next stage for the guesses."""
+        return self.specialize(self.guesses)
+
 
 def guessed_stages(first: "Network") -> Iterator["Network"]:
     """A network, then its sequels for the guessed values. Raises ModelError at one that cannot take its guess."""
@@ -206,7 +214,7 @@ def guessed_stages(first: "Network") -> Iterator["Network"]:
     for _ in range(MAX_GUESSED_STAGES):
         if stage.sequel is None:
             return
-        stage = stage.sequel.specialize(stage.sequel.guesses)
+        stage = stage.sequel.guessed
         yield stage
 
 
@@ -239,6 +247,8 @@ class Network:
         self.sequel: Sequel | None = None
         self._nodes: dict[str, Node] = {}
         self._computed: set[Tensor] = set()
+        self._numbers: dict[str, int] = {}
+        self._budget = Budget()
 
     @property
     def nodes(self) -> list[Node]:
@@ -253,13 +263,16 @@ class Network:
     def input(self, name: str, info: TensorInfo) -> Tensor:
         """Add an input."""
         require(name not in self.inputs, f"two inputs are named {name!r}")
+        check_shape(info.shape, name)
         self.inputs[name] = Tensor(name, info)
         self._computed.add(self.inputs[name])
         return self.inputs[name]
 
     def state(self, name: str, info: TensorInfo, initial: ArrayLike = 0) -> State:
         """Add a value that is kept between runs. It stays as it is until its `next` is set."""
+        check_shape(info.shape, name)
         tensor = Tensor(name, info)
+        self._budget.reserve(tensor.size, name)
         self._computed.add(tensor)
         state = State(np.full(tensor.shape, initial, tensor.dtype), tensor, tensor)
         self.states[unique(name, self.states)] = state
@@ -268,6 +281,8 @@ class Network:
     def constant(self, value: ArrayLike, quantization: Quantization | None = None, name: str = "constant") -> Tensor:
         """A constant that holds a copy of `value`."""
         array = np.array(value, order="C")
+        check_shape(array.shape, name)
+        self._budget.allow_for(array.nbytes)
         return Tensor(name, describe(array.shape, array.dtype, quantization), array)
 
     def add(
@@ -281,7 +296,7 @@ class Network:
 
         A result has the type and quantization of the first input, unless `output` gives others.
         """
-        name = unique(name or f"{type(layer).__name__}_{len(self._nodes)}", self._nodes)
+        name = unique(name or f"{type(layer).__name__}_{len(self._nodes)}", self._nodes, self._numbers)
         for tensor in inputs:
             self._require_known(tensor, f"an input of {name!r}")
         infos = infer(layer, inputs, name)
@@ -339,8 +354,22 @@ def append(
     network: Network, layer: Layer, inputs: Sequence[Tensor], infos: Sequence[TensorInfo], name: str
 ) -> tuple[Tensor, ...]:
     """`Network.add` without its checks, for importers and passes, which have inferred the results already."""
-    name = unique(name or f"{type(layer).__name__}_{len(network._nodes)}", network._nodes)
+    name = unique(name or f"{type(layer).__name__}_{len(network._nodes)}", network._nodes, network._numbers)
+    for info in infos:
+        check_shape(info.shape, name)
     outputs = tuple(Tensor(f"{name}:{index}" if index else name, info) for index, info in enumerate(infos))
     network._nodes[name] = Node(name, layer, tuple(inputs), outputs)
     network._computed.update(outputs)
     return outputs
+
+
+def budget_of(network: Network) -> Budget:
+    """What importers and passes may still spend on a network."""
+    return network._budget
+
+
+def with_budget(budget: Budget) -> Network:
+    """An empty network that draws on a given budget."""
+    network = Network()
+    network._budget = budget
+    return network

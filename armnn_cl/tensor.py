@@ -104,6 +104,9 @@ class Quantization:
         return f"Quantization({len(self.scales)} scales, axis={self.axis})"
 
 
+_STEPS_OF_ONE = Quantization(1.0)
+
+
 @dataclass(frozen=True, init=False)
 class TensorInfo:
     """A tensor's shape (None where a size is open), data type, quantization, and an ONNX file's names for its sizes."""
@@ -158,6 +161,11 @@ def describe(shape: Iterable[int | None], dtype: np.dtype[Any], quantization: Qu
     raise ModelError(f"no data type holds numpy's {dtype}")
 
 
+def normal_booleans(array: Array) -> Array:
+    """A file may hold any byte for true, but numpy and the kernels rely on 1."""
+    return np.asarray(array.view(np.uint8) != 0) if array.dtype == np.bool_ else array
+
+
 class Tensor:
     """A value in a network: an input, a constant or a node's result. Its sizes are all known."""
 
@@ -180,7 +188,7 @@ class Tensor:
     @property
     def quantization(self) -> Quantization:
         """Plain numbers count as steps of one."""
-        return self.info.quantization or Quantization(1.0)
+        return self.info.quantization or _STEPS_OF_ONE
 
     @property
     def constant(self) -> Array:

@@ -1,11 +1,13 @@
 """Turns files into networks. Formats end here."""
 
 import os
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 
 from armnn_cl.errors import InputError, ModelError, UnsupportedError
-from armnn_cl.graph import Model, Network
+from armnn_cl.graph import Model, Network, require
+from armnn_cl.limits import MAX_FILE_BYTES
 from armnn_cl.passes import rewrite
 from armnn_cl.tensor import Shape
 
@@ -45,6 +47,9 @@ def open_model(source: ModelSource, signature: str | None = None) -> Model:
     elif isinstance(source, str | os.PathLike):
         label, path = repr(os.fspath(source)), Path(source)
         try:
+            size, mode = (status := path.stat()).st_size, status.st_mode
+            require(not (stat.S_ISCHR(mode) or stat.S_ISBLK(mode)), f"cannot read {label}: it is a device")
+            require(size <= MAX_FILE_BYTES, f"{label} has {size} bytes; the limit is {MAX_FILE_BYTES}")
             contents = path.read_bytes()
         except OSError as error:
             raise ModelError(f"cannot read {label}: {error.strerror}") from None
@@ -57,10 +62,13 @@ def open_model(source: ModelSource, signature: str | None = None) -> Model:
 
         return TFLiteModel(contents, label, signature)
 
+    from armnn_cl.importers.onnx.file import parse
     from armnn_cl.importers.onnx.model import OnnxModel
 
     _require_no_signature(signature, label)
-    return OnnxModel(contents, label, path)
+    message = parse(contents, label)
+    del contents  # the weights are about to be copied once more, into arrays
+    return OnnxModel(message, label, path)
 
 
 def _require_no_signature(signature: str | None, label: str) -> None:

@@ -30,6 +30,7 @@ from armnn_cl.rounding import (
     round_away,
     saturate,
 )
+from armnn_cl.sharing import identity, shared
 from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
 
 
@@ -101,7 +102,7 @@ class Weighted(Layer):
         """The layer as a function of its input. Its sums are whole numbers, in floats wide enough to be exact."""
         source = node.inputs[0]
         dtype = np.float32 if largest_sum(node, weights) <= 2**24 else np.float64
-        weights = centred(weights, node.inputs[1]).astype(dtype, copy=False)
+        weights = centred(weights, node.inputs[1]).astype(dtype, "C", copy=False)
         finish = self._requantizer(node, bias)
         return lambda values: finish(self.sums(node, centred(values, source).astype(dtype, copy=False), weights))
 
@@ -167,6 +168,13 @@ class Windowed(Weighted):
         require_rank("input", source, self.rank)
         self._check_depth(source.shape[-1], weights, channels)
         return [source.resized((source.shape[0], *self._positions(source, self.window(weights)), channels))]
+
+    def bind(self, node: Node) -> Computation:
+        weights = node.inputs[1].value
+        if weights is None or weights.flags.c_contiguous or node.inputs[0].quantized:
+            return super().bind(node)
+        packed = shared(("contiguous", identity(weights)), weights.copy)  # or each run would copy a transposed view
+        return lambda arrays: self.compute(node, [arrays[0], packed, *arrays[2:]])
 
     def _check_depth(self, depth: int, weights: Tensor, channels: int) -> None:
         raise NotImplementedError

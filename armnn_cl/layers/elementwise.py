@@ -1,6 +1,7 @@
 """The bases of the layers that compute each element on its own."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -43,11 +44,15 @@ def convert(values: Array, dtype: np.dtype[np.generic]) -> Array:
 
 def broadcast(tensors: Sequence[Tensor]) -> Shape:
     """The shape that the tensors broadcast to, as in numpy."""
-    try:
-        return np.broadcast_shapes(*(tensor.shape for tensor in tensors))
-    except ValueError:
-        shapes = " and ".join(str(tensor.shape) for tensor in tensors)
-        raise ModelError(f"the shapes {shapes} do not broadcast") from None
+    return broadcast_shapes(*(tensor.shape for tensor in tensors))
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    """Like numpy's, which refuses a large result in the same way as a mismatch."""
+    axes = [set(sizes) - {1} for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1)]
+    if any(len(sizes) > 1 for sizes in axes):
+        raise ModelError(f"the shapes {' and '.join(map(str, shapes))} do not broadcast")
+    return tuple(max(sizes, default=1) for sizes in reversed(axes))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,11 +1,13 @@
 """Axes and sliding windows, for the layers that have them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from armnn_cl.graph import require
+from armnn_cl.graph import Node, require
+from armnn_cl.limits import check_shape
 from armnn_cl.tensor import Array, Shape, Tensor
 
 Pair = tuple[int, int]
@@ -47,10 +49,20 @@ def window_positions(source: Tensor, window: Shape, stride: Shape, dilation: Sha
     rank = len(source.shape) - 2
     require_steps(rank, window=window, stride=stride, dilation=dilation)
     padded = [size + sum(pair) for size, pair in zip(source.shape[1:-1], checked_padding(padding, rank), strict=True)]
+    check_shape((source.shape[0], *padded, source.shape[-1]), "the padded input")
     reach = spans(window, dilation)
     room = [size - span for size, span in zip(padded, reach, strict=True)]
     require(min(room) >= 0, f"a window that spans {reach} does not fit the padded input, {padded}")
     return tuple(free // step + 1 for free, step in zip(room, stride, strict=True))
+
+
+def covered_shape(node: Node) -> Shape:
+    """A shape that holds all that the windows of a convolution or a pooling reach, and one more step."""
+    layer: Any = node.layer
+    source, result = node.inputs[0].shape, node.output.shape
+    steps = map(max, layer.stride, getattr(layer, "dilation", layer.stride))
+    axes = zip(source[1:-1], result[1:-1], layer.padding, steps, strict=True)
+    return source[0], *(max(old, new) + sum(pair) + step - 1 for old, new, pair, step in axes), source[-1]
 
 
 def windows(values: Array, window: Shape, stride: Shape, dilation: Shape, padding: Padding, fill: float = 0) -> Array:

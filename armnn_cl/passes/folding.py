@@ -1,32 +1,67 @@
 """Computes at load time what depends on constants alone, and drops what no output needs."""
 
+import math
+import sys
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Network, Node, append
+from armnn_cl import layers
+from armnn_cl.graph import Layer, Network, Node, append, budget_of, with_budget
+from armnn_cl.layers.convolution import Transposed, Windowed
+from armnn_cl.layers.geometry import covered_shape
+from armnn_cl.layers.movement import View
+from armnn_cl.layers.pooling import Pooling
+from armnn_cl.layers.recurrent import Recurrent
+from armnn_cl.limits import Budget, check_shape
 from armnn_cl.sharing import SHARED_BYTES, digest, identity, shared
 from armnn_cl.support.rules import REFERENCE, refusals
 from armnn_cl.tensor import Array, Tensor, TensorInfo
+
+_SHAPE_WORK = 1 << 12  # so little is always done, since the layers behind it may need a shape from it
+_VIEWS = (View, layers.Slice, layers.StridedSlice, layers.Splitter, layers.Transpose)  # they do not read their input
+_STEPWISE = (Recurrent, Transposed, layers.DetectionPostProcess, layers.NonMaxSuppression, layers.RoiAlign)
+_STEPWISE_COST = 256  # these loop in Python
 
 
 def add_or_fold(
     network: Network, layer: Layer, inputs: Sequence[Tensor], outputs: Sequence[TensorInfo], name: str
 ) -> Sequence[Tensor]:
-    """Add a node whose `outputs` are inferred, or return its results as constants if its inputs all are."""
+    """Add a node whose `outputs` are inferred, or return its results as constants if its inputs all are.
+
+    What the network's budget does not cover is left for run time.
+    """
     if layer.foldable and all(tensor.value is not None for tensor in inputs):
+        for info in outputs:
+            check_shape(info.shape, name)
         node = Node(name, layer, tuple(inputs), tuple(Tensor(name, info) for info in outputs))
-        if not refusals(REFERENCE, node):
+        budget = budget_of(network)
+        if _work(node) <= max(budget.folding, _SHAPE_WORK) and not refusals(REFERENCE, node):
             origin = next((tensor.info if tensor.quantized else tensor.origin for tensor in inputs), None)
-            return [Tensor(name, info, value, origin) for info, value in zip(outputs, _folded(node), strict=True)]
+            values = _folded(node, budget)
+            return [Tensor(name, info, value, origin) for info, value in zip(outputs, values, strict=True)]
     return append(network, layer, inputs, outputs, name)
 
 
-def _folded(node: Node) -> list[Array]:
+def _work(node: Node) -> int:
+    """Roughly how many elements numpy goes over for a node."""
+    layer = node.layer
+    work = sum(tensor.size for tensor in (*node.outputs, *(() if isinstance(layer, _VIEWS) else node.inputs)))
+    if node.output.size:
+        work += layer.flops(node) + (math.prod(covered_shape(node)) if isinstance(layer, Windowed | Pooling) else 0)
+    return work * (_STEPWISE_COST if isinstance(layer, _STEPWISE) else 1)
+
+
+def _folded(node: Node, budget: Budget) -> list[Array]:
     """A node's results. What it makes from weights is made once for all the networks that hold it."""
     arrays = [tensor.constant for tensor in node.inputs]
+    if isinstance(node.layer, layers.Transpose):  # whoever reads weights packs them anyway
+        return [arrays[0].transpose(node.layer.permutation)]
+    if not any(tensor.size for tensor in node.outputs):
+        return [np.empty(tensor.shape, tensor.dtype) for tensor in node.outputs]
 
     def compute() -> list[Array]:
+        budget.folding -= _work(node)
         with np.errstate(all="ignore"):
             return [np.asarray(value) for value in node.layer.compute(node, arrays)]
 
@@ -60,7 +95,8 @@ class Copy:
     """A new network that is built from an old one, node by node. `tensors` gives what each old tensor has become."""
 
     def __init__(self, old: Network) -> None:
-        self._old, self.network = old, Network()
+        # The old network's states were accounted for already.
+        self._old, self.network = old, with_budget(Budget(folding=budget_of(old).folding, tables=sys.maxsize))
         self.network.metadata = dict(old.metadata)
         self.tensors = {tensor: self.network.input(name, tensor.info) for name, tensor in old.inputs.items()}
         for name, state in old.states.items():

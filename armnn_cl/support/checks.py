@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from armnn_cl.graph import Node
 from armnn_cl.layers.convolution import largest_sum, terms
+from armnn_cl.limits import MAX_GPU_ELEMENTS
 from armnn_cl.support import vocabulary
 from armnn_cl.support.targets import Target
 from armnn_cl.support.vocabulary import Operand, Reasons
 
 Check = Callable[[Node, Target], Reasons]
 CHECKS: dict[str, Check] = {}
-MAX_ELEMENTS = 2**30  # leaves 32-bit indices room for padding and rounded-up launches
 
 
 def named(check: Check) -> Check:
@@ -66,7 +66,7 @@ def has_elements(node: Node, target: Target) -> Reasons:
 def fits_device(node: Node, target: Target) -> Reasons:
     """Every tensor has at most 2^30 elements and fits the device's largest buffer."""
     for role, tensor in tensors_of(node):
-        if tensor.size > MAX_ELEMENTS:
-            yield f"{role} has {tensor.size} elements; must have at most {MAX_ELEMENTS}"
+        if tensor.size > MAX_GPU_ELEMENTS:
+            yield f"{role} has {tensor.size} elements; must have at most {MAX_GPU_ELEMENTS}"
         elif tensor.nbytes > target.limits.buffer_bytes:
             yield f"{role} takes {tensor.nbytes} bytes; the device's largest buffer has {target.limits.buffer_bytes}"

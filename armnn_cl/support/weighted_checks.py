@@ -12,7 +12,7 @@ from armnn_cl.support.vocabulary import Reasons
 
 @named
 def phase_weights_fit(node: Node, target: Target) -> Reasons:
-    """The weights fit the device's largest buffer, once they are dilated and filled up to whole strides."""
+    """Dilated and filled up to whole strides, the weights fit a buffer, and grow at most 16-fold or by 64 MiB."""
     layer, weights = node.layer, node.inputs[1]
     assert isinstance(layer, Transposed)
     window = layer.window(weights)
@@ -20,3 +20,5 @@ def phase_weights_fit(node: Node, target: Target) -> Reasons:
     size = 4 * weights.size // math.prod(window) * math.prod(filled)
     if size > target.limits.buffer_bytes:
         yield f"weights take {size} bytes as a window of {filled}; the largest buffer has {target.limits.buffer_bytes}"
+    elif size > (most := 4 * max(16 * weights.size, weights.size + 2**24)):
+        yield f"weights take {size} bytes as a window of {filled}; must take at most {most}"

@@ -4,19 +4,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from armnn_cl import layers
 from armnn_cl.errors import ModelError, UnsupportedError
-from armnn_cl.graph import Network, Node, Sequel, require
+from armnn_cl.graph import Network, Node, Sequel, budget_of, require, with_budget
 from armnn_cl.importers.onnx import converters  # noqa: F401 (they register themselves)
+from armnn_cl.importers.onnx.definitions import has_type
 from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord
 from armnn_cl.importers.onnx.functions import as_function, function_schema
 from armnn_cl.importers.onnx.operator import CONVERTERS, Expansion, Operator, Results, ValueNeededError
 from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.limits import Budget
 from armnn_cl.passes import rewrite_and_fuse
 from armnn_cl.passes.folding import add_or_fold
 from armnn_cl.tensor import Array, DataType, Tensor, TensorInfo
-
-MAX_NODES = 500_000  # in one stage, with loops unrolled
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Scope:
     graph: GraphRecord
     outer: "Scope | None"
     prefix: str  # of its layers' names
+    repeats: int = 1  # how often the loops around it are known to use the graph
 
     def key(self, name: str) -> "Key":
         """The tensor that a name means here."""
@@ -62,7 +65,9 @@ def misunderstanding(record: NodeRecord) -> str | None:
         known = schema.attributes
     else:
         return "the importer has no layer for it"
-    return "; ".join(f"it has the unknown attribute {name}" for name in record.attributes if name not in known) or None
+    defined = record.definition.attributes if record.definition else known
+    unknown = (name for name in record.attributes if name not in known or name not in defined)
+    return "; ".join(f"it has the unknown attribute {name}" for name in unknown) or None
 
 
 def unknown_nodes(graph: GraphRecord) -> Iterator[Node]:
@@ -77,8 +82,10 @@ def unknown_nodes(graph: GraphRecord) -> Iterator[Node]:
 class Conversion:
     """One stage."""
 
-    def __init__(self, main: Scope, waiting: Sequence[_Pending] = (), guessed: frozenset[Key] = frozenset()) -> None:
-        self.network = Network()
+    def __init__(
+        self, main: Scope, budget: Budget, waiting: Sequence[_Pending] = (), guessed: frozenset[Key] = frozenset()
+    ) -> None:
+        self.network, self._allowed = with_budget(budget), replace(budget)
         self.tensors: dict[Key, Tensor | str] = {}
         self._main, self._waiting = main, list(waiting)  # the next node is the last
         self._guessed = set(guessed)  # tensors behind a StandIn, whose shapes the file may not give
@@ -94,20 +101,20 @@ class Conversion:
 
     def finish(self) -> Network:
         """The stage's network. It has a sequel if it does not reach the model's outputs."""
-        for _ in range(MAX_NODES):
-            if not self._waiting:
-                for name in self._main.graph.outputs:
-                    if isinstance(tensor := self._tensor((self._main, name)), str):
-                        raise UnsupportedError(f"an output is not supported: {tensor}")
-                    self.network.outputs[name] = tensor
-                return rewrite_and_fuse(self.network)
+        while self._waiting:
             pending = self._waiting.pop()
+            budget_of(self.network).convert(1 + (len(pending.inputs) + len(pending.outputs)) // 16)
             try:
-                self._convert(pending)
+                with np.errstate(all="ignore"):  # a model's own numbers may overflow
+                    self._convert(pending)
             except ValueNeededError as needed:
                 self._waiting.append(pending)
                 return self._cut(needed)
-        raise UnsupportedError(f"with its loops unrolled, the model has over {MAX_NODES} nodes")
+        for name in self._main.graph.outputs:
+            if isinstance(tensor := self._tensor((self._main, name)), str):
+                raise UnsupportedError(f"an output is not supported: {tensor}")
+            self.network.outputs[name] = tensor
+        return rewrite_and_fuse(self.network)
 
     def _tensor(self, key: Key) -> Tensor | str:
         require(key in self.tensors, f"{key[1]!r} is read before anything writes it")
@@ -119,7 +126,7 @@ class Conversion:
         results: Results | Sequence[Tensor | str | None] = found
         if record is not None:
             inputs = [None if isinstance(tensor, str) else tensor for tensor in found]
-            operator = Operator(self.network, record, pending.scope.prefix + record.name, inputs)
+            operator = Operator(self.network, record, pending.scope.prefix + record.name, inputs, pending.scope.repeats)
             try:
                 results = _translate(operator, [tensor for tensor in found if isinstance(tensor, str)])
             except NotUnderstoodError as reason:
@@ -148,7 +155,10 @@ class Conversion:
         require(fits, f"{name!r}: its graph has the wrong number of inputs or outputs")
         # A branch's or a body's nodes keep their own names. Those of a function take the node's in front.
         prefix = pending.scope.prefix or f"{name}/"
-        scope = Scope(graph, pending.scope, prefix if expansion.named else "")
+        outer = pending.scope
+        while outer.outer and outer.graph.own.isdisjoint(graph.captured):  # or each turn would look through all before
+            outer = outer.outer
+        scope = Scope(graph, outer, prefix if expansion.named else "", pending.scope.repeats * expansion.repeats)
         keys = [(scope, name) for name in graph.inputs]
         self.tensors.update(zip(keys, inputs, strict=True))
         self._guessed.update(keys if guessed else ())
@@ -176,9 +186,10 @@ class Conversion:
         names = {tensor: f"{number}:{tensor.name}" for number, tensor in enumerate(dict.fromkeys(computed))}
         self.network.outputs.update({name: tensor for tensor, name in names.items()})
         main, waiting, guessed = self._main, tuple(self._waiting), frozenset(self._guessed.intersection(live))
+        allowed = self._allowed
 
         def specialize(values: Mapping[str, Array]) -> Network:
-            rest = Conversion(main, waiting, guessed)
+            rest = Conversion(main, replace(allowed), waiting, guessed)
             passed: dict[Tensor | str, Tensor] = {
                 tensor: Tensor(tensor.name, tensor.info, values[name].copy())
                 if name in values
@@ -197,7 +208,12 @@ def _translate(operator: Operator, unreadable: Sequence[str]) -> Results:
     record = operator.record
     if reasons := "; ".join(filter(None, [misunderstanding(record), *unreadable])):
         raise NotUnderstoodError(reasons)
+    if record.definition:
+        record.definition.check_inputs(operator.inputs)
     if converter := CONVERTERS.get(record.operator):
+        for name, value in () if record.definition else record.attributes.items():
+            if not has_type(value, converter.__annotations__[name]):
+                raise ModelError(f"the attribute {name} is of the wrong type")
         return converter(operator, **record.attributes)
     return as_function(operator)
 

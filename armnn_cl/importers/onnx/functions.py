@@ -6,7 +6,8 @@ from typing import Any
 import onnx
 from onnx import helper, inliner
 
-from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord, opsets_of, read_graph
+from armnn_cl.errors import ModelError, printable
+from armnn_cl.importers.onnx.file import ONNX_ERRORS, GraphRecord, NodeRecord, opsets_of, read_graph
 from armnn_cl.importers.onnx.operator import Expansion, Operator
 from armnn_cl.importers.refusal import NotUnderstoodError
 
@@ -17,11 +18,7 @@ def function_schema(record: NodeRecord) -> Any:
     """The operator's schema, if the standard defines it as a function of others."""
     if record.proto is None:
         return None
-    try:
-        schema: Any = onnx.defs.get_schema(record.proto.op_type, record.opset, record.operator.rpartition(".")[0])
-    except onnx.defs.SchemaError:
-        return None
-    return schema if schema.function_opset_versions or schema.context_dependent_function_opset_versions else None
+    return onnx.defs.get_schema(record.proto.op_type, record.opset, record.operator.rpartition(".")[0])
 
 
 def as_function(operator: Operator) -> Expansion:
@@ -31,7 +28,7 @@ def as_function(operator: Operator) -> Expansion:
         raise NotUnderstoodError("no layer fits these inputs and attributes")
     node = onnx.NodeProto()
     node.CopyFrom(record.proto)
-    node.name = ""
+    node.name, node.domain = "", schema.domain
     node.input[:] = [name and f"#in{index}" for index, name in enumerate(record.inputs)]
     node.output[:] = [name and f"#out{index}" for index, name in enumerate(record.outputs)]
     defaults = (attribute for name, attribute in schema.attributes.items() if name not in record.attributes)
@@ -56,7 +53,10 @@ def _body(serialized: bytes, opset: int, types: tuple[bytes, ...]) -> GraphRecor
     if version in schema.function_opset_versions:
         definition = schema.get_function_with_opset_version(version)
     else:
-        definition = schema.get_context_dependent_function_with_opset_version(version, serialized, list(types))
+        try:
+            definition = schema.get_context_dependent_function_with_opset_version(version, serialized, list(types))
+        except ONNX_ERRORS as error:  # the definition checks the node
+            raise ModelError(printable(str(error))) from None
     function = onnx.FunctionProto.FromString(definition)
     if not function.node:
         raise NotUnderstoodError("the standard gives no definition for these inputs and attributes")

@@ -1,5 +1,6 @@
 """What a converter works with: one node of the file, and the network that it is added to."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -8,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from armnn_cl import layers
-from armnn_cl.graph import Layer, Network, infer, require
+from armnn_cl.graph import Layer, Network, budget_of, infer, require
 from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord, constant
 from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.limits import MAX_OPERATORS, check_operators, check_shape
 from armnn_cl.passes.folding import add_or_fold
 from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo, describe
 
@@ -21,7 +23,9 @@ class ValueNeededError(Exception):
     """Data decides a shape or a branch here. The stage ends, and the node is converted anew with the value."""
 
     def __init__(self, tensor: Tensor, guess: ArrayLike) -> None:
-        self.tensor, self.guess = tensor, np.broadcast_to(np.asarray(guess, tensor.dtype), tensor.shape)
+        likely = np.asarray(guess).astype(tensor.dtype)
+        self.tensor = tensor
+        self.guess = np.resize(likely, tensor.shape) if likely.ndim else np.broadcast_to(likely, tensor.shape)
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Expansion:
     graph: GraphRecord
     inputs: Sequence[Tensor | None] = ()
     named: bool = True  # whether its layers are named after the node
+    repeats: int = 1  # how often it calls a loop's body
 
 
 Results = Tensor | Sequence[Tensor | None] | Expansion
@@ -44,6 +49,7 @@ class Operator:
     record: NodeRecord
     name: str
     inputs: list[Tensor | None]
+    repeats: int = 1  # how often the loops around it are known to reach it
 
     @property
     def opset(self) -> int:
@@ -75,19 +81,31 @@ class Operator:
         Each new value then costs a new plan, so ask only for what shapes or options depend on.
         """
         if self[index].value is None:
+            self.reserve(self[index].size)
             raise ValueNeededError(self[index], guess)
         return self[index].constant
 
     def integers(self, index: int, guess: ArrayLike = 1) -> Shape:
         """Like `value`, for sizes or axes."""
         require(self[index].dtype.kind in "iu", f"input {index} is {self[index].dtype}; must be integers")
+        count = self[index].size
+        require(count <= MAX_OPERATORS, f"input {index} has {count} numbers; the limit is {MAX_OPERATORS}")
         return tuple(self.value(index, guess).ravel().tolist())
+
+    def reserve(self, *sizes: int) -> None:
+        """Account for an array of these sizes that the converter is about to build."""
+        budget_of(self.network).reserve(math.prod(filter(None, sizes)), self.name)
+
+    def unroll(self, turns: int, operators: int) -> None:
+        """Refuse a loop that is too long to write out."""
+        check_operators(self.repeats * turns * operators, f"with its {turns} turns written out, {self.name!r}")
 
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
         """A new constant."""
         tensor = constant(self.name, np.asarray(value, dtype))
         if isinstance(tensor, str):
             raise NotUnderstoodError(tensor)
+        check_shape(tensor.shape, self.name)
         return tensor
 
     def add(self, layer: Layer, *inputs: Tensor, kind: Kind = None) -> Tensor:

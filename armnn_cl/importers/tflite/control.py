@@ -4,17 +4,16 @@ from collections.abc import Sequence
 
 from armnn_cl import layers
 from armnn_cl.errors import ModelError
-from armnn_cl.graph import Layer, Network, require
+from armnn_cl.graph import Layer, Network, budget_of, require, with_budget
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts
+from armnn_cl.limits import MAX_UNROLLED_OPERATORS
 from armnn_cl.passes import rewrite
 from armnn_cl.tensor import Tensor
-
-MAX_UNROLLED_OPERATORS = 20_000  # in one model; what is left of a loop then runs on CpuRef
 
 
 def _inner(operator: Operator, subgraph: int, inputs: Sequence[Tensor], fixed: Sequence[bool]) -> Network:
     """A subgraph as a network of its own. A `fixed` input that is a constant is one inside too, and can fold."""
-    network = Network()
+    network = with_budget(budget_of(operator.network))
     own = [network.input(str(index), tensor.info) for index, tensor in enumerate(inputs)]
     seen = [
         outer if same and outer.value is not None else inner
@@ -51,7 +50,7 @@ def _if(operator: Operator, *, then_subgraph_index: int = 0, else_subgraph_index
 @converts("WHILE")
 def _while(operator: Operator, *, cond_subgraph_index: int = 0, body_subgraph_index: int = 0) -> Results:
     values: Results = operator.present
-    while operator.caller.converted < MAX_UNROLLED_OPERATORS:
+    while budget_of(operator.network).operators < MAX_UNROLLED_OPERATORS:
         going = _decided(operator.caller.call(cond_subgraph_index, values, operator.network))
         if going is None:
             break

@@ -7,15 +7,15 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.errors import ModelError, UnsupportedError
-from armnn_cl.graph import Network, State, require
+from armnn_cl.graph import Network, State, budget_of, require
 from armnn_cl.importers.tflite import arithmetic, control, custom, movement, recurrent, reduction, spatial  # noqa: F401 (they register converters)
 from armnn_cl.importers.tflite.operator import BUILTINS, CUSTOMS, NotUnderstoodError, Operator, Results
 from armnn_cl.importers.tflite.schema import GraphRecord, OperatorRecord
 from armnn_cl.importers.tflite.variables import Variables
+from armnn_cl.limits import MAX_NESTING
 from armnn_cl.passes.folding import add_or_fold
 from armnn_cl.tensor import Tensor
 
-MAX_NESTING = 16
 ON_VARIABLES = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE")
 
 
@@ -28,12 +28,10 @@ class Conversion:
         path: tuple[int, ...],
         network: Network,
         variables: Variables | None,
-        caller: "Conversion | None" = None,
     ) -> None:
         self.graph = graphs[path[-1]]
         self.tensors: dict[int, Tensor] = {}
         self._graphs, self._path, self._network, self._variables = graphs, path, network, variables
-        self.converted: int = 0 if caller is None else caller.converted  # operators so far, callers' and callees' too
         self._handles: dict[int, str] = {}
         self._states: dict[int, State] = {}  # of the tensors that are themselves variables, as an LSTM's are
         self._guessed: set[int] = set()  # tensors behind a StandIn, whose shapes the file may not give
@@ -60,7 +58,8 @@ class Conversion:
 
     def convert_all(self) -> None:
         """Add the operators."""
-        self.converted += len(self.graph.operators) + 1
+        operands = sum(len(record.inputs) + len(record.outputs) for record in self.graph.operators)
+        budget_of(self._network).convert(len(self.graph.operators) + 1 + operands // 64)
         for record in self.graph.operators:
             if record.name in ON_VARIABLES and not record.custom:
                 self._use_variable(record)
@@ -72,11 +71,10 @@ class Conversion:
         require(0 <= index < len(self._graphs) and index not in self._path, f"it cannot call subgraph {index}")
         require(len(self._path) < MAX_NESTING, f"subgraphs are nested more than {MAX_NESTING} deep")
         variables = self._variables if network is self._network else None
-        callee = Conversion(self._graphs, (*self._path, index), network, variables, self)
+        callee = Conversion(self._graphs, (*self._path, index), network, variables)
         require(len(inputs) == len(callee.graph.inputs), f"subgraph {index} does not take {len(inputs)} inputs")
         callee.tensors.update(zip(callee.graph.inputs, inputs, strict=True))
         callee.convert_all()
-        self.converted = callee.converted
         return [callee.tensor(output) for output in callee.graph.outputs]
 
     def _convert(self, record: OperatorRecord) -> None:
@@ -84,7 +82,8 @@ class Conversion:
         declared = [tensors[index] for index in record.outputs]
         if not declared:
             raise UnsupportedError(f"{record.name} is not supported: it has no outputs")
-        absent = {index for index in record.inputs if index < 0 or tensors[index].problem} - self.tensors.keys()
+        unwritten = (index for index in record.inputs if index not in self.tensors)
+        absent = {index for index in unwritten if index < 0 or tensors[index].problem}
         inputs = [None if index in absent else self.tensor(index) for index in record.inputs]
         name = declared[0].name or record.name
         operator = Operator(self._network, record, name, inputs, declared, tensors, self._states, self)
@@ -130,7 +129,10 @@ class Conversion:
         require((len(inputs), len(outputs)) == counts and -1 not in inputs, f"{record.name} has the wrong operands")
         if record.name == "CALL_ONCE":
             variables.initializing = True
-            self.call(record.options.get("init_subgraph_index", 0), [], self._network)
+            try:
+                self.call(record.options.get("init_subgraph_index", 0), [], self._network)
+            except NotUnderstoodError as reason:
+                raise UnsupportedError(f"CALL_ONCE is not supported: {reason}") from None
             variables.initializing = False
         elif record.name == "VAR_HANDLE":
             parts = (record.options.get(key, b"").decode(errors="replace") for key in ("container", "shared_name"))

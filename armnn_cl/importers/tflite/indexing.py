@@ -1,5 +1,6 @@
 """Converters for the operators that take indices from a tensor."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -24,10 +25,11 @@ def _box(operator: Operator, start: Tensor, size: Shape, source: Tensor, clamped
     require(size and min(*size, *rooms) >= 0, f"a box of {size} does not fit the shape {source.shape}")
     depth = 1 + max((axis for axis, room in enumerate(rooms) if room), default=0)
     steps: dict[Any, ArrayLike] = {"Maximum": 0, "Minimum": rooms[:depth]} if clamped else {}
+    operator.reserve(depth * math.prod(size[:depth]))
     steps["Add"] = np.moveaxis(np.indices(size[:depth]), 0, -1)
     (tuples,) = operator.add_inner(layers.Slice(begin=(0,), size=(depth,)), start)
     for operation, values in steps.items():
-        other = operator.network.constant(np.asarray(values, start.dtype))
+        other = operator.made(np.asarray(values, start.dtype))
         (tuples,) = operator.add_inner(layers.ElementwiseBinary(operation=operation), tuples, other)
     return tuples
 
@@ -79,9 +81,9 @@ def _embedding_lookup(operator: Operator) -> Results:
         return operator.add(layers.Dequantize(), *operator.add_inner(gather, table, indices))
     # The table stays in bytes; only the rows that are picked are scaled.
     require(not any(table.quantization.zero_points), "a table with a scale for each row must have no zero points")
-    network, scales = operator.network, np.array(table.quantization.scales, np.float32)
-    rows = operator.add_inner(gather, network.constant(operator.constant(1, "table"), Quantization(1)), indices)
-    factors = operator.add_inner(gather, network.constant(scales.reshape(-1, *[1] * (len(table.shape) - 1))), indices)
+    scales = np.array(table.quantization.scales, np.float32)
+    rows = operator.add_inner(gather, operator.made(operator.constant(1, "table"), Quantization(1)), indices)
+    factors = operator.add_inner(gather, operator.made(scales.reshape(-1, *[1] * (len(table.shape) - 1))), indices)
     return operator.add(
         layers.ElementwiseBinary(operation="Mul"), *operator.add_inner(layers.Dequantize(), *rows), *factors
     )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from armnn_cl.errors import InputError, UnsupportedError
-from armnn_cl.graph import Network, unique
+from armnn_cl.graph import Network, budget_of, unique
 from armnn_cl.importers.tflite.conversion import Conversion
 from armnn_cl.importers.tflite.schema import read_file
 from armnn_cl.importers.tflite.variables import Variables
@@ -22,7 +22,7 @@ class TFLiteModel:
 
     def __init__(self, contents: bytes, label: str, signature: str | None) -> None:
         file = read_file(contents, label)
-        self._graphs, self.metadata = file.graphs, file.metadata
+        self._graphs, self.metadata, self._size = file.graphs, file.metadata, len(contents)
         if signature is None:
             self._index, main = 0, file.graphs[0]
             self._inputs, self._outputs = self._named(main.inputs), self._named(main.outputs)
@@ -40,6 +40,7 @@ class TFLiteModel:
         """The network for these input shapes."""
         network = Network()
         network.metadata = self.metadata
+        budget_of(network).allow_for(self._size)
         conversion = Conversion(self._graphs, (self._index,), network, Variables(network))
         for name, index in self._inputs.items():
             record = conversion.graph.tensors[index]
@@ -52,6 +53,7 @@ class TFLiteModel:
 
     def _named(self, indices: list[int]) -> dict[str, int]:
         named: dict[str, int] = {}
+        numbers: dict[str, int] = {}
         for index in indices:
-            named[unique(self._graphs[0].tensors[index].name, named)] = index
+            named[unique(self._graphs[0].tensors[index].name, named, numbers)] = index
         return named

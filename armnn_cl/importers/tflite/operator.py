@@ -4,20 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
-from armnn_cl.graph import Layer, Network, State, infer, require
+from armnn_cl.graph import Layer, Network, State, budget_of, infer, require
 from armnn_cl.importers.refusal import NotUnderstoodError as NotUnderstoodError
 from armnn_cl.importers.tflite.schema import OperatorRecord, TensorRecord
+from armnn_cl.limits import MAX_OPERATORS
 from armnn_cl.passes.folding import add_or_fold
 from armnn_cl.rounding import UNCLAMPED, Clamp
-from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
+from armnn_cl.tensor import Array, Quantization, Shape, Tensor, TensorInfo, describe
 
 _FUSED_CLAMPS: dict[int, Clamp] = {0: UNCLAMPED, 1: (0.0, UNCLAMPED[1]), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
 
 
 class Caller(Protocol):
     """What converts the subgraphs of a branch or a loop."""
-
-    converted: int
 
     def call(self, index: int, inputs: Sequence[Tensor], network: Network) -> Sequence[Tensor]:
         """Add a subgraph's operators to a network."""
@@ -61,7 +60,16 @@ class Operator:
         """The elements of a constant input of sizes or axes."""
         values = self.constant(index, role)
         require(values.dtype.kind in "iu", f"its {role} is {values.dtype}; must be integers")
+        require(values.size <= MAX_OPERATORS, f"its {role} has {values.size} numbers; the limit is {MAX_OPERATORS}")
         return tuple(values.ravel().tolist())
+
+    def reserve(self, elements: int) -> None:
+        """Account for an array that the converter is about to build."""
+        budget_of(self.network).reserve(elements, self.name)
+
+    def made(self, values: Array, quantization: Quantization | None = None, name: str = "constant") -> Tensor:
+        """A new constant."""
+        return Tensor(name, describe(values.shape, values.dtype, quantization), values)
 
     def add(self, layer: Layer, *inputs: Tensor) -> Sequence[Tensor]:
         """Add the layer that gives the operator's results. The file gives their types, and inference their shapes."""

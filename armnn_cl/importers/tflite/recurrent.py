@@ -48,6 +48,7 @@ def _symmetric(operator: Operator, index: int, role: str) -> Tensor:
 def _stacked(operator: Operator, indices: Sequence[int], role: str, diagonal: bool = False) -> Tensor:
     """The gates' constants as one, with a scale for each gate. With `diagonal`, a vector is a matrix's diagonal."""
     gates = [_symmetric(operator, index, role) for index in indices]
+    operator.reserve(sum(gate.size ** (2 if diagonal and len(gate.shape) == 1 else 1) for gate in gates))
     values = [np.diag(gate.constant) if diagonal and len(gate.shape) == 1 else gate.constant for gate in gates]
     alike = len({(part.shape, part.dtype) for part in values}) == 1
     require(alike, f"its {role} differs between the gates: {', '.join(str(gate.info) for gate in gates)}")
@@ -135,6 +136,7 @@ def _basic(operator: Operator) -> Results:
     weights, bias = operator.constant(2, "weights"), operator.constant(3, "bias")
     fits = len(source.shape) == weights.ndim == 2 and bias.shape == weights.shape[:1] and bias.size % 4 == 0
     require(fits, f"its input {source.shape}, weights {weights.shape} and bias {bias.shape} do not make four gates")
+    operator.reserve(weights.size)
     weights, bias = (np.stack(np.split(values, 4))[[0, 2, 1, 3]] for values in (weights, bias))
     parts = [weights] if source.quantized else np.split(weights, source.shape[1:], axis=2)
     constants = [_constant(operator[2].name, part.copy(), operator[2].info.quantization) for part in parts]

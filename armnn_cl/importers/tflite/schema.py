@@ -4,7 +4,7 @@ import functools
 import math
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,8 @@ from flatbuffers import flexbuffers
 from armnn_cl.errors import ModelError
 from armnn_cl.graph import require
 from armnn_cl.importers.tflite.sparsity import Level, densify
-from armnn_cl.tensor import Array, DataType, Quantization, Shape, TensorInfo, describe
+from armnn_cl.limits import MAX_OPERATORS, MAX_RANK, Budget, check_shape
+from armnn_cl.tensor import Array, DataType, Quantization, Shape, TensorInfo, describe, normal_booleans
 
 
 def _names(enumeration: type) -> dict[int, str]:
@@ -32,6 +33,11 @@ _QUANTIZATION_DETAILS = {1: "custom", 2: "block", 3: "multi-axis"}
 # Fields that the package's schema (2.18) reads wrongly or lacks, by their place in the table.
 _BUILTIN_CODE_FIELD = 3
 _EXTERNAL_BUFFER_FIELD = 10
+_VERSION = 3
+_PADDING = 16  # writers may fill a buffer up to their alignment
+_TABLE_BYTES = 8  # the least that an entry of a vector of tables takes
+_MOST_OPTIONS = 256  # entries of a custom operator's map, or of a list in it
+# What the flatbuffers package raises for an offset that points nowhere.
 _DAMAGE = (struct.error, IndexError, KeyError, ValueError, TypeError, OverflowError, AssertionError, AttributeError)
 
 
@@ -82,16 +88,34 @@ class FileRecord:
     metadata: dict[str, str]
 
 
+class _Reading:
+    """Tables may point to the same vector, or into each other. Without that, a file holds less than its size."""
+
+    def __init__(self, size: int) -> None:
+        self._left = 2 * size + 2**20
+        self.budget = Budget()
+        self.budget.allow_for(size)
+
+    def count(self, *parts: Sized) -> None:
+        """Account for one table, with its vectors and strings."""
+        self._left -= _TABLE_BYTES + sum(map(len, parts))
+        require(self._left >= 0, "its tables overlap, and hold far more than its size")
+
+
 def read_file(contents: bytes, label: str) -> FileRecord:
     """Read everything, so that damage shows at once."""
     try:
-        model = tflite.Model.GetRootAs(contents)
+        model, reading = tflite.Model.GetRootAs(contents), _Reading(len(contents))
+        require(model.Version() == _VERSION, f"its schema has the version {model.Version()}; must have {_VERSION}")
         buffers = [_buffer(buffer, contents) for buffer in _each(model, "Buffers")]
-        codes = [_operator_code(code) for code in _each(model, "OperatorCodes")]
-        graphs = [_graph(graph, buffers, codes) for graph in _each(model, "Subgraphs")]
+        codes = [_operator_code(code, reading) for code in _each(model, "OperatorCodes")]
+        graphs = [_graph(graph, buffers, codes, reading) for graph in _each(model, "Subgraphs")]
         require(graphs and graphs[0].outputs, "it has no outputs")
-        signatures = {_text(entry.SignatureKey()): _signature(entry, graphs) for entry in _each(model, "SignatureDefs")}
-        entries = {_text(entry.Name()): bytes(buffers[entry.Buffer()]) for entry in _each(model, "Metadata")}
+        signatures = dict(_signature(entry, graphs, reading) for entry in _each(model, "SignatureDefs"))
+        entries = {}
+        for entry in _each(model, "Metadata"):
+            reading.count(name := _text(entry.Name()), data := buffers[entry.Buffer()])
+            entries[name] = bytes(data)
     except ModelError as error:
         raise ModelError(f"{label} is invalid: {error}") from None
     except _DAMAGE as error:
@@ -102,15 +126,29 @@ def read_file(contents: bytes, label: str) -> FileRecord:
 
 
 def read_flexbuffer(contents: bytes) -> dict[str, Any]:
-    """The options of a custom operator that stores them as a FlexBuffers map."""
+    """The options of a custom operator that stores them as a FlexBuffers map of plain values and lists of them."""
+
+    def plain(item: Any, nested: bool = False) -> Any:
+        if item.IsVector or item.IsTypedVector or item.IsFixedTypedVector:  # which may hold itself
+            items = item.AsVector if item.IsVector else item.AsTypedVector if item.IsTypedVector else None
+            items = item.AsFixedTypedVector if items is None else items
+            if nested or len(items) > _MOST_OPTIONS:
+                return None
+            return [plain(items[index], True) for index in range(len(items))]
+        return item.Value
+
     try:
-        return dict(flexbuffers.Loads(contents))
+        options = flexbuffers.GetRoot(contents).AsMap
+        require(len(options) <= _MOST_OPTIONS, f"it has {len(options)} options; the limit is {_MOST_OPTIONS}")
+        return {options.Keys[index].AsKey: plain(options.Values[index]) for index in range(len(options))}
     except _DAMAGE as error:
         raise ModelError("its options are damaged") from error
 
 
 def _each(table: Any, vector: str) -> Iterator[Any]:
-    return map(getattr(table, vector), range(getattr(table, f"{vector}Length")()))
+    count, most = getattr(table, f"{vector}Length")(), 4 * MAX_OPERATORS
+    require(count <= most, f"it is damaged, or too large: it has {count} {vector.lower()}; the limit is {most}")
+    return map(getattr(table, vector), range(count))
 
 
 def _numbers(table: Any, vector: str) -> list[Any]:
@@ -131,28 +169,34 @@ def _buffer(buffer: Any, contents: bytes) -> Array:
     return np.empty(0, np.uint8) if buffer.DataIsNone() else np.asarray(buffer.DataAsNumpy())
 
 
-def _operator_code(code: Any) -> tuple[str, bool]:
+def _operator_code(code: Any, reading: _Reading) -> tuple[str, bool]:
     number = max(code.DeprecatedBuiltinCode(), _raw_field(code, _BUILTIN_CODE_FIELD))
     name = _OPERATORS.get(number, f"builtin operator {number}")
-    return (_text(code.CustomCode()), True) if name == "CUSTOM" else (name, False)
+    reading.count(custom := _text(code.CustomCode()))
+    return (custom, True) if name == "CUSTOM" else (name, False)
 
 
-def _signature(entry: Any, graphs: list[GraphRecord]) -> Signature:
-    inputs, outputs = (
-        {_text(pair.Name()): pair.TensorIndex() for pair in _each(entry, side)} for side in ("Inputs", "Outputs")
-    )
+def _signature(entry: Any, graphs: list[GraphRecord], reading: _Reading) -> tuple[str, Signature]:
+    def named(side: str) -> Iterator[tuple[str, int]]:
+        for pair in _each(entry, side):
+            reading.count(name := _text(pair.Name()))
+            yield name, pair.TensorIndex()
+
+    reading.count(key := _text(entry.SignatureKey()))
+    inputs, outputs = dict(named("Inputs")), dict(named("Outputs"))
     index = entry.SubgraphIndex()
     fits = index < len(graphs) and max([*inputs.values(), *outputs.values()], default=-1) < len(graphs[index].tensors)
-    require(fits, f"the signature {_text(entry.SignatureKey())!r} names a tensor that is not there")
-    return index, inputs, outputs
+    require(fits, f"the signature {key!r} names a tensor that is not there")
+    return key, (index, inputs, outputs)
 
 
-def _graph(graph: Any, buffers: list[Array], codes: list[tuple[str, bool]]) -> GraphRecord:
-    tensors = [_tensor(tensor, buffers) for tensor in _each(graph, "Tensors")]
+def _graph(graph: Any, buffers: list[Array], codes: list[tuple[str, bool]], reading: _Reading) -> GraphRecord:
+    tensors = [_tensor(tensor, buffers, reading) for tensor in _each(graph, "Tensors")]
 
     def indices(table: Any, vector: str, lowest: int = 0) -> list[int]:
-        found = _numbers(table, vector)
-        require(all(lowest <= index < len(tensors) for index in found), f"{found} are not among {len(tensors)} tensors")
+        reading.count(found := _numbers(table, vector))
+        if outside := [index for index in found if not lowest <= index < len(tensors)]:
+            raise ModelError(f"the index {outside[0]} is not among its {len(tensors)} tensors")
         return found
 
     operators = []
@@ -161,31 +205,44 @@ def _graph(graph: Any, buffers: list[Array], codes: list[tuple[str, bool]]) -> G
         name, custom = codes[entry.OpcodeIndex()]
         inputs, outputs = indices(entry, "Inputs", -1), indices(entry, "Outputs")
         intermediates = indices(entry, "Intermediates")
-        custom_options = bytes(_numbers(entry, "CustomOptions"))
-        operators.append(OperatorRecord(name, custom, inputs, outputs, _options(entry), custom_options, intermediates))
+        options, custom_options = _options(entry), bytes(_numbers(entry, "CustomOptions"))
+        reading.count(custom_options, *(value for value in options.values() if isinstance(value, Sized)))
+        operators.append(OperatorRecord(name, custom, inputs, outputs, options, custom_options, intermediates))
     return GraphRecord(tensors, operators, indices(graph, "Inputs"), indices(graph, "Outputs"))
 
 
-def _tensor(tensor: Any, buffers: list[Array]) -> TensorRecord:
-    name, shape = _text(tensor.Name()), tuple(_numbers(tensor, "Shape"))
-    signature = _numbers(tensor, "ShapeSignature") or shape
+def _tensor(tensor: Any, buffers: list[Array], reading: _Reading) -> TensorRecord:
+    reading.count(name := _text(tensor.Name()))
     try:
+        rank = max(tensor.ShapeLength(), tensor.ShapeSignatureLength())
+        require(rank <= MAX_RANK, f"it has {rank} axes; the limit is {MAX_RANK}")
+        shape = tuple(_numbers(tensor, "Shape"))
+        signature = _numbers(tensor, "ShapeSignature") or shape
         require(tensor.Buffer() < max(len(buffers), 1), f"there is no buffer {tensor.Buffer()}")
         require(len(signature) == len(shape), f"its shape {shape} and signature {signature} differ in rank")
         declared = [None if wanted == -1 else size for size, wanted in zip(shape, signature, strict=True)]
         shape = tuple(1 if size == -1 else size for size in shape)
+        require(min(shape, default=0) >= 0, f"its shape {shape} has a negative size")
+        check_shape(shape, name)
         if problem := _problem(tensor):
             return TensorRecord(name, TensorInfo(declared, DataType.Float32), shape, None, f"{name!r} {problem}")
         dtype, value = np.dtype(_TYPES[tensor.Type()].lower()), None
         if sparsity := tensor.Sparsity():
             order, blocked = _numbers(sparsity, "TraversalOrder"), _numbers(sparsity, "BlockMap")
-            levels = [_level(level) for level in _each(sparsity, "DimMetadata")]
+            require(sparsity.DimMetadataLength() <= 2 * rank, "it has more sparse dimensions than its shape allows")
+            levels = [_level(level, reading) for level in _each(sparsity, "DimMetadata")]
+            reading.budget.reserve(math.prod(shape), name)
+            declared = list(shape)
             value = densify(buffers[tensor.Buffer()].view(dtype), shape, order, blocked, levels)
         elif buffers and ((data := buffers[tensor.Buffer()]).size or 0 in declared):
             needed = math.prod(shape) * dtype.itemsize
-            require(0 <= needed <= data.size, f"its buffer has {data.size} bytes; {dtype}{list(shape)} needs {needed}")
-            value, declared = np.require(data[:needed].view(dtype).reshape(shape), requirements="A"), list(shape)
-        quantization = _quantization(tensor.Quantization()) if dtype in (np.int8, np.uint8, np.int16) else None
+            fits = data.size == needed or (needed < data.size < needed + _PADDING and data.size % 4 == 0)
+            require(fits, f"its buffer has {data.size} bytes; {dtype}{list(shape)} needs {needed}")
+            value, declared = data[:needed].view(dtype).reshape(shape), list(shape)
+            if not value.flags.aligned or dtype == np.bool_:
+                reading.budget.reserve(value.size, name)
+                value = normal_booleans(value.copy())
+        quantization = _quantization(tensor.Quantization(), reading) if dtype in (np.int8, np.uint8, np.int16) else None
         return TensorRecord(
             name, describe(declared, dtype, quantization), shape, value, None, bool(tensor.IsVariable())
         )
@@ -203,19 +260,20 @@ def _problem(tensor: Any) -> str | None:
     return "lies in an external buffer" if _raw_field(tensor, _EXTERNAL_BUFFER_FIELD) else None
 
 
-def _level(level: Any) -> Level:
+def _level(level: Any, reading: _Reading) -> Level:
     def vector(name: str) -> Array | None:
         if level.Format() == tflite.DimensionType.DENSE:
             return None
         table, parsed = getattr(level, name)(), getattr(tflite, _INDEX_VECTORS[getattr(level, f"{name}Type")()])()
         parsed.Init(table.Bytes, table.Pos)
-        return np.array(_numbers(parsed, "Values"), np.int64)
+        reading.count(values := _numbers(parsed, "Values"))
+        return np.array(values, np.int64)
 
     return Level(level.DenseSize(), vector("ArraySegments"), vector("ArrayIndices"))
 
 
-def _quantization(parameters: Any) -> Quantization | None:
-    scales = _numbers(parameters, "Scale") if parameters else []
+def _quantization(parameters: Any, reading: _Reading) -> Quantization | None:
+    reading.count(scales := _numbers(parameters, "Scale") if parameters else [])
     if not any(scales):
         return None
     return Quantization(scales, _numbers(parameters, "ZeroPoint") or 0, parameters.QuantizedDimension())

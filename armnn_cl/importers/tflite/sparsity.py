@@ -9,7 +9,7 @@ import numpy as np
 from armnn_cl.graph import require
 from armnn_cl.tensor import Array, Shape
 
-MAX_DENSE_ELEMENTS = 2**28
+_EMPTY_ROWS = 2**22  # a dense dimension may lead to no value
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,15 @@ def densify(
     """The whole tensor. `blocked` lists the axes that are cut into blocks, each of which adds a dimension."""
     rank = len(shape)
     dimensions = list(range(rank + len(blocked)))
-    consistent = sorted(order) == dimensions and len(levels) == len(order) and set(blocked) <= set(range(rank))
+    consistent = rank and sorted(order) == dimensions and len(levels) == len(order) and set(blocked) <= set(range(rank))
     require(consistent, f"its sparse dimensions {list(order)} do not fit the shape {shape}")
-    require(math.prod(shape) <= MAX_DENSE_ELEMENTS, f"it is sparse and has over {MAX_DENSE_ELEMENTS} elements")
 
     coordinates: list[Array] = []
     count = 1
     for level in levels:
         if level.segments is None or level.indices is None:
-            require(0 < count * level.size <= math.prod(shape) or not count, f"a dimension has the size {level.size}")
+            most = min(math.prod(shape), _EMPTY_ROWS + stored.size)
+            require(level.size > 0 and max(count, 1) * level.size <= most, f"a dimension has the size {level.size}")
             repeats, own = np.full(count, level.size), np.tile(np.arange(level.size), count)
         else:
             repeats, own = np.diff(level.segments[: count + 1].astype(np.int64)), level.indices.astype(np.int64)

@@ -10,7 +10,8 @@ from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Res
 from armnn_cl.layers.convolution import Transposed
 from armnn_cl.layers.geometry import Padding, require_rank, require_steps, spans, window_positions
 from armnn_cl.rounding import dequantize
-from armnn_cl.tensor import DataType, Shape, Tensor
+from armnn_cl.sharing import identity, shared
+from armnn_cl.tensor import Array, DataType, Shape, Tensor
 
 SAME, VALID = 0, 1
 _POOLINGS: dict[str, Any] = {"AVERAGE_POOL_2D": "Average", "MAX_POOL_2D": "Max", "L2_POOL_2D": "L2"}
@@ -33,16 +34,21 @@ def _weighted_inputs(operator: Operator, source: int = 0, bias: int = 2) -> list
     """Input, weights and bias. Dynamic-range weights become floats, where LiteRT quantizes each input instead."""
     weights = operator[1]
     if operator[source].data_type == DataType.Float32 and weights.quantized and weights.dtype == np.int8:
-        weights = operator.network.constant(
-            dequantize(operator.constant(1, "int8 weights"), weights), name=weights.name
-        )
+        stored = operator.constant(1, "int8 weights")
+
+        def widened() -> Array:
+            operator.reserve(stored.size)
+            return dequantize(stored, operator[1])
+
+        weights = operator.made(shared(("floats", identity(stored), weights.info), widened), name=weights.name)
     return [operator[source], weights, *([operator[bias]] if operator.has(bias) else [])]
 
 
 def _with_bias_type(operator: Operator, inputs: list[Tensor], bias_type: int) -> list[Tensor]:
     """A 16-bit convolution's sums are as wide as its bias, so one that asks for 32 bits needs a bias."""
     if bias_type == _INT32 and len(inputs) == 2 and inputs[0].data_type == DataType.QSymmS16:
-        return [*inputs, operator.network.constant(np.zeros(inputs[1].shape[0], np.int32))]
+        operator.reserve(inputs[1].shape[0])
+        return [*inputs, operator.made(np.zeros(inputs[1].shape[0], np.int32))]
     return inputs
 
 

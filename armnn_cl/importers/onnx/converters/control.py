@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnn_cl import layers
+from armnn_cl.errors import UnsupportedError
 from armnn_cl.graph import require
 from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord
 from armnn_cl.importers.onnx.operator import Expansion, Operator, Results, converts, graph_of
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.layers.geometry import checked_axis
+from armnn_cl.limits import MAX_TURNS
 from armnn_cl.tensor import Tensor, TensorInfo
 
 
@@ -52,8 +54,37 @@ def _truncate(operator: Operator, *, axis: int = 0) -> Results:
     return operator.add(layers.Truncate(count=count, axis=axis), operator[0])
 
 
-@converts("Loop", "#Turn")
-def _loop(operator: Operator, *, body: GraphRecord | None = None, turn: int = 0) -> Results:
+@converts("Loop")
+def _loop(operator: Operator, *, body: GraphRecord | None = None) -> Results:
+    """A loop that only counts is written out at once. Any other is, turn by turn."""
+    body = _graph(body, "body")
+    carried, scanned = len(body.inputs) - 2, len(body.outputs) - len(body.inputs) + 1
+    values = [operator[index] for index in range(2, len(operator.inputs))]
+    require(scanned >= 0 and len(values) == carried, "its body does not fit its inputs")
+    require(not operator.has(0) or operator[0].size == 1, "its count must be one value")
+    if not _keeps_condition(body) or (operator.has(1) and not _is_true(operator, 1, guess=True)):
+        return _turn(operator, body=body)
+    require(operator.has(0), "it has no count, and its condition never changes, so it never ends")
+    turns = max(operator.integers(0)[0], 0)
+    operator.unroll(turns, len(body.nodes) + 2)
+    sources = [[operator.constant(turn, np.int64), operator.constant(True)] for turn in range(turns)]
+    return _written_out(operator, body, values, sources, [(0, 0)] * scanned, is_loop=True)
+
+
+def _keeps_condition(body: GraphRecord) -> bool:
+    """Whether a loop's body hands its condition on, or gives a constant true."""
+    name = body.outputs[0]
+    value: object = getattr(body.constants.get(name), "value", None)
+    for node in reversed(body.nodes):
+        if node.outputs == (name,) and node.operator == "Identity" and node.inputs:
+            name, value = node.inputs[0], getattr(body.constants.get(node.inputs[0]), "value", None)
+        elif node.outputs == (name,) and node.operator == "Constant":
+            value = node.attributes.get("value")
+    return name == body.inputs[1] or (isinstance(value, np.ndarray) and value.size == 1 and bool(value.item()))
+
+
+@converts("#Turn")
+def _turn(operator: Operator, *, body: GraphRecord | None = None, turn: int = 0) -> Results:
     """One turn, then the rest of the loop. After the loop's own inputs come the earlier turns' scan outputs."""
     body = _graph(body, "body")
     carried, scanned = len(body.inputs) - 2, len(body.outputs) - len(body.inputs) + 1
@@ -68,6 +99,8 @@ def _loop(operator: Operator, *, body: GraphRecord | None = None, turn: int = 0)
             *(_stacked(operator, x, body.declared.get(y)) for x, y in zip(histories, names, strict=True)),
         ]
 
+    if turn >= MAX_TURNS:
+        raise UnsupportedError(f"the loop {operator.name!r} goes on after {MAX_TURNS} turns, the limit")
     limit = ["#limit"] * operator.has(0)
     old, new, results = (
         _numbered("old", len(values)),
@@ -87,9 +120,9 @@ def _stacked(operator: Operator, parts: Sequence[Tensor], declared: TensorInfo |
         return operator.add(layers.Stack(axis=axis), *parts)
     if not isinstance(declared, TensorInfo):
         raise NotUnderstoodError("it makes no turn, and does not declare its scan outputs")
-    return operator.constant(
-        np.moveaxis(np.empty((0, *(size or 0 for size in declared.shape)), declared.dtype), 0, axis)
-    )
+    shape = [size or 0 for size in declared.shape]
+    require(-len(shape) - 1 <= axis <= len(shape), f"axis {axis} cannot be added to the shape {tuple(shape)}")
+    return operator.constant(np.moveaxis(np.empty((0, *shape), declared.dtype), 0, axis))
 
 
 @converts("#Stack")
@@ -114,35 +147,49 @@ def _scan(
     carried = len(operator.inputs) - num_scan_inputs
     scanned = len(body.outputs) - carried
     require(num_scan_inputs > 0 and min(carried, scanned) >= 0, "its body does not fit its inputs")
+    directions = {*scan_input_directions, *scan_output_directions}
+    require(directions <= {0, 1}, f"it has the directions {sorted(directions)}; each must be 0 or 1")
+    scans = [(operator[carried + index], _entry(scan_input_axes, index)) for index in range(num_scan_inputs)]
+    turns, *others = {tensor.shape[checked_axis(axis, tensor)] for tensor, axis in scans}
+    require(not others, "its scan inputs differ in length")
+    operator.unroll(turns, len(body.nodes) + 2 + num_scan_inputs)
     sources = [
-        _slices(operator, operator[carried + index], _entry(scan_input_axes, index))[
-            :: 1 - 2 * _entry(scan_input_directions, index)
-        ]
-        for index in range(num_scan_inputs)
+        _slices(operator, *scan)[:: 1 - 2 * _entry(scan_input_directions, index)] for index, scan in enumerate(scans)
     ]
-    turns = len(sources[0])
-    require(all(len(source) == turns for source in sources), "its scan inputs differ in length")
+    outputs = [(_entry(scan_output_axes, index), _entry(scan_output_directions, index)) for index in range(scanned)]
+    values = [operator[index] for index in range(carried)]
+    return _written_out(operator, body, values, list(zip(*sources, strict=True)), outputs)
 
-    states = [_numbered(f"state{turn}_", carried) for turn in range(turns + 1)]
-    taken, given = (
-        [_numbered(f"{stem}{turn}_", count) for turn in range(turns)]
-        for stem, count in (("in", num_scan_inputs), ("out", scanned))
-    )
-    nodes = [
-        _node(operator, "#Call", states[turn] + taken[turn], states[turn + 1] + given[turn], body=body)
-        for turn in range(turns)
-    ]
-    results = _numbered("all", scanned)
-    for index, result in enumerate(results):
-        parts = [names[index] for names in given][:: 1 - 2 * _entry(scan_output_directions, index)]
-        declared = body.declared.get(body.outputs[carried + index])
-        nodes.append(
-            _node(operator, "#Stack", parts, [result], axis=_entry(scan_output_axes, index), declared=declared)
-        )
+
+def _written_out(
+    operator: Operator,
+    body: GraphRecord,
+    values: Sequence[Tensor],
+    sources: Sequence[Sequence[Tensor]],
+    scanned: Sequence[tuple[int, int]],
+    is_loop: bool = False,
+) -> Expansion:
+    """A call of the body for each turn's `sources`. Each scan output has an axis and a direction.
+
+    A Loop's body takes its sources first, not last, and gives a condition before all else.
+    """
+    turns = range(len(sources))
+    operator.unroll(len(turns), (len(body.inputs) + len(body.outputs)) // 16)
+    states = [_numbered(f"state{turn}_", len(values)) for turn in range(len(turns) + 1)]
+    taken = [_numbered(f"in{turn}_", len(sources[turn])) for turn in turns]
+    given = [_numbered(f"out{turn}_", len(scanned)) for turn in turns]
+    nodes = []
+    for turn in turns:
+        inputs = taken[turn] + states[turn] if is_loop else states[turn] + taken[turn]
+        outputs = (f"#again{turn}",) * is_loop + states[turn + 1] + given[turn]
+        nodes.append(_node(operator, "#Call", inputs, outputs, body=body))
+    results = _numbered("all", len(scanned))
+    for index, (axis, backwards) in enumerate(scanned):
+        parts = [names[index] for names in given][:: 1 - 2 * backwards]
+        declared = body.declared.get(body.outputs[is_loop + len(values) + index])
+        nodes.append(_node(operator, "#Stack", parts, [results[index]], axis=axis, declared=declared))
     graph = graph_of([*states[0], *(name for names in taken for name in names)], states[-1] + results, *nodes)
-    return Expansion(
-        graph, [*operator.present[:carried], *(source[turn] for turn in range(turns) for source in sources)]
-    )
+    return Expansion(graph, [*values, *(tensor for source in sources for tensor in source)], repeats=len(turns))
 
 
 def _entry(values: Sequence[int], index: int) -> int:

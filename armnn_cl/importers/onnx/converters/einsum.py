@@ -45,6 +45,7 @@ def _diagonal(operator: Operator, term: _Term) -> _Term:
     require(term.sizes(term.labels) == source.shape, f"axes of {source.shape} with one label differ in size")
     if distinct == term.labels:
         return term
+    operator.reserve(len(distinct) + len(term.labels), *term.sizes(distinct))
     grids = np.indices(term.sizes(distinct), np.int32)
     places = np.stack([grids[distinct.index(label)] for label in term.labels], -1)
     return _Term(operator.inner(layers.GatherNd(), source, operator.constant(places)), distinct)
@@ -81,6 +82,7 @@ def _einsum(operator: Operator, *, equation: str = "") -> Results:
     given, arrow, wanted = equation.replace(" ", "").partition("->")
     texts, tensors = given.split(","), operator.present
     require(len(texts) == len(tensors), f"{equation!r} does not have {len(tensors)} operands")
+    operator.unroll(len(tensors), len(tensors))  # each product looks at the labels of all that follow
     terms = [_Term(tensor, _labels(text, len(tensor.shape))) for text, tensor in zip(texts, tensors, strict=True)]
     require(all(len(x.labels) == len(x.tensor.shape) for x in terms), f"{equation!r} does not fit its inputs' ranks")
     counts = Counter(label for term in terms for label in term.labels)

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from armnn_cl import layers
 from armnn_cl.graph import Layer, require
-from armnn_cl.importers.onnx.file import numpy_type
+from armnn_cl.importers.onnx.arrays import numpy_type
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.layers.elementwise import is_integer
@@ -162,6 +162,7 @@ def _dropout(operator: Operator, *, ratio: float = 0.5, seed: int = 0) -> Result
         raise NotUnderstoodError("in training mode it drops elements at random")
     if not operator.gives(1):
         return operator[0]
+    operator.reserve(operator[0].size)
     kept = np.ones(operator[0].shape, bool if operator.opset >= 10 else operator[0].dtype)
     return [operator[0], operator.constant(kept)]
 

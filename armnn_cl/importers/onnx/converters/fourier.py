@@ -33,6 +33,7 @@ def _stft(operator: Operator, *, onesided: int = 1) -> Results:
     length = operator[2].size if operator.has(2) else samples
     length = single_integer(operator, 3, guess=length) if operator.has(3) else length
     require(step > 0 and 0 < length <= samples, f"frames of {length}, {step} apart, do not fit {samples} samples")
+    operator.reserve((samples - length) // step + 1, length)
     places = np.arange(0, samples - length + 1, step)[:, None] + np.arange(length)
     frames = operator.inner(layers.Gather(axis=1), signal, operator.constant(places, np.int32))
     if operator.has(2):
@@ -49,6 +50,7 @@ def _mel_weights(operator: Operator, *, output_datatype: int = TensorProto.FLOAT
     require(output_datatype in helper.get_all_tensor_dtypes(), f"output_datatype {output_datatype} is no type")
     low, high = (float(operator.value(index, guess=0).item()) for index in (3, 4))
     require(0 <= low <= high < np.inf, f"its edges are {low} and {high}; must be frequencies, in order")
+    operator.reserve(4, bands + 2, length // 2 + 1)
     hertz = 700 * np.expm1(np.linspace(np.log1p(low / 700), np.log1p(high / 700), bands + 2, endpoint=False))
     corners, bins = (length + 1) * hertz // rate, np.arange(length // 2 + 1)[:, None]
     left, centre, right = corners[:-2], corners[1:-1], corners[2:]

@@ -10,6 +10,7 @@ from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.layers.geometry import checked_axis
 from armnn_cl.layers.movement import inverse
+from armnn_cl.limits import check_shape
 from armnn_cl.tensor import Tensor
 
 _REDUCTIONS: dict[str, Literal["Update", "Add", "Mul", "Max", "Min"]] = {
@@ -32,6 +33,9 @@ def _gather(operator: Operator, *, axis: int = 0) -> Results:
     source, axis = operator[0], checked_axis(axis, operator[0])
     indices, shape = _indices(operator, source.shape[axis]), source.shape
     if indices.value is not None and source.value is not None and indices.dtype.kind == "i":
+        picked = (*shape[:axis], *indices.shape, *shape[axis + 1 :])
+        check_shape(picked, operator.name)
+        operator.reserve(*picked)
         return operator.constant(source.value.take(indices.value, axis))
     if indices.value is None or indices.size != 1:
         return operator.add(layers.Gather(axis=axis), source, indices)
@@ -78,6 +82,7 @@ def _scattered(operator: Operator, indices: Tensor, updates: Tensor, reduction: 
 
 def _tuples(operator: Operator, indices: Tensor, axis: int) -> Tensor:
     """Each element's own place, with the index in place of its entry for the axis."""
+    operator.reserve(len(indices.shape), indices.size)
     places = [operator.constant(place) for place in np.indices(indices.shape, indices.dtype)]
     return operator.inner(layers.Stack(axis=-1), *places[:axis], indices, *places[axis + 1 :])
 
@@ -99,6 +104,7 @@ def _tensor_scatter(operator: Operator, *, axis: int = -2, mode: str = "linear")
     cache, update, axis = operator[0], operator[1], checked_axis(axis, operator[0])
     require(axis and len(update.shape) == len(cache.shape), "axis must not be the batch's, and the ranks must be equal")
     shape = update.shape[: axis + 1]
+    operator.reserve(shape[-1])
     places = operator.constant(np.broadcast_to(np.arange(shape[-1], dtype=np.int64), shape))
     if operator.has(2):
         places = operator.inner(layers.Addition(), places, operator.reshaped(operator[2], (shape[0], *[1] * axis)))
@@ -112,6 +118,7 @@ def _tensor_scatter(operator: Operator, *, axis: int = -2, mode: str = "linear")
 def _one_hot(operator: Operator, *, axis: int = -1) -> Results:
     indices, depth = operator[0], operator.value(1)
     require(depth.size == 1 and np.isfinite(depth).all(), f"depth is {depth}; must be one number")
+    require(0 <= depth.item() < 2**31, f"depth is {depth}; must be from 0 to 2^31 - 1")
     if indices.dtype not in (np.int32, np.int64):
         indices = operator.inner(layers.Cast(), indices, kind=np.int64)
     layer = layers.OneHot(depth=int(depth.item()), axis=axis)
@@ -127,6 +134,7 @@ def _reverse_sequence(operator: Operator, *, batch_axis: int = 1, time_axis: int
     require(rank >= 2 and {batch_axis, time_axis} == {0, 1}, "its batch and time must be the input's first two axes")
     order = (batch_axis, time_axis, *range(2, rank))
     source = operator.transposed(operator[0], order)
+    operator.reserve(2, source.shape[1])
     lengths, times = operator.reshaped(operator[1], (source.shape[0], 1)), np.arange(source.shape[1], dtype=np.int64)
     inside = operator.inner(layers.Comparison(operation="Less"), operator.constant(times), lengths)
     mirrored = operator.inner(layers.Subtraction(), lengths, operator.constant(times + 1))

@@ -7,11 +7,12 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.graph import require
-from armnn_cl.importers.onnx.file import numpy_type
+from armnn_cl.importers.onnx.arrays import numpy_type
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.layers.geometry import checked_axis, require_rank
 from armnn_cl.layers.movement import checked_axes
+from armnn_cl.limits import MAX_ELEMENTS, MAX_RANK
 from armnn_cl.tensor import Array, Shape, Tensor
 
 _OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # ONNX Runtime reads these as "to the end" whichever way a slice runs
@@ -25,7 +26,7 @@ def _reshaped(operator: Operator, shape: Sequence[int]) -> Tensor:
 def _axes(operator: Operator, index: int, attribute: Sequence[int] | None) -> Shape | None:
     """Axes that newer opsets take as an input, and older ones as an attribute."""
     if operator.has(index):
-        return operator.integers(index, np.arange(operator[index].size).reshape(operator[index].shape))
+        return operator.integers(index, np.arange(MAX_RANK))
     return None if attribute is None else tuple(attribute)
 
 
@@ -44,7 +45,7 @@ def _sizes(operator: Operator, index: int) -> Shape:
 def _reshape(operator: Operator, *, allowzero: int = 0) -> Results:
     old = operator[0].shape
     require_rank("shape", operator[1], 1)
-    shape = operator.integers(1, np.where(np.arange(operator[1].size), 1, -1))
+    shape = operator.integers(1, [-1, *[1] * MAX_RANK])
     if not allowzero:
         require(all(shape[len(old) :]), f"the shape {shape} copies a size that {old} does not have")
         shape = tuple(size or old[axis] for axis, size in enumerate(shape))
@@ -63,7 +64,7 @@ def _squeeze(operator: Operator, *, axes: Sequence[int] | None = None) -> Result
     shape = operator[0].shape
     ones = [axis for axis, size in enumerate(shape) if size == 1]
     if operator.has(1):
-        axes = operator.integers(1, np.resize(ones, operator[1].shape))
+        axes = operator.integers(1, ones)
     dropped = {checked_axis(axis, operator[0]) for axis in axes or ones}
     require(dropped.issubset(ones), f"the axes {axes} of the shape {shape} must have size 1")
     return _reshaped(operator, [size for axis, size in enumerate(shape) if axis not in dropped])
@@ -101,7 +102,7 @@ def _split(
     each = -(-whole // count)
     even = [min(each, max(whole - each * index, 0)) for index in range(count)]
     if operator.has(1) and operator[1].size:
-        split = operator.integers(1, np.resize(even, operator[1].shape))
+        split = operator.integers(1, even)
     sizes = tuple(split or even)
     require(len(sizes) == count, f"it has the sizes {sizes} for {count} outputs")
     return operator.add_all(layers.Splitter(sizes=sizes, axis=axis), [operator[0]])
@@ -144,6 +145,7 @@ def _pad(operator: Operator, *, mode: str = "constant", pads: Sequence[int] = ()
     pads = operator.integers(1, 0) if operator.opset >= 11 else pads
     axes = checked_axes(_axes(operator, 3, range(rank)) or (), source)
     require(len(pads) == 2 * len(axes), f"pads is {pads}; must have two entries for each of {len(axes)} axes")
+    require(max(map(abs, pads), default=0) <= MAX_ELEMENTS, f"pads is {pads}; the limit is {MAX_ELEMENTS} elements")
     margins = np.zeros((2, rank), np.int64)
     margins[:, axes] = np.reshape(pads, (2, len(axes)))
     if mode == "constant" and operator.has(2) and operator[2].size:
@@ -164,9 +166,18 @@ def _pad(operator: Operator, *, mode: str = "constant", pads: Sequence[int] = ()
     for axis, (size, pair) in enumerate(zip(source.shape, padding, strict=True)):
         if any(pair):
             require(size, f"axis {axis} has no elements to repeat")
-            places = np.pad(np.arange(size, dtype=np.int32), pair, mode)  # type: ignore[call-overload]
+            operator.reserve(size + sum(pair))
+            places = _repeated(np.arange(-pair[0], size + pair[1]), size, mode).astype(np.int32)
             source = operator.add(layers.Gather(axis=axis), source, operator.constant(places))
     return source
+
+
+def _repeated(places: Array, size: int, mode: str) -> Array:
+    """The elements that fill places beyond the ends of an axis."""
+    if mode == "edge":
+        return np.asarray(np.clip(places, 0, size - 1))
+    period = size if mode == "wrap" else max(2 * size - 2, 1)
+    return places % period if mode == "wrap" else np.asarray(np.minimum(places % period, -places % period))
 
 
 @converts("Expand")
@@ -195,10 +206,15 @@ def _range(operator: Operator, *, stash_type: int = 1) -> Results:
     start, limit, delta = (_number(operator, index, guess).item() for index, guess in enumerate((0, 1, 1)))
     dtype = operator[0].dtype
     require(delta and math.isfinite((limit - start) / delta), f"no steps of {delta} lead from {start} to {limit}")
+    operator.reserve(2, max(math.ceil((limit - start) / delta), 0))
     if dtype.kind in "iu":
         return operator.constant(start + np.arange(len(range(start, limit, delta))) * delta, dtype)
     working = numpy_type(stash_type) if dtype.itemsize == 2 else dtype
-    steps = np.arange(math.ceil((limit - start) / delta)).astype(working)
+    require(
+        operator.constant(0, working).data_type.name.endswith(("Float16", "Float32", "Float64")),
+        "stash_type is no float",
+    )
+    steps = np.arange(max(math.ceil((limit - start) / delta), 0)).astype(working)
     return operator.constant(working.type(start) + steps * working.type(delta), dtype)
 
 
@@ -206,13 +222,16 @@ def _range(operator: Operator, *, stash_type: int = 1) -> Results:
 def _eye_like(operator: Operator, *, dtype: int | None = None, k: int = 0) -> Results:
     require_rank("input", operator[0], 2)
     rows, columns = operator[0].shape
-    return operator.constant(np.eye(rows, columns, k), operator[0].dtype if dtype is None else numpy_type(dtype))
+    operator.reserve(rows, columns)
+    ones = np.eye(rows, columns, min(max(k, -rows), columns), bool)
+    return operator.constant(ones, operator[0].dtype if dtype is None else numpy_type(dtype))
 
 
 @converts("Trilu")
 def _trilu(operator: Operator, *, upper: int = 1) -> Results:
     source = operator[0]
     require(len(source.shape) >= 2, f"input has the shape {source.shape}; must have rank 2 or more")
+    operator.reserve(*source.shape[-2:])
     diagonals = np.arange(source.shape[-1]) - np.arange(source.shape[-2])[:, None]
     edge = _number(operator, 1, 0) if operator.has(1) else 0
     kept = operator.constant(diagonals >= edge if upper else diagonals <= edge)

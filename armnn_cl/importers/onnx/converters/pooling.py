@@ -26,14 +26,24 @@ def _reaching(sliding: Sliding, sizes: Shape, ceil_mode: int) -> Sliding:
     return replace(sliding, padding=tuple(padding))
 
 
+def _reserve(operator: Operator, sizes: Shape, sliding: Sliding) -> None:
+    """Account for a padded image of these sizes, and for all its windows."""
+    padded = [size + sum(pair) for size, pair in zip(sizes, sliding.padding, strict=True)]
+    counts = [(size - span) // step + 1 for size, span, step in zip(padded, sliding.spans, sliding.stride, strict=True)]
+    require(min(*counts, *sizes) > 0, f"a window that spans {sliding.spans} does not fit the input, {sizes}")
+    operator.reserve(*padded)
+    operator.reserve(*counts, *sliding.window)
+
+
 def _windows_of(image: Array, sliding: Sliding, fill: int) -> Array:
     """The elements of an image without batch or channels, as (*position, place in the window)."""
     view = windows(image[None, ..., None], sliding.window, sliding.stride, sliding.dilation, sliding.padding, fill)
     return view.reshape(*view.shape[1 : 1 + image.ndim], -1)
 
 
-def window_places(sizes: Shape, sliding: Sliding) -> Array:
+def window_places(operator: Operator, sizes: Shape, sliding: Sliding) -> Array:
     """Each window's flat places in an image. The padding's is past the end, where nothing is gathered or scattered."""
+    _reserve(operator, sizes, sliding)
     count = math.prod(sizes)
     return _windows_of(np.arange(count, dtype=np.int32).reshape(sizes), sliding, count)
 
@@ -57,7 +67,7 @@ def _pooled(
 
 
 def _sums(operator: Operator, source: Tensor, sliding: Sliding) -> Tensor:
-    elements = _gathered(operator, source, window_places(source.shape[2:], sliding))
+    elements = _gathered(operator, source, window_places(operator, source.shape[2:], sliding))
     return operator.add(layers.Reduce(operation="Sum", axes=(-1,)), elements)
 
 
@@ -77,7 +87,7 @@ def _max_pool(
     sliding = _reaching(Sliding.of(sizes, kernel_shape, strides, dilations, pads, auto_pad), sizes, ceil_mode)
     if _has_layer(source, sliding) and not operator.gives(1):
         return _pooled(operator, source, sliding, "Max")
-    places, count = window_places(sizes, sliding), math.prod(sizes)
+    places, count = window_places(operator, sizes, sliding), math.prod(sizes)
     first = places.min(-1, keepdims=True)
     require((first < count).all(), "a window holds nothing but padding")
     places = np.where(places < count, places, first)  # an element that is there twice changes no maximum
@@ -91,6 +101,7 @@ def _max_pool(
     starts = np.arange(0, places.size, places.shape[-1], dtype=np.int64).reshape(places.shape[:-1])
     chosen = operator.inner(layers.Addition(), chosen, operator.constant(starts))
     found = operator.inner(layers.Gather(axis=0), operator.constant(places.ravel(), np.int64), chosen)
+    operator.reserve(*source.shape[:2])
     images = np.arange(0, source.size, count, dtype=np.int64).reshape(source.shape[:2] + (1,) * len(sizes))
     return [largest, operator.inner(layers.Addition(), found, operator.constant(images))]
 
@@ -116,6 +127,7 @@ def _average_pool(
     reaching = _reaching(sliding, sizes, ceil_mode)
     if count_include_pad and max(sliding.dilation) > 1 and reaching != sliding:
         raise NotUnderstoodError("the standard and ONNX Runtime count a dilated window beyond the padding differently")
+    _reserve(operator, sizes, reaching)
     counted = np.pad(np.ones(sizes, np.int32), sliding.padding, constant_values=bool(count_include_pad))
     beyond = tuple((0, far[1] - near[1]) for far, near in zip(reaching.padding, sliding.padding, strict=True))
     counts = np.maximum(_windows_of(counted, replace(sliding, padding=beyond), 0).sum(-1), 1)

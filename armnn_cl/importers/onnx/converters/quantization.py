@@ -13,8 +13,8 @@ from numpy.typing import DTypeLike
 
 from armnn_cl import layers
 from armnn_cl.graph import require
+from armnn_cl.importers.onnx.arrays import numpy_type
 from armnn_cl.importers.onnx.converters import convolution, pooling  # noqa: F401 (`_like` reads their attributes)
-from armnn_cl.importers.onnx.file import numpy_type
 from armnn_cl.importers.onnx.operator import CONVERTERS, Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.layers.geometry import checked_axis
@@ -51,6 +51,7 @@ def _spread(operator: Operator, values: Tensor, like: Tensor, axis: int, block: 
     needed = (*like.shape[:axis], -(-size // block), *after) if block > 0 else (size,)
     require(values.shape == needed, f"scales or zero points have the shape {values.shape}; must be {needed}")
     if block > 0:
+        operator.reserve(size)
         return operator.inner(layers.Gather(axis=axis), values, operator.constant(np.arange(size) // block, np.int32))
     return operator.reshaped(values, (size, *(1 for _ in after)))
 
@@ -181,6 +182,7 @@ def _integer_sums(
         steps = [_Steps(one, zero) for zero in own]
         for side in (0, 1):
             if not steps[side].label(pair[side]) and (offsets[side].value is None or offsets[side].constant.any()):
+                operator.reserve(*ones[side])
                 unit = operator.constant(np.ones(ones[side], pair[side].dtype))
                 none = _with(offsets, side, operator.constant(0, unit.dtype))
                 share = product(_with(pair, side, unit), none)
@@ -248,6 +250,7 @@ def _like(kind: str) -> Callable[[Callable[..., Results]], Callable[..., Results
 
     def extend(converter: Callable[..., Results]) -> Callable[..., Results]:
         converter.__kwdefaults__ = (converter.__kwdefaults__ or {}) | (CONVERTERS[kind].__kwdefaults__ or {})
+        converter.__annotations__ = CONVERTERS[kind].__annotations__ | converter.__annotations__
         return converter
 
     return extend

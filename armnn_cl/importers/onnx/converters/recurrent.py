@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import require
+from armnn_cl.graph import budget_of, require
 from armnn_cl.importers.onnx.formulas import binary, cast, unary, widened
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
@@ -134,6 +134,8 @@ _STEPS = {"LSTM": _lstm_step, "GRU": _gru_step, "RNN": _rnn_step}
 def _unrolled(way: _Direction, lengths: Tensor | None) -> Sequence[Tensor]:
     """Past its length, a row keeps its states and gives zeros. So a reversed one starts at its own last step."""
     operator, operands, steps = way.operator, way.operands, way.source.shape[0]
+    operator.unroll(steps, 6 * _GATES[operator.record.operator])
+    budget_of(operator.network).convert(steps * 6 * _GATES[operator.record.operator])
     input_bias, recurrent_bias = way.parts(operands[_BIAS], 2)
     step = _STEPS[operator.record.operator](way, operands[_RECURRENCE], recurrent_bias)
     shares = way.parts(way.product(way.source, operands[_WEIGHTS], input_bias), steps, 0)
@@ -171,6 +173,7 @@ def _as_layer(way: _Direction) -> Sequence[Tensor]:
 def _operands(operator: Operator, source: Tensor, directions: int, units: int, layout: int) -> dict[int, Tensor]:
     """The weights and states, with the directions as their first axis. A missing bias or state is zeros."""
     kind, (_, batch, features) = operator.record.operator, source.shape
+    require(units > 0, f"hidden_size is {units}; must be positive")
     rows = _GATES[kind] * units
     shapes = {_WEIGHTS: (rows, features), _RECURRENCE: (rows, units), _BIAS: (2 * rows,), _STATE: (batch, units)}
     if kind == "LSTM":
@@ -179,7 +182,8 @@ def _operands(operator: Operator, source: Tensor, directions: int, units: int, l
     for index, shape in shapes.items():
         wanted = (directions, *shape)
         if index > _RECURRENCE and not operator.has(index):
-            tensor = operator.constant(np.zeros(wanted), source.dtype)
+            operator.reserve(*wanted)
+            tensor = operator.constant(np.zeros(wanted, source.dtype))
         else:
             tensor = cast(operator, operator[index], source.dtype)
             tensor = operator.transposed(tensor, (1, 0, 2)) if layout and index in (_STATE, _CELL) else tensor
@@ -190,9 +194,11 @@ def _operands(operator: Operator, source: Tensor, directions: int, units: int, l
 
 def _lengths(operator: Operator, steps: int, batch: int) -> Tensor | None:
     """A column of the rows' lengths, unless all are known to be full."""
-    if not operator.has(_LENGTHS) or np.array_equal(operator[_LENGTHS].value, [steps] * batch):  # type: ignore[arg-type]
+    if not operator.has(_LENGTHS):
         return None
-    return operator.reshaped(operator[_LENGTHS], (batch, 1))
+    lengths = operator[_LENGTHS]
+    full = lengths.shape == (batch,) and lengths.value is not None and np.all(lengths.value == steps)
+    return None if full else operator.reshaped(lengths, (batch, 1))
 
 
 def _entry(operator: Operator, tensor: Tensor, index: int) -> Tensor:

@@ -13,9 +13,9 @@ from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.layers.geometry import checked_axis
 from armnn_cl.layers.resize import cubic_weights
+from armnn_cl.limits import MAX_RESIZED, check_shape
 from armnn_cl.tensor import Array, DataType, Tensor
 
-MAX_SIZE = 2**24  # of an axis: float32 coordinates tell no more places apart
 TIE = 1e-6  # ONNX Runtime takes a position this near the middle of two elements for a tie
 
 
@@ -152,12 +152,16 @@ def _resized(operator: Operator, axes: Sequence[_Axis], method: _Method) -> Tens
     if method.mode not in ("nearest", "linear", "cubic"):
         raise NotUnderstoodError(f"it has the unknown mode {method.mode!r}")
     require(
-        all(0 <= size <= MAX_SIZE for size in shape), f"the new shape is {shape}; sizes must be from 0 to {MAX_SIZE}"
+        all(0 <= size <= MAX_RESIZED for size in shape),
+        f"the new shape is {shape}; sizes must be from 0 to {MAX_RESIZED}",
     )
+    check_shape(shape, operator.name)
     if not math.prod(shape):
         return operator.constant(np.empty(shape, source.dtype))
     require(source.size, f"input has the empty shape {source.shape}")
     changed = {index for index, axis in enumerate(axes) if axis.changes}
+    for index in changed:  # the positions are worked out in several forms
+        operator.reserve(axes[index].new, 32 + math.ceil(16 / method.narrowing(axes[index])))
     crops = method.transformation == "tf_crop_and_resize"
     if changed and len(axes) == 4 and not crops and source.data_type in (DataType.Float32, DataType.Float16):
         if changed <= {2, 3} and (layer := _layer(source, axes[2:], method)):
@@ -176,7 +180,7 @@ def _resized(operator: Operator, axes: Sequence[_Axis], method: _Method) -> Tens
 
 def _by_scales(sizes: Sequence[int], scales: Sequence[float]) -> list[tuple[int, float]]:
     """The new size and the scale of each axis. In float32, 10 * 0.7 is 7, as the exporter meant it."""
-    fits = len(scales) == len(sizes) and all(0 < scale <= MAX_SIZE for scale in scales)
+    fits = len(scales) == len(sizes) and all(0 < scale <= MAX_RESIZED for scale in scales)
     require(fits, f"scales is {list(scales)}; must be {len(sizes)} positive numbers")
     return [(int(np.float32(size) * np.float32(scale)), scale) for size, scale in zip(sizes, scales, strict=True)]
 
@@ -188,14 +192,19 @@ def _by_sizes(old: Sequence[int], new: Sequence[int], policy: str) -> list[tuple
         return list(zip(new, scales, strict=True))
     if policy not in ("not_larger", "not_smaller"):
         raise NotUnderstoodError(f"it has the unknown keep_aspect_ratio_policy {policy!r}")
-    scale = min(scales) if policy == "not_larger" else max(scales)
+    scale = (min if policy == "not_larger" else max)(scales, default=1.0)
     return [(int(size * scale + 0.5), scale) for size in old]
+
+
+def _scales(operator: Operator, index: int) -> list[float]:
+    require(operator[index].size <= len(operator[0].shape), f"scales has the shape {operator[index].shape}")
+    return list(operator.value(index).ravel().tolist())
 
 
 @converts("Upsample")
 def _upsample(operator: Operator, *, mode: str = "nearest", scales: Sequence[float] = ()) -> Results:
     shape = operator[0].shape
-    targets = _by_scales(shape, scales or operator.value(1).ravel().tolist())
+    targets = _by_scales(shape, scales or _scales(operator, 1))
     axes = [_Axis(size, *target) for size, target in zip(shape, targets, strict=True)]
     return _resized(operator, axes, _Method("linear" if mode == "bilinear" else mode))
 
@@ -224,7 +233,7 @@ def _resize(
             old, operator.integers(3, old if operator[3].size == count else 1), keep_aspect_ratio_policy
         )
     else:
-        targets = _by_scales(old, operator.value(2).ravel().tolist())
+        targets = _by_scales(old, _scales(operator, 2))
     region: list[Any] = [0.0] * count + [1.0] * count
     if coordinate_transformation_mode == "tf_crop_and_resize":
         require(operator[1].shape == (2 * count,), f"roi has the shape {operator[1].shape}; must be ({2 * count},)")

@@ -94,7 +94,7 @@ def _col2im(
     require(fits, f"input has the shape {source.shape}; must be (batch, n * {taps}, {blocks})")
     planes = batch * depth // taps
     updates = operator.transposed(operator.reshaped(source, (planes, taps, count)), (2, 1, 0))
-    places = operator.constant(window_places(sizes, sliding).reshape(count, taps, 1))
+    places = operator.constant(window_places(operator, sizes, sliding).reshape(count, taps, 1))
     sums = operator.add(
         layers.ScatterNd(operation="Add"), _zeros(operator, (math.prod(sizes), planes)), places, updates
     )

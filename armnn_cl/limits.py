@@ -1,0 +1,65 @@
+"""How much a model may ask for. docs/limits.md describes each limit.
+
+A small file can describe a vast amount of work, so each is checked before the memory or the time is spent.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from armnn_cl.errors import ModelError, UnsupportedError
+
+MAX_FILE_BYTES = 2**34
+MAX_RANK = 15  # a view of windows has twice the axes, and numpy 1 allows 32
+MAX_ELEMENTS = 2**32  # of a tensor
+MAX_GPU_ELEMENTS = 2**30  # leaves 32-bit indices room for padding and rounded-up launches
+MAX_GPU_STEP = 2**15  # of a window's stride or dilation
+MAX_RESIZED = 2**24  # of an axis: float32 coordinates tell no more places apart
+MAX_OPERATORS = 200_000  # of a file, and of a stage with its loops and functions written out
+MAX_UNROLLED_OPERATORS = 10_000  # of a TFLite model's loops; what is left of a loop then runs on CpuRef
+MAX_TRIED_OPERATORS = 50_000  # that are converted in vain, in search of open sizes that work
+MAX_TURNS = 4096  # of an ONNX loop that has a condition
+MAX_NESTING = 32  # of subgraphs, or of functions
+MAX_GUESSED_STAGES = 64  # a loop may go on for ever under its guess
+MAX_TABLE_ELEMENTS = 2**27  # of all the arrays that an importer builds itself
+FOLDING_WORK = 2**26  # elements and arithmetic operations of the layers that are computed at load
+WORK_PER_BYTE = 16  # what each byte of a model's constants adds to the last two
+
+
+def check_shape(shape: Sequence[int | None], name: str) -> None:
+    """Refuse a tensor that is too large. Empty and open axes count as 1, since the others still make strides."""
+    if len(shape) > MAX_RANK:
+        raise ModelError(f"{name!r} has {len(shape)} axes; the limit is {MAX_RANK}")
+    if math.prod(filter(None, shape)) > MAX_ELEMENTS:
+        raise ModelError(f"{name!r} has the shape {tuple(shape)}; the limit is {MAX_ELEMENTS} elements")
+
+
+def check_operators(count: int, subject: str) -> None:
+    """Refuse what would become too many operators."""
+    if count > MAX_OPERATORS:
+        raise UnsupportedError(f"{subject} comes to {count} operators or more; the limit is {MAX_OPERATORS}")
+
+
+@dataclass
+class Budget:
+    """What loading a network may still spend."""
+
+    folding: int = FOLDING_WORK
+    tables: int = MAX_TABLE_ELEMENTS
+    operators: int = 0  # converted so far
+
+    def allow_for(self, constant_bytes: int) -> None:
+        """A model's own weights may be gone over a few times, however large they are."""
+        self.folding += WORK_PER_BYTE * constant_bytes
+        self.tables += WORK_PER_BYTE * constant_bytes
+
+    def reserve(self, elements: int, name: str) -> None:
+        """Account for an array before it is built."""
+        if elements > self.tables:
+            raise UnsupportedError(f"{name!r} needs an array of {elements} elements; the limit leaves {self.tables}")
+        self.tables -= max(elements, 0)
+
+    def convert(self, operators: int) -> None:
+        """Account for operators before they are converted."""
+        self.operators += operators
+        check_operators(self.operators, "with its loops and functions written out, the model")
