@@ -1,5 +1,6 @@
 """What a profile measures, and how it copes with a driver's timers."""
 
+import functools
 import itertools
 import re
 import shutil
@@ -32,14 +33,13 @@ def single(layer, *shapes):
     return Executor(network, ["CpuRef"]).profile(np.ones(shapes[0], np.float32), runs=1)
 
 
-def chain(length, size, own_weights=False):
+def chain(length, size):
     """Fully connected layers that each move the elements on by one place."""
-    network, weights = Network(), np.roll(np.eye(size, dtype=np.float32), 1, 0)
-    value, shared = network.input("x", TensorInfo((1, size), DataType.Float32)), network.constant(weights)
-    for index in range(length):
-        value = network.add(
-            layers.FullyConnected(), value, network.constant(weights * (-1) ** index) if own_weights else shared
-        )
+    network = Network()
+    value = network.input("x", TensorInfo((1, size), DataType.Float32))
+    weights = network.constant(np.roll(np.eye(size, dtype=np.float32), 1, 0))
+    for _ in range(length):
+        value = network.add(layers.FullyConnected(), value, weights)
     network.output("y", value)
     return network
 
@@ -275,11 +275,17 @@ def test_the_joined_source_does_not_grow_with_the_launches(monkeypatch):
 @pytest.mark.slow
 def test_packed_weights_leave_the_host_in_batches(monkeypatch):
     monkeypatch.setattr(joining, "POOL_BYTES", 1 << 20)
-    network, values = chain(42, 256, own_weights=True), np.arange(256, dtype=np.float32)[None]
+    network, sizes, generator = Network(), [512 + 16 * (index % 7) for index in range(12)], np.random.default_rng(0)
+    matrices = [generator.standard_normal(shape[::-1], np.float32) / 23 for shape in itertools.pairwise(sizes)]
+    value = network.input("x", TensorInfo((1, 512), DataType.Float32))
+    for matrix in matrices:
+        value = network.add(layers.FullyConnected(), value, network.constant(matrix))
+    network.output("y", value)
     Executor(network, ["GpuAcc"])  # imports and templates are not counted
     tracemalloc.start()
     executor = Executor(network, ["GpuAcc"])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 42 * 256 * 256 * 4 / 3
-    assert (executor.run(values)["y"] == -np.roll(values, 42)).all()
+    assert peak < sum(matrix.nbytes for matrix in matrices) / 2
+    source = generator.standard_normal((1, 512), np.float32)
+    assert_same(executor.run(source), {"y": functools.reduce(np.matmul, [x.T for x in matrices], source)})

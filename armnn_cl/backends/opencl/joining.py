@@ -1,5 +1,6 @@
 """Runs a plan's launches through the kernel `sequence`, which takes any range of them (`codegen/sequence.py`)."""
 
+import gc
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -43,6 +44,7 @@ class JoinedKernels:
             for index, buffer in enumerate([self._counters, *arguments], 3):
                 kernel.set_arg(index, buffer)
         self._kernels = [kernels[id(program)] for program in programs]
+        self._numbers: dict[tuple[int, int], int] = {}  # the arguments that were set last
 
     def enqueue(self, queue: cl.CommandQueue, steps: Sequence[Step], timed: bool = False) -> list[cl.Event]:
         """Start the steps. If they are `timed`, the kernel notes when each launch ends, for `divide`."""
@@ -53,7 +55,9 @@ class JoinedKernels:
         cl.enqueue_fill_buffer(queue, self._counters, np.zeros(1, np.int32), first * size, (end - first) * size)
         for kernel, *numbers in self._ranges(steps):
             for index, number in enumerate([*numbers, timed]):
-                kernel.set_arg(index, np.int32(number))
+                if self._numbers.get((kernel.int_ptr, index)) != number:  # setting one takes as long as a small layer
+                    kernel.set_arg(index, np.int32(number))
+                    self._numbers[kernel.int_ptr, index] = number
             events.append(cl.enqueue_nd_range_kernel(queue, kernel, (self._workers,), (1,)))
         return events
 
@@ -109,6 +113,7 @@ class _Pools:
                 offset, array = self._waiting.popitem()
                 cl.enqueue_copy(self._queue, self.buffers[-1], array.reshape(-1), dst_offset=offset)
             self._size, self._uploaded = 0, self._uploaded + self._size
+            gc.collect(0)  # rendering a template leaves cycles that hold the arrays, and a load pauses the collector
         return True
 
     def _take(self, parameter: Parameter) -> Parameter:

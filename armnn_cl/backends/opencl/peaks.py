@@ -157,8 +157,7 @@ def _measure_peaks(device: Device) -> Peaks:
         return 2 * items * rounds * DEPTH * chains * width, _quickest(run)
 
     def read(size: int) -> tuple[int, float]:
-        source = cl.Buffer(probes.context, cl.mem_flags.READ_WRITE, size)
-        cl.enqueue_fill_buffer(queue, source, np.ones(width, np.float32), 0, size).wait()
+        source = cl.Buffer(probes.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.ones(size // 4, np.float32))
         probes.bandwidth.set_arg(1, source)
         return size, _quickest(functools.partial(seconds, probes.bandwidth, size // (4 * width * READS), group))
 
