@@ -32,12 +32,17 @@ class JoinedKernels:
     """Consecutive launches of one program run as one. Most plans have only one program."""
 
     def __init__(
-        self, chosen: dict[Step, tuple[Choice, int]], loaded: _Loaded, memory: DeviceMemory, workers: int
+        self,
+        chosen: dict[Step, tuple[Choice, int]],
+        loaded: _Loaded,
+        memory: DeviceMemory,
+        library: Library,
+        workers: int,
     ) -> None:
         self.choices = {step: choice for step, (choice, _) in chosen.items()}
         ends = list(itertools.accumulate((count for _, count in chosen.values()), initial=0))
         self._spans = dict(zip(chosen, itertools.pairwise(ends), strict=True))
-        self._workers, (programs, arguments) = workers, loaded
+        self._library, self._workers, (programs, arguments) = library, workers, loaded
         self._counters = memory.allocate(ends[-1] * sequence.counter_bytes(workers))
         kernels = {id(program): cl.Kernel(program, "sequence") for program in {id(x): x for x in programs}.values()}
         for kernel in kernels.values():
@@ -149,7 +154,7 @@ def join_kernels(
         loaded = _load_general(launches, places, most_bytes, lowering, memory, library, queue)
     else:
         loaded = _load_fixed(launches, places | pools.places, pools.buffers, lowering, memory, library)
-    return loaded and JoinedKernels(chosen, loaded, memory, target.compute_units)
+    return loaded and JoinedKernels(chosen, loaded, memory, library, target.compute_units)
 
 
 def _large(parameter: Parameter) -> Array | None:

@@ -4,7 +4,6 @@ import functools
 import math
 import re
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ import numpy as np
 import pyopencl as cl
 
 from armnn_cl.backends.opencl.devices import Device, driver_errors
+from armnn_cl.backends.opencl.library import Library
 from armnn_cl.codegen.kernel import render
 from armnn_cl.support.targets import target_for
 
@@ -45,10 +45,11 @@ def span(event: cl.Event) -> Span:
     return event.profile.start, event.profile.end
 
 
-def timer_fault(device: cl.Device) -> str:
-    """What is wrong with the device's timers, if anything."""
-    if device not in _faults:
-        _faults[device] = _try_timers(device)
+def timer_fault(context: cl.Context, library: Library) -> str:
+    """What is wrong with the timers of the context's device, if anything."""
+    if (device := context.devices[0]) not in _faults:
+        _faults[device] = _try_timers(context, library)
+        library.store_additions()
     return _faults[device]
 
 
@@ -60,11 +61,12 @@ def checked_spans(device: cl.Device, events: Sequence[cl.Event], wall: float) ->
     return None if fault else spans
 
 
-def measure_peaks(device: Device) -> Peaks:
+def measure_peaks(device: Device, context: cl.Context, library: Library) -> Peaks:
     """With kernels that are shaped by the device's own target profile."""
     if device.handle not in _peaks:
         with driver_errors("measure the device's peaks"):
-            _peaks[device.handle] = _measure_peaks(device)
+            _peaks[device.handle] = _measure_peaks(device, context, library)
+            library.store_additions()
     return _peaks[device.handle]
 
 
@@ -86,16 +88,13 @@ def _read(events: Sequence[cl.Event], wall: float) -> tuple[list[Span], str]:
 
 
 class _Probes:
-    """The kernels of `peaks.mako`, in a context of their own."""
+    """The kernels of `peaks.mako`."""
 
-    def __init__(self, device: cl.Device, width: int, chains: int) -> None:
-        self.device, self.context = device, cl.Context([device])
-        source = render("peaks", width=width, chains=chains, depth=DEPTH, reads=READS)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", cl.CompilerWarning)
-            program = cl.Program(self.context, source).build(["-w"], cache_dir=False)  # type: ignore[arg-type]
+    def __init__(self, context: cl.Context, library: Library, width: int, chains: int) -> None:
+        self.device = context.devices[0]
+        program = library.build(render("peaks", width=width, chains=chains, depth=DEPTH, reads=READS))
         self.arithmetic, self.bandwidth = cl.Kernel(program, "arithmetic"), cl.Kernel(program, "bandwidth")
-        self._result = cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.ones(width, np.float32))
+        self._result = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.ones(width, np.float32))
         self.arithmetic.set_arg(0, self._result)
         self.arithmetic.set_arg(1, np.float32(0.5))
         self.bandwidth.set_arg(0, self._result)
@@ -110,13 +109,13 @@ class _Probes:
         return event, time.perf_counter() - start
 
 
-def _try_timers(device: cl.Device) -> str:
+def _try_timers(context: cl.Context, library: Library) -> str:
     """Only a long kernel shows a wrong unit. A busy host wakes late, so they grow until two agree with its clock."""
-    if re.search(r"Mali-T6\d\d", device.name):
+    if re.search(r"Mali-T6\d\d", context.devices[0].name):
         return "this GPU's driver hangs when they are switched on"
-    probes = _Probes(device, width=1, chains=1)
+    probes = _Probes(context, library, width=1, chains=1)
     try:
-        queue = timed_queue(probes.context)
+        queue = timed_queue(context)
     except cl.Error:
         return "it has no profiling queue"
     agreeing, long_walls = set(), 0
@@ -137,12 +136,12 @@ def _try_timers(device: cl.Device) -> str:
     return "they disagree with the wall clock on a kernel of known length"
 
 
-def _measure_peaks(device: Device) -> Peaks:
-    target, wrong = target_for(device.facts), timer_fault(device.handle)
+def _measure_peaks(device: Device, context: cl.Context, library: Library) -> Peaks:
+    target, wrong = target_for(device.facts), timer_fault(context, library)
     width, tile = target.vector_width, target.tiles["float"][0]
     chains, group = tile.rows * tile.vectors, math.prod(target.group)
-    probes = _Probes(device.handle, width, chains)
-    queue = cl.CommandQueue(probes.context) if wrong else timed_queue(probes.context)
+    probes = _Probes(context, library, width, chains)
+    queue = cl.CommandQueue(context) if wrong else timed_queue(context)
 
     def seconds(kernel: cl.Kernel, items: int, group: int) -> float:
         event, wall = probes.launch(queue, kernel, items, group)
@@ -157,7 +156,7 @@ def _measure_peaks(device: Device) -> Peaks:
         return 2 * items * rounds * DEPTH * chains * width, _quickest(run)
 
     def read(size: int) -> tuple[int, float]:
-        source = cl.Buffer(probes.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.ones(size // 4, np.float32))
+        source = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.ones(size // 4, np.float32))
         probes.bandwidth.set_arg(1, source)
         return size, _quickest(functools.partial(seconds, probes.bandwidth, size // (4 * width * READS), group))
 

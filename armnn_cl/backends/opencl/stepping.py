@@ -10,7 +10,7 @@ import pyopencl as cl
 
 from armnn_cl.backends import Timing, Values, Watch, moved_bytes
 from armnn_cl.backends.opencl import peaks
-from armnn_cl.backends.opencl.binding import FLUSH_EVERY, Kernels
+from armnn_cl.backends.opencl.binding import FLUSH_EVERY, Kernels, SeparateKernels
 from armnn_cl.backends.opencl.joining import JoinedKernels
 from armnn_cl.backends.opencl.memory import DeviceMemory
 from armnn_cl.codegen.grouping import Step
@@ -27,6 +27,8 @@ class Stepper:
     def __init__(self, queue: cl.CommandQueue, lowering: Lowering, memory: DeviceMemory, kernels: Kernels) -> None:
         self._queue, self._lowering, self._memory, self._kernels = queue, lowering, memory, kernels
         self._clocked = kernels if isinstance(kernels, JoinedKernels) else None
+        assert isinstance(kernels, JoinedKernels | SeparateKernels)
+        self._library = kernels._library
 
     def run(self, segment: Segment, values: Values, timings: list[Timing] | None, watch: Watch | None) -> None:
         """Run a segment, and wait for its exports."""
@@ -41,11 +43,13 @@ class Stepper:
                 measured = self._run(segment, dict(values), True, None)
             for buffer, contents in kept.items():
                 cl.enqueue_copy(self._queue, buffer, contents)
+            self._queue.finish()
         if timings is not None:
             timings += measured
 
     def _run(self, segment: Segment, values: Values, timed: bool, watch: Watch | None) -> list[Timing] | None:
-        steps, fault = self._lowering.steps_by_segment[segment], peaks.timer_fault(self._queue.device) if timed else ""
+        steps = self._lowering.steps_by_segment[segment]
+        fault = peaks.timer_fault(self._queue.context, self._library) if timed else ""
         by_events = timed and not fault
         queue, copies = self._timed_queue if by_events else self._queue, []
         for tensor in segment.imports:
