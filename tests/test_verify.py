@@ -102,7 +102,9 @@ def test_the_advice_mends_overflow_and_underflow(gains, first_wrong):
 def test_nans_and_infinities_in_the_input_are_no_fault():
     network, x = chain(clamp=(0, 6))
     x[0, 0], x[1, 1], x[2, 2] = np.nan, np.inf, -np.inf
-    assert Executor(network, **GPU).verify(x).ok
+    result = Executor(network, **GPU).verify(x)
+    assert (result.ok, result.steps[0].checked, result.steps[0].error) == (True, False, 0)
+    assert "unchecked" in result.notes[0]
 
 
 def test_a_fault_that_only_whole_runs_have_is_found(monkeypatch):

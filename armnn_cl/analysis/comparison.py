@@ -21,6 +21,16 @@ class Comparison:
     wrong: Array  # flat indices
 
     @property
+    def judged(self) -> Array:
+        """Which elements have a right answer. Those that are made from NaNs have none."""
+        return np.broadcast_to(np.isfinite(self.expected.slack), self.ours.shape)
+
+    @property
+    def error(self) -> float:
+        """The error of those elements."""
+        return error_of(self.ours[self.judged], self.expected.value[self.judged])
+
+    @property
     def telling(self) -> bool:
         """Whether a wrong kernel would show. It need not if the data is all zero, saturated or undefined."""
         value = self.expected.value

@@ -38,6 +38,7 @@ class StepVerification:
     accumulated: float
     unit: str
     ok: bool
+    checked: bool  # false if NaNs or infinities in its inputs left nothing to compare
     problem: str | None
 
 
@@ -95,6 +96,8 @@ class _Inspection:
         if self.ok and repeatable and not all(_alike(plain[name], array) for name, array in watched.items()):
             self.ok = False
             self.notes.append("each step is right on its own, but a run without pauses gave another result")
+        if skipped := sum(not finding.step.checked for finding in self.findings):
+            self.notes.append(f"NaNs or infinities in their inputs left {skipped} of the steps unchecked")
         if not self.findings:
             self.notes.append(f"no layer runs on {GPU}, so nothing was compared")
 
@@ -104,7 +107,7 @@ class _Inspection:
             return
         shadow, results = self._shadow, compare(timing.nodes, stored)
         right = shadow.follow(timing.nodes, stored, {tensor: x.expected.value for tensor, x in results.items()})
-        errors = {tensor: error_of(x.ours, x.expected.value) for tensor, x in results.items()}
+        errors = {tensor: x.error for tensor, x in results.items()}
         shown = max(results, key=lambda tensor: (results[tensor].wrong.size > 0, errors[tensor]))
         problem = _problem(shown, results[shown])
         if problem and self._save:
@@ -112,7 +115,8 @@ class _Inspection:
             self._save = None
         names, unit = [node.name for node in timing.nodes], "relative" if is_float(shown) else "steps"
         accumulated = max(shadow.error(tensor) for tensor in results if is_float(tensor) == is_float(shown))
-        step = StepVerification(names, timing.kernel, errors[shown], accumulated, unit, not problem, problem)
+        checked = any(result.judged.any() or not result.ours.size for result in results.values())
+        step = StepVerification(names, timing.kernel, errors[shown], accumulated, unit, not problem, checked, problem)
         halves = [tensor for tensor, array in stored.items() if array.dtype != tensor.dtype]
         overflows = any(largest(right[tensor]) > _LARGEST_HALF for tensor in halves if tensor in results)
         before = max((shadow.error(x) for x in stored if x not in results and is_float(x)), default=0)

@@ -46,8 +46,8 @@ def _print_steps(result: Verification) -> None:
     rows = [
         (
             number,
-            "ok" if step.ok else "WRONG",
-            _error(step.error, step.unit),
+            "WRONG" if not step.ok else "ok" if step.checked else "skipped",
+            _error(step.error, step.unit) if step.checked else "",
             _error(step.accumulated, step.unit),
             short_name(step.layers, 40),
         )
@@ -73,7 +73,7 @@ def _print_verdict(result: Verification, save: Path | None) -> None:
             output.line(f"  {part[0].upper()}{part[1:]}.")
         output.line(f"It is saved in {save}" if save else "--save FILE.zip writes it out for a bug report.")
     elif result.ok and result.steps:
-        output.line(f"Every step agrees with the reference ({len(result.steps)} compared).")
+        output.line(f"Every step agrees with the reference ({sum(x.checked for x in result.steps)} compared).")
     if result.first_wrong is None and result.precision == "fp16" and result.drift:
         output.line(f"The results have an error of {_error(result.drift, 'relative')}.")
     for note in result.notes:
