@@ -17,7 +17,7 @@ from armnn_cl.backends.opencl.devices import PORTABLE, Device
 from armnn_cl.backends.opencl.memory import DeviceMemory
 from armnn_cl.cli.demo import MODEL
 from armnn_cl.folders import cache_folder
-from tests.harness import assert_same, litert, lowered, python
+from tests.harness import assert_same, check_cases, draw_model, gpu_cases, litert, lowered, python
 
 CODES = cl.status_code
 MALI = {"target": "mali-g610"}
@@ -116,6 +116,15 @@ def test_the_last_resort_on_the_device_has_no_extensions(break_builds):
     break_builds(lambda source: name in source and not source.startswith(PORTABLE))
     with pytest.warns(UserWarning, match="'negate' runs with another kernel"):
         assert_right(Executor(network(), ["GpuAcc"], **MALI))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [MALI | {"precision": "fp16"}, {}], ids=["mali", "cpu"])
+def test_kernels_without_extensions_are_right(break_builds, options):
+    break_builds(lambda source: not source.startswith(PORTABLE))
+    cases = [case for case in gpu_cases("weighted") if str(case) in ("convolution-int8", "convolution-float32")]
+    with pytest.warns(UserWarning, match="runs with another kernel"):
+        check_cases(draw_model(cases, seed=6), **options)
 
 
 def test_a_layer_without_a_kernel_moves_to_the_reference_if_that_is_listed(break_builds):
@@ -253,6 +262,34 @@ def test_memory_that_runs_out(monkeypatch, error):
         with pytest.raises(DeviceError, match=r"too little.* memory to load"):
             Executor(network(), **MALI)
     assert_right(executor)
+
+
+LIMITED = """
+import pathlib, resource, numpy as np
+from armnn_cl import DataType, DeviceError, Executor, Network, TensorInfo, layers
+
+def load(copies):
+    network = Network()
+    tiled = network.add(layers.Tile(multiples=(copies,)), network.input("x", TensorInfo((1000,), DataType.Float32)))
+    network.output("y", network.add(layers.Slice(begin=(0,), size=(2,)), tiled))
+    return Executor(network, ["GpuAcc"])
+
+small, x = load(2), np.ones(1000, np.float32)
+small.run(x)
+pages = int(pathlib.Path("/proc/self/statm").read_text().split()[0])
+resource.setrlimit(resource.RLIMIT_AS, (pages * resource.getpagesize() + 150_000_000,) * 2)
+try:
+    load(60_000).run(x)
+except DeviceError as error:
+    print(error)
+print(small.run(x)["y"])
+"""
+
+
+@pytest.mark.slow
+def test_a_real_limit_on_memory():
+    done = python("-c", LIMITED)
+    assert re.fullmatch(r".*too little free memory to load.*\n\[1. 1.\]\n", done.stdout), done.stderr
 
 
 @pytest.mark.parametrize("mapped", [False, True])

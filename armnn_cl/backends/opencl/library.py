@@ -9,7 +9,7 @@ import numpy as np
 import pyopencl as cl
 
 from armnn_cl.backends.opencl.compiler import BuildError, store_additions
-from armnn_cl.backends.opencl.memory import constant
+from armnn_cl.backends.opencl.memory import constant, new_buffer
 from armnn_cl.codegen.kernel import Launch
 from armnn_cl.codegen.lowering import Lowering
 from armnn_cl.codegen.sequence import in_lines
@@ -124,7 +124,7 @@ class Library:
         found = {key: stored for key in keys if (stored := self._stored.get(key))}
         if missing := {key: array for key, array in zip(keys, arrays, strict=True) if key not in found}:
             size, offset = sum(in_lines(array.nbytes) for array in missing.values()), 0
-            pool = cl.Buffer(self._context, cl.mem_flags.READ_ONLY, size)
+            pool = new_buffer(self._context, cl.mem_flags.READ_ONLY, size)
             for key, array in missing.items():
                 cl.enqueue_copy(queue, pool, np.reshape(array, -1), dst_offset=offset)
                 found[key] = self._stored[key] = Stored(array, pool, offset)

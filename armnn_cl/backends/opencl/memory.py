@@ -25,6 +25,14 @@ def constant(context: cl.Context, data: Array, image: bool) -> cl.Buffer | cl.Im
     return cl.create_image(context, flags, layout, data.shape[1::-1], hostbuf=data)
 
 
+def new_buffer(context: cl.Context, flags: int, size: int) -> cl.Buffer:
+    """An empty buffer. A CPU's gets its memory now: PoCL aborts the process if that fails at the first use."""
+    _require_buffer(context, size)
+    if context.devices[0].type & cl.device_type.CPU:
+        flags |= _FLAGS.ALLOC_HOST_PTR
+    return cl.Buffer(context, flags, size)
+
+
 def _require_buffer(context: cl.Context, size: int) -> None:
     if size > (most := context.devices[0].max_mem_alloc_size):
         raise OutOfMemoryError(f"the network needs a buffer of {size} bytes; the device's largest has {most}")
@@ -50,8 +58,7 @@ class DeviceMemory:
 
     def allocate(self, size: int) -> cl.Buffer:
         """A buffer that lives until `release`."""
-        _require_buffer(self._context, size)
-        buffer = cl.Buffer(self._context, _FLAGS.READ_WRITE | (_FLAGS.ALLOC_HOST_PTR if self._mapped else 0), size)
+        buffer = new_buffer(self._context, _FLAGS.READ_WRITE | (_FLAGS.ALLOC_HOST_PTR if self._mapped else 0), size)
         self._held.append(buffer)
         return buffer
 
