@@ -200,11 +200,7 @@ class Sequel:
 
     guesses: Mapping[str, Array]  # a likely value for each deciding output
     specialize: Callable[[Mapping[str, Array]], "Network"]
-
-    @functools.cached_property
-    def guessed(self) -> "Network":
-        """The next stage for the guesses."""
-        return self.specialize(self.guesses)
+    guessed: Callable[[], "Network"]  # the next stage for the guesses, made once, from the same budget as this one
 
 
 def guessed_stages(first: "Network") -> Iterator["Network"]:
@@ -214,7 +210,7 @@ def guessed_stages(first: "Network") -> Iterator["Network"]:
     for _ in range(MAX_GUESSED_STAGES):
         if stage.sequel is None:
             return
-        stage = stage.sequel.guessed
+        stage = stage.sequel.guessed()
         yield stage
 
 

@@ -17,7 +17,7 @@ MAX_GPU_STEP = 2**15  # of a window's stride or dilation
 MAX_RESIZED = 2**24  # of an axis: float32 coordinates tell no more places apart
 MAX_OPERATORS = 200_000  # of a file, and of a stage with its loops and functions written out
 MAX_UNROLLED_OPERATORS = 10_000  # of a TFLite model's loops; what is left of a loop then runs on CpuRef
-MAX_TRIED_OPERATORS = 50_000  # that are converted in vain, in search of open sizes that work
+MAX_TRIED_OPERATORS = 12_000  # that are converted in vain, in search of open sizes that work
 MAX_TURNS = 4096  # of an ONNX loop that has a condition
 MAX_NESTING = 32  # of subgraphs, or of functions
 MAX_GUESSED_STAGES = 64  # a loop may go on for ever under its guess
@@ -53,13 +53,19 @@ class Budget:
         self.folding += WORK_PER_BYTE * constant_bytes
         self.tables += WORK_PER_BYTE * constant_bytes
 
+    @property
+    def effort(self) -> int:
+        """What was spent, in operators. Work that the model's weights explain does not count."""
+        beyond = max(FOLDING_WORK - self.folding, 0) + max(MAX_TABLE_ELEMENTS - self.tables, 0)
+        return self.operators + (beyond >> 13)
+
     def reserve(self, elements: int, name: str) -> None:
         """Account for an array before it is built."""
         if elements > self.tables:
             raise UnsupportedError(f"{name!r} needs an array of {elements} elements; the limit leaves {self.tables}")
         self.tables -= max(elements, 0)
 
-    def convert(self, operators: int) -> None:
-        """Account for operators before they are converted."""
-        self.operators += operators
+    def convert(self, operators: int, tensors: int = 0, letters: int = 0) -> None:
+        """Account for operators before they are converted. Many tensors or long names count as more of them."""
+        self.operators += operators + tensors // 16 + letters // 1024
         check_operators(self.operators, "with its loops and functions written out, the model")

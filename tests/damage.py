@@ -33,8 +33,8 @@ MODELS = {
         "face_sparse_f16": 1, "posenet_decoder_i8": 1, "ssd_mobilenet_v1_u8": 1, "movenet_lightning_i8": 1,
     },
     "onnx": {
-        "mnist": 56, "squeezenet_f16": 16, "ultraface_rfb320": 10, "silero_vad": 6, "shufflenet_v2_qop": 5,
-        "yolox_nano": 5,
+        "mnist": 80, "squeezenet_f16": 12, "ultraface_rfb320": 3, "silero_vad": 3, "shufflenet_v2_qop": 1,
+        "yolox_nano": 1,
     },
 }  # fmt: skip
 _POLICY = Policy(("GpuAcc", "CpuRef"), "fp32", {}, {})

@@ -14,6 +14,17 @@ from pathlib import Path
 import atheris
 
 
+def write_seeds(kind, corpus):
+    """Of ONNX's thousands, a few for each operator: every seed is run before the first mutation."""
+    from tests.mutations import small_models
+
+    seeds = {}
+    for name, contents in small_models(kind):
+        seeds[(*name.split("_")[:2], len(name) % 2) if kind == "onnx" else name] = contents
+    for number, contents in enumerate(seeds.values()):
+        (corpus / str(number)).write_bytes(contents)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=["tflite", "onnx"])
@@ -29,8 +40,7 @@ def main():
     corpus = folder / kind
     if not (options.files or corpus.exists()):
         corpus.mkdir(parents=True)
-        for number, (_, contents) in enumerate(mutations.small_models(kind)):
-            (corpus / str(number)).write_bytes(contents)
+        write_seeds(kind, corpus)
 
     def mutate(contents, most, seed):
         """Changed bytes mostly end in the reader, so half of the time a field is changed instead."""

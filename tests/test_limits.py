@@ -120,6 +120,18 @@ def test_a_loop_that_constants_keep_going_ends_at_the_limit(monkeypatch):
     refused(hostile.nested_loops(1, 2**62, "And"), UnsupportedError, "goes on after 50 turns")
 
 
+def test_guessed_stages_share_one_budget():
+    nodes = []
+    for number in range(20):  # each stage builds a mask, and data decides the next
+        nodes.append(node("Reshape", [f"v{number}", f"shape{number}"], [f"column{number}"]))
+        nodes.append(node("EyeLike", ["square"], [f"eye{number}"], dtype=TensorProto.BOOL))
+        nodes.append(node("Neg", [f"column{number}"], [f"v{number + 1}"]))
+    feed = {"v0": X, "square": np.broadcast_to(np.float32(0), (4096, 4096))}
+    feed |= {f"shape{number}": np.array([3, 1]) for number in range(20)}
+    with pytest.raises(UnsupportedError, match="needs an array of"):
+        armnn_cl.check(model(nodes, feed, ["v20"]).SerializeToString())
+
+
 def test_a_long_scan_is_refused():
     body = graph([node("Neg", ["row"], ["each"])], {"row": X[0]}, [])
     body.output.append(value_info("each", X[0]))

@@ -53,6 +53,8 @@ def open_model(source: ModelSource, signature: str | None = None) -> Model:
             contents = path.read_bytes()
         except OSError as error:
             raise ModelError(f"cannot read {label}: {error.strerror}") from None
+        except ValueError as error:
+            raise ModelError(f"cannot read {label}: {error}") from None
     else:
         raise ModelError(f"a model is a path, bytes or a Network, not {type(source).__name__}")
     if not contents:

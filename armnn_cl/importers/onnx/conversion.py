@@ -1,5 +1,6 @@
 """Converts nodes until the graph ends, or until data decides what comes next: that ends a stage."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -85,13 +86,14 @@ class Conversion:
     def __init__(
         self, main: Scope, budget: Budget, waiting: Sequence[_Pending] = (), guessed: frozenset[Key] = frozenset()
     ) -> None:
-        self.network, self._allowed = with_budget(budget), replace(budget)
+        self.network, self._whole = with_budget(budget), replace(budget)
         self.tensors: dict[Key, Tensor | str] = {}
         self._main, self._waiting = main, list(waiting)  # the next node is the last
         self._guessed = set(guessed)  # tensors behind a StandIn, whose shapes the file may not give
 
     def enter(self, scope: Scope) -> None:
         """Make a graph's nodes the next."""
+        budget_of(self.network).convert(0, len(scope.graph.constants))
         self.tensors.update({(scope, name): tensor for name, tensor in scope.graph.constants.items()})
         for record in reversed(scope.graph.nodes):
             inputs, outputs = (
@@ -103,7 +105,8 @@ class Conversion:
         """The stage's network. It has a sequel if it does not reach the model's outputs."""
         while self._waiting:
             pending = self._waiting.pop()
-            budget_of(self.network).convert(1 + (len(pending.inputs) + len(pending.outputs)) // 16)
+            letters = len(pending.scope.prefix) + len(pending.record.name) if pending.record else 0
+            budget_of(self.network).convert(1, len(pending.inputs) + len(pending.outputs), letters)
             try:
                 with np.errstate(all="ignore"):  # a model's own numbers may overflow
                     self._convert(pending)
@@ -186,10 +189,10 @@ class Conversion:
         names = {tensor: f"{number}:{tensor.name}" for number, tensor in enumerate(dict.fromkeys(computed))}
         self.network.outputs.update({name: tensor for tensor, name in names.items()})
         main, waiting, guessed = self._main, tuple(self._waiting), frozenset(self._guessed.intersection(live))
-        allowed = self._allowed
+        whole, left = self._whole, budget_of(self.network)
 
-        def specialize(values: Mapping[str, Array]) -> Network:
-            rest = Conversion(main, replace(allowed), waiting, guessed)
+        def specialize(values: Mapping[str, Array], budget: Budget = whole) -> Network:
+            rest = Conversion(main, replace(budget), waiting, guessed)
             passed: dict[Tensor | str, Tensor] = {
                 tensor: Tensor(tensor.name, tensor.info, values[name].copy())
                 if name in values
@@ -200,7 +203,8 @@ class Conversion:
             return rest.finish()
 
         network = rewrite_and_fuse(self.network)
-        network.sequel = Sequel({names[needed.tensor]: needed.guess}, specialize)
+        guesses = {names[needed.tensor]: needed.guess}
+        network.sequel = Sequel(guesses, specialize, functools.cache(lambda: specialize(guesses, left)))
         return network
 
 

@@ -58,7 +58,7 @@ class OnnxModel:
                 first, *_ = guessed_stages(network)
                 return first
             except ModelError as error:
-                problem, spent = str(error), spent + budget.operators
+                problem, spent = str(error), spent + budget.effort
             if spent > MAX_TRIED_OPERATORS:
                 problem += f" (with the shapes {list(assumed)}; no larger ones were tried, so give the inputs' shapes)"
                 break

@@ -59,7 +59,7 @@ class Conversion:
     def convert_all(self) -> None:
         """Add the operators."""
         operands = sum(len(record.inputs) + len(record.outputs) for record in self.graph.operators)
-        budget_of(self._network).convert(len(self.graph.operators) + 1 + operands // 64)
+        budget_of(self._network).convert(len(self.graph.operators) + 1, operands + len(self.graph.inputs))
         for record in self.graph.operators:
             if record.name in ON_VARIABLES and not record.custom:
                 self._use_variable(record)
@@ -86,6 +86,7 @@ class Conversion:
         absent = {index for index in unwritten if index < 0 or tensors[index].problem}
         inputs = [None if index in absent else self.tensor(index) for index in record.inputs]
         name = declared[0].name or record.name
+        budget_of(self._network).convert(0, letters=len(name))
         operator = Operator(self._network, record, name, inputs, declared, tensors, self._states, self)
         guessed = not self._guessed.isdisjoint(record.inputs)
         try:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from armnn_cl.errors import InputError, UnsupportedError
 from armnn_cl.graph import Network, budget_of, unique
 from armnn_cl.importers.tflite.conversion import Conversion
@@ -46,7 +48,8 @@ class TFLiteModel:
             record = conversion.graph.tensors[index]
             info = replace(record.info, shape=shapes.get(name, record.default_shape))
             conversion.tensors[index] = network.input(name, info)
-        conversion.convert_all()
+        with np.errstate(all="ignore"):  # a model's own numbers may overflow
+            conversion.convert_all()
         for name, index in self._outputs.items():
             network.output(name, conversion.tensor(index))
         return rewrite(network)

@@ -32,7 +32,7 @@ class Variables:
 
     def read(self, name: str, declared: TensorInfo) -> Tensor:
         """The latest value, under the quantization that its reader declares."""
-        known = name in self._initial or name in self._states
+        known = name in self._initial or (name in self._states and not self.initializing)
         require(known, f"the variable {name!r} is read before anything assigns it")
         value = self._initial[name] if self.initializing else self._state(name, declared).next
         require(value.dtype == declared.dtype, f"the variable {name!r} is {value.info}, but is read as {declared}")
