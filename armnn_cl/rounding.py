@@ -107,8 +107,11 @@ def accumulator_scales(source: Tensor, weights: Tensor, result: Tensor) -> Array
 
 def float32_scales(source: Tensor, weights: Tensor, result: Tensor) -> Array:
     """`accumulator_scales`, with the product and the quotient each rounded to float32."""
-    products = np.float32(source.quantization.scale) * np.array(weights.quantization.scales, np.float32)
-    return np.broadcast_to(products / np.float32(result.quantization.scale), result.shape[-1:])
+    with np.errstate(over="ignore"):
+        products = np.float32(source.quantization.scale) * np.array(weights.quantization.scales, np.float32)
+        factors = products / np.float32(result.quantization.scale)
+    # An infinite factor would turn a sum of zero into NaN. The largest saturates all others as well.
+    return np.broadcast_to(np.minimum(factors, np.finfo(np.float32).max), result.shape[-1:])
 
 
 def along_axis(tensor: Tensor) -> tuple[Array, Array]:

@@ -16,6 +16,8 @@ import traceback
 import warnings
 from collections import Counter
 
+import numpy as np
+
 import armnn_cl
 from armnn_cl.codegen.lowering import Lowering
 from armnn_cl.scheduler import Policy, place, segment
@@ -52,8 +54,11 @@ def load(contents, kernels=True):
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", RuntimeWarning)  # a user would see it beside the one message
-            with armnn_cl.Executor(contents, ["CpuRef"]) as executor:
-                for network in executor._plans._forecast.stages if kernels else ():
+            executor = armnn_cl.Executor(contents, ["CpuRef"])
+        with executor, np.errstate(invalid="ignore"):  # packing reads weights, which may be signalling NaNs
+            for network in executor._plans._forecast.stages if kernels else ():
+                with warnings.catch_warnings():
+                    warnings.simplefilter("error", RuntimeWarning)
                     generate(network)
     except armnn_cl.Error as error:
         return type(error).__name__

@@ -158,6 +158,15 @@ def test_any_byte_but_zero_is_true():
     assert armnn_cl.load(proto.SerializeToString()).outputs["y"].constant.tobytes() == flags.tobytes() == bytes([1, 0])
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_scales_whose_quotient_overflows_saturate():
+    constants = {"large": np.float32(1e30), "small": np.float32(1e-30), "zero": np.int8(0), "w": np.int8([[1]])}
+    product = node("QLinearMatMul", ["x", "large", "zero", "w", "large", "zero", "small", "zero"], ["y"])
+    feed = {"x": np.int8([[-1], [0], [1]])}
+    executor = Executor(model([product], feed, constants=constants).SerializeToString(), ["CpuRef"])
+    assert executor.run(feed)["y"].ravel().tolist() == [-128, 0, 127]
+
+
 def test_folding_stops_at_its_budget_and_the_rest_is_run():
     nodes = [node("ConstantOfShape", ["shape"], ["zeros"]), node("Exp", ["zeros"], ["ones"])]
     nodes.append(node("ReduceMax", ["ones"], ["y"]))
