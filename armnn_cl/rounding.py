@@ -12,6 +12,7 @@ Ties = Literal["TiesAway", "TiesToEven"]
 Clamp = tuple[float, float]
 UNCLAMPED: Clamp = (-np.inf, np.inf)
 _BLOCK = 1 << 13
+_VAST = 2.0**1000  # stands for a quotient of scales that overflowed
 
 
 def round_away(values: Array) -> Array:
@@ -22,7 +23,7 @@ def round_away(values: Array) -> Array:
 
 def fixed_point(scale: ArrayLike) -> tuple[Array, Array]:
     """(multiplier, exponent) with scale = multiplier * 2 ** (exponent - 31)."""
-    fraction, exponent = np.frexp(np.asarray(scale, np.float64))
+    fraction, exponent = np.frexp(np.clip(np.asarray(scale, np.float64), -_VAST, _VAST))
     multiplier = round_away(fraction * 2.0**31).astype(np.int64)
     carried = multiplier >> 31
     multiplier, exponent = multiplier >> carried, exponent + carried

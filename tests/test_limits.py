@@ -347,7 +347,7 @@ def test_loading_a_chain_takes_calls_in_proportion(form):
 
 
 def test_damaged_copies_of_real_models_load_or_are_refused():
-    outcomes = [damage.load(damage.damaged(seed)[1]) for seed in range(24)]
+    outcomes = [damage.load(damage.damaged(seed)[1]) for seed in (*range(24), 4388)]
     assert {"loaded", "ModelError"} <= set(outcomes)
 
 

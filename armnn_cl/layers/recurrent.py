@@ -126,7 +126,8 @@ class QLstm(Recurrent):
 
     def scales(self, node: Node) -> Scales:
         """The factors and limits between the stages of a step."""
-        return Scales(self, dict(node.operands), node.output)
+        with np.errstate(over="ignore"):  # such a factor saturates
+            return Scales(self, dict(node.operands), node.output)
 
     def cell(self, node: Node, operands: dict[str, Array]) -> RealCell | IntegerCell:
         return IntegerCell(self, self.scales(node), operands)

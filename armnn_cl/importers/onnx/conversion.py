@@ -103,13 +103,16 @@ class Conversion:
 
     def finish(self) -> Network:
         """The stage's network. It has a sequel if it does not reach the model's outputs."""
+        with np.errstate(all="ignore"):  # a model's own numbers may overflow
+            return self._convert_all()
+
+    def _convert_all(self) -> Network:
         while self._waiting:
             pending = self._waiting.pop()
             letters = len(pending.scope.prefix) + len(pending.record.name) if pending.record else 0
             budget_of(self.network).convert(1, len(pending.inputs) + len(pending.outputs), letters)
             try:
-                with np.errstate(all="ignore"):  # a model's own numbers may overflow
-                    self._convert(pending)
+                self._convert(pending)
             except ValueNeededError as needed:
                 self._waiting.append(pending)
                 return self._cut(needed)
