@@ -20,15 +20,21 @@
   def position(axis):
       return memory.coordinate('line', window.result[:-1], axis)
   def column(v, part_blocks, parts):
-      own = 'min((block%s * %d + %d) * %d, %d)' % (' %% %d' % blocks if product.parts > 1 else '', tile.vectors, v, width, product.columns - width)
+      own = 'min((block%s * %d + %s) * %d, %d)' % (' %% %d' % blocks if product.parts > 1 else '', tile.vectors, v, width, product.columns - width)
       return own + (' + block / %d * %d' % (part_blocks, product.columns) if parts > 1 else '')
   def filter(v):
-      return column(v, blocks, product.parts) if spread else 'column%d' % v
+      return column('v' if v == '' else v, blocks, product.parts) if spread else 'column%s' % v
   def flat(indices, sizes):
       return indices[0] if len(indices) == 1 else '(%s) * %s + %s' % (flat(indices[:-1], sizes[:-1]), sized(sizes[-1]), indices[-1])
+  block_size = product.taps * -(-product.depth // unit) * tile.vectors * width
+  run, runs = 'run' if panel and panel.several else 'across' if panel else 'down', sized(-(-product.line // tile.rows))
 %>\
-  const int block = ${'down' if rows_first else 'across'};
-<% run, runs = 'across' if rows_first else 'down', sized(-(-product.line // tile.rows)) %>\
+% if run == 'run':
+  const int block = down % ${blocks * product.parts}, run = down / ${blocks * product.parts} * ${sized(panel.tiles)} + across;
+  if (run >= ${sized(product.tiles(tile.rows))}) return;
+% else:
+  const int block = ${'down' if panel else 'across'};
+% endif
 % if window:
   const int line = ${run} / ${runs}, first = ${memory.start('%s %% %s' % (run, runs), tile.rows, product.line)};
   % if not spread:
@@ -41,7 +47,13 @@
   const sampler_t sampler = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_NONE | CLK_FILTER_NEAREST;
   int w = 0;
 % else:
-  global const ${weights.ctype} *w = weights + block * ${product.taps * -(-product.depth // unit) * tile.vectors * width};
+  global const ${weights.ctype} *w = weights + block * ${block_size};
+% endif
+% if fetches:
+  <% share = min(-(-4 * tile.vectors * width * -(-tile.depth // unit) // panel.tiles), 64) %>\
+  // Each tile of the panel fetches a share of the next block, so that memory works while the cores multiply.
+  const int share = ${sized(share)};
+  size_t ahead = (size_t)w + ${block_size} * sizeof(*w) + across * ${product.taps * (product.depth // tile.depth)} * share;
 % endif
 % for v in vectors if corrections else ():
   const ${sums} start${v} = ${memory.load(corrections, 'corrections + ' + filter(v), width, epilogue.aligned)};
@@ -60,41 +72,57 @@
   const int first_x = first * ${window.stride[-1]} - ${sized(window.before[-1])};
   const int image = line / ${sized(math.prod(window.result[:-1]))} * ${sized(math.prod(window.source) * channels)}${group};
 
-  % for n, axis in axes:
-    for (int tap_${axis} = 0; tap_${axis} < ${window.size[n]}; ++tap_${axis}) {
-      const int ${axis} = first_${axis} + tap_${axis} * ${window.dilation[n]};
-  % endfor
-    const int at = image + (${flat([axis for _, axis in axes], window.source)}) * ${channels};
-  % for r in rows:
-    <%
-      shift = r * window.stride[-1]
-      outside = ['((uint)%s >= %s)' % (axis, bounds[n]) for n, axis in outer if general or window.overhangs(n)]
-      if general or window.may_leave(tile.rows, shift, shift + (window.size[-1] - 1) * window.dilation[-1]):
-          outside.append('((uint)(x + %d) >= %s)' % (shift, bounds[-1]))
-    %>\
-    global const ${input.ctype} *in${r} = ${'(%s) ? padding : ' % ' | '.join(outside) if outside else ''}input + at + ${shift * channels};
-  % endfor
 % else:
   global const ${input.ctype} *in = input + row * ${channels}${group};
   % for r in rows if general else ():
     global const ${input.ctype} *in${r} = in + min(${r}, ${length} - 1) * ${channels};
   % endfor
 % endif
-<% pointers = ['in%d' % r if window or general else 'in + %d' % (r * channels) for r in rows] %>\
-% if whole:
-  ## Mesa unrolls a short loop whatever a pragma says, and halves then spill. It cannot know that `down >> 31` is 0.
-  for (int k = 0; k < ${whole}${' + (down >> 31)' if mode == 'half' and tile.depth < whole <= 64 else ''}; k += ${tile.depth}) {
-    ${(steps.integer_step if dot else steps.half_step if mode == 'half' else steps.float_step)([pointer + ' + k' for pointer in pointers], tile.depth)}
-  }
-% endif
-% if whole < product.depth:
-  {
-    ${steps.integer_step(['%s + %d' % (pointer, whole) for pointer in pointers], product.depth - whole)}
-  }
-% endif
-% for _ in axes:
-  }
+% for inside in (True, False) if two_paths else (False,):
+  % if inside:
+    <% spans = [(size - 1) * gap + (axis == 'x') * (tile.rows - 1) * step for (_, axis), size, gap, step in zip(axes, window.size, window.dilation, window.stride)] %>\
+    if (${' && '.join('first_%s >= 0 && first_%s + %d < (int)%s' % (axis, axis, spans[n], bounds[n]) for n, axis in axes)}) {
+  % elif two_paths:
+    } else {
+  % endif
+  % for n, axis in axes:
+    for (int tap_${axis} = 0; tap_${axis} < ${window.size[n]}; ++tap_${axis}) {
+      const int ${axis} = first_${axis} + tap_${axis} * ${window.dilation[n]};
+  % endfor
+  % if window:
+    const int at = image + (${flat([axis for _, axis in axes], window.source)}) * ${channels};
+  % endif
+  % for r in rows if window else ():
+    <%
+      shift = r * window.stride[-1]
+      outside = ['((uint)%s >= %s)' % (axis, bounds[n]) for n, axis in outer if general or window.overhangs(n)]
+      if general or window.may_leave(tile.rows, shift, shift + (window.size[-1] - 1) * window.dilation[-1]):
+          outside.append('((uint)(x + %d) >= %s)' % (shift, bounds[-1]))
+    %>\
+    global const ${input.ctype} *in${r} = ${'(%s) ? padding : ' % ' | '.join(outside) if outside and not inside else ''}input + at + ${shift * channels};
+  % endfor
+  <% pointers = ['in%d' % r if window or general else 'in + %d' % (r * channels) for r in rows] %>\
+  % if whole:
+    ## Mesa unrolls a short loop whatever a pragma says, and halves then spill. It cannot know that `down >> 31` is 0.
+    for (int k = 0; k < ${whole}${' + (down >> 31)' if mode == 'half' and tile.depth < whole <= 64 else ''}; k += ${tile.depth}) {
+      ${(steps.integer_step if dot else steps.half_step if mode == 'half' else steps.float_step)([pointer + ' + k' for pointer in pointers], tile.depth)}
+    % if fetches:
+      FETCH(ahead += share);
+    % endif
+    }
+  % endif
+  % if whole < product.depth:
+    {
+      ${steps.integer_step(['%s + %d' % (pointer, whole) for pointer in pointers], product.depth - whole)}
+    }
+  % endif
+  % for _ in axes:
+    }
+  % endfor
 % endfor
+% if two_paths:
+  }
+% endif
 
 % if spread:
   % for n, axis in axes:
@@ -103,19 +131,39 @@
   if (${' || '.join('(uint)out_%s >= %s' % (axis, sized(spread.size[n], 'u')) for n, axis in outer)}) return;
   const int row = line / ${sized(math.prod(window.result[:-1]))} * ${sized(math.prod(spread.size))} + ${flat(['out_' + axis for _, axis in axes], spread.size)};
 % endif
-% for v in vectors:
-  const int column${v} = ${column(v, group_blocks, product.groups)};
+<%
+  # A CPU loops over a long epilogue: a copy for each result would take seconds to compile, and be no faster.
+  looped = serial and epilogue.is_long
+  def guarded_finish(total, r, v):
+      shift = '%s * %d' % (r, spread.stride[-1]) if spread else r
+      guard = 'if ((uint)(out_x + %s) < %s) ' % (shift, sized(spread.size[-1], 'u')) if spread else memory.within(r, length)
+      return guard + self.finish(total, 'row + %s' % shift, 'column%s' % v)
+%>\
+% if looped:
+  const ${sums} results[] = {${', '.join('sum%d_%d' % (r, v) for v in vectors for r in rows)}};
+  % if weight_zeros:
+    const ${memory.vector('int', steps.total_width())} totals[] = {${', '.join('total%d' % r for r in rows)}};
+  % endif
+  #pragma nounroll
+  for (int v = 0; v < ${tile.vectors}; ++v) {
+% endif
+% for v in [''] if looped else vectors:
+  const int column${v} = ${column('v' if looped else v, group_blocks, product.groups)};
   % if weight_zeros:
     const ${sums} zeros${v} = ${memory.load(weight_zeros, 'weight_zeros + ' + filter(v), width, epilogue.aligned)};
   % endif
-  % for r in rows:
-    <%
-      total = 'sum%d_%d' % (r, v) + (' - zeros%d * total%d' % (v, r) if weight_zeros else '')
-      shift = r * spread.stride[-1] if spread else r
-    %>\
-    ${'if ((uint)(out_x + %d) < %s) ' % (shift, sized(spread.size[-1], 'u')) if spread else memory.within(r, length)}${self.finish(total, 'row + %d' % shift, 'column%d' % v)}
-  % endfor
+  % if looped:
+    #pragma nounroll
+    for (int r = 0; r < ${tile.rows}; ++r) ${guarded_finish('results[v * %d + r]%s' % (tile.rows, ' - zeros * totals[r]' if weight_zeros else ''), 'r', v)}
+  % else:
+    % for r in rows:
+      ${guarded_finish('sum%d_%d' % (r, v) + (' - zeros%d * total%d' % (v, r) if weight_zeros else ''), r, v)}
+    % endfor
+  % endif
 % endfor
+% if looped:
+  }
+% endif
 <%def name="helpers()">
   % for width in sorted({epilogue.width, steps.total_width() if weight_zeros else epilogue.width}) if dot else ():
     ${dots.define(width)}

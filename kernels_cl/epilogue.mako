@@ -15,6 +15,12 @@
   % if 'rescale_as_float64' in kinds:
     ${arithmetic.define_rescale_as_float64(epilogue.width)}
   % endif
+  % if epilogue.rounds:
+    ${functions.define_round_to_half(epilogue.width)}
+  % endif
+  % if any(stage.fields.get('operation') in ('Erf', 'Gelu', 'Sigmoid', 'Swish', 'ApproximateGelu', 'Exp') for stage in epilogue.stages):
+    ${functions.define_exp(epilogue.width)}
+  % endif
   % if any(stage.fields.get('operation') in ('Erf', 'Gelu') for stage in epilogue.stages):
     ${functions.define_erf(epilogue.width)}
   % endif
@@ -31,7 +37,12 @@
   % for stage in epilogue.stages:
     const ${vector(stage.type)} x${loop.index + 1} = ${getattr(local, stage.kind)('x%d' % loop.index, **stage.fields)};
   % endfor
-    ${memory.store(epilogue.output, 'output + row * %s + column' % sized(epilogue.columns), epilogue.width, epilogue.aligned, 'x%d' % len(epilogue.stages))}
+    <%
+      inlay, result = epilogue.inlay, 'x%d' % len(epilogue.stages)
+      row = '%s + %s' % (inlay.buffer, memory.offset('row', inlay.terms)) if inlay else 'row * %s' % sized(epilogue.columns)
+      result = 'round_to_half%d(%s)' % (epilogue.width, result) if epilogue.rounds else result
+    %>\
+    ${memory.store(epilogue.output, 'output + %s + column' % row, epilogue.width, epilogue.aligned and epilogue.inlay_aligned, result)}
   }
 </%def>
 
@@ -39,7 +50,9 @@
 
 ## The vector of an operand or of a scalar parameter that goes with the results at (row, column).
 <%def name="read(source)" buffered="True" filter="trim">
-  % if not hasattr(source, 'buffer'):
+  % if hasattr(source, 'stages'):
+    x${source.stages}
+  % elif not hasattr(source, 'buffer'):
     (${vector(source.ctype)})${source}
   % else:
     <% pointer = source.buffer.name + (' + ' + memory.offset('row', source.terms) if source.terms else '') %>
@@ -52,6 +65,8 @@
     % endif
   % endif
 </%def>
+
+<%def name="recall(x, value)" buffered="True">${read(value)}</%def>
 
 <%def name="binary(x, operation, other, swapped, type)" buffered="True" filter="trim">
   ${functions.binary(operation, *[x, read(other)][::-1 if swapped else 1], type, epilogue.width)}

@@ -2,7 +2,7 @@
 <%namespace name="memory" file="memory.mako"/>
 <%!
   ACTIVATIONS = {
-      'Sigmoid': '1.0f / (1.0f + exp(-{x}))',
+      'Sigmoid': '1.0f / (1.0f + exp_float{width}(-{x}))',
       'TanH': '{a} * tanh({b} * {x})',
       'Linear': '{a} * {x} + {b}',
       'SoftReLu': 'fmax({x}, 0.0f) + log1p(exp(-fabs({x})))',
@@ -13,9 +13,9 @@
       'Elu': '{x} > 0.0f ? {x} : {a} * expm1({x})',
       'HardSwish': '{x} * fmin(fmax({x} + 3.0f, 0.0f), 6.0f) * (1.0f / 6.0f)',
       'Gelu': '0.5f * {x} * (1.0f + erf_float{width}(0.70710678f * {x}))',
-      'ApproximateGelu': '{x} / (1.0f + exp(-1.5957691f * ({x} + 0.044715f * {x} * {x} * {x})))',
+      'ApproximateGelu': '{x} / (1.0f + exp_float{width}(-1.5957691f * ({x} + 0.044715f * {x} * {x} * {x})))',
       'HardSigmoid': '{x} == {x} ? fmin(fmax({a} * {x} + {b}, 0.0f), 1.0f) : {x}',
-      'Swish': '{x} / (1.0f + exp(-{a} * {x}))',
+      'Swish': '{x} / (1.0f + exp_float{width}(-{a} * {x}))',
   }
   UNARY = {
       'Abs': '{x} < 0 ? -{x} : {x}',
@@ -25,8 +25,9 @@
       'Rsqrt': '1.0f / sqrt({x})',
       'Round': 'rint({x})',
       **{name: name.lower() + '({x})' for name in (
-          'Exp', 'Expm1', 'Sqrt', 'Log', 'Log1p', 'Ceil', 'Floor',
+          'Expm1', 'Sqrt', 'Log', 'Log1p', 'Ceil', 'Floor',
           'Sin', 'Cos', 'Tan', 'Asin', 'Acos', 'Atan', 'Sinh', 'Cosh', 'Asinh', 'Acosh', 'Atanh')},
+      'Exp': 'exp_float{width}({x})',
       'Erf': 'erf_float{width}({x})',
   }
   OPERATORS = {
@@ -42,6 +43,38 @@
   ${(ACTIVATIONS if (operation, type) == ('Abs', 'float') else UNARY)[operation].format(x=x, type=memory.vector(type, width), width=width)}
 </%def>
 
+<%def name="define_exp(width)">
+  <% floats, ints = memory.vector('float', width), memory.vector('uint', width) %>
+  #ifndef EXP_FLOAT${width}
+  #define EXP_FLOAT${width}
+  INLINE ${floats} exp_float${width}(const ${floats} x) {
+    #ifdef COMPILED_FOR_CPU
+    // Half as long as the built-in, and within two units in the last place. Denormals, which stall a CPU, become 0.
+    const ${floats} shifted = x * 1.44269504f + 12582912.0f, n = shifted - 12582912.0f;
+    const ${floats} r = (x - n * 0.693359375f) + n * 2.12194440e-4f;
+    const ${floats} power = 1.0f + r * (1.0f + r * (0.5f + r * (0.16666576f + r * (0.041666463f + r * (0.008363236f + r * 0.0013933734f)))));
+    const ${floats} scaled = as_${floats}(as_${ints}(power) + (as_${ints}(shifted) << 23));
+    return x < -87.33f ? (${floats})0.0f : x < 88.722839f ? scaled : x + INFINITY;
+    #else
+    return exp(x);
+    #endif
+  }
+  #endif
+</%def>
+
+<%def name="define_round_to_half(width)">
+  <% floats = memory.vector('float', width) %>
+  #ifndef ROUND_TO_HALF${width}
+  #define ROUND_TO_HALF${width}
+  // Adding a number whose last place is the half's rounds away the rest.
+  INLINE ${floats} round_to_half${width}(const ${floats} x) {
+    const ${floats} power = as_${floats}(clamp(as_${memory.vector('int', width)}(x) & 0x7f800000, 113 << 23, 142 << 23) + (13 << 23));
+    const ${floats} size = (fabs(x) + power) - power;
+    return copysign(size > 65504.0f ? (${floats})INFINITY : size, x);
+  }
+  #endif
+</%def>
+
 <%def name="define_erf(width)">
   <% floats = memory.vector('float', width) %>
   #ifndef ERF_FLOAT${width}
@@ -51,7 +84,7 @@
     const ${floats} square = x * x, t = 1.0f / (1.0f + 0.3275911f * fabs(x));
     const ${floats} tail = t * (0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f))));
     const ${floats} series = x * (1.128379167f + square * (-0.376126389f + square * (0.112837917f - square * 0.026866171f)));
-    return square < 0.0625f ? series : copysign(1.0f - tail * exp(-square), x);
+    return square < 0.0625f ? series : copysign(1.0f - tail * exp_float${width}(-square), x);
   }
   #endif
 </%def>

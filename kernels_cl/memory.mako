@@ -27,7 +27,7 @@
 </%def>
 
 ## Guards a statement about the r-th row of a tile. Only a general kernel's tile can be longer than its line.
-<%def name="within(r, length)" buffered="True">${'if (%d < %s) ' % (r, length) if general and r else ''}</%def>
+<%def name="within(r, length)" buffered="True">${'if (%s < %s) ' % (r, length) if general and r else ''}</%def>
 
 ## Where the index-th run of `width` starts. The last one moves back to end at `extent`, so none is partial.
 <%def name="start(index, width, extent)" buffered="True" filter="trim">

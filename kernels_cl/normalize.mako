@@ -5,7 +5,11 @@
 <%namespace name="arithmetic" file="arithmetic.mako"/>
 <%namespace name="combining" file="combining.mako"/>
 <%namespace name="fixed_point" file="fixed_point.mako"/>
+<%namespace name="functions" file="functions.mako"/>
 <%def name="helpers()">
+  % if formula in ('Softmax', 'LogSoftmax'):
+    ${functions.define_exp(epilogue.width)}
+  % endif
   % if input.working_type == 'int':
     ${arithmetic.define_rescale(epilogue.width)}
     % if along:
@@ -60,15 +64,17 @@
 % endif
 
 % if formula in ('Softmax', 'LogSoftmax'):
+  <% power = 'exp_float%d(x - maximum)' % width %>\
   ${statistic('maximum', 'Max', 'x')}
   % if formula == 'Softmax':
-    ${statistic('sum', 'Sum', 'exp(x - maximum)')}
-    <% result = 'exp(x - maximum) / sum' %>
+    ${statistic('sum', 'Sum', power)}
+    const ${kept} inverse = 1.0f / sum;
+    <% result = power + ' * inverse' %>
   % else:
     ## The maximum's power is 1. Leaving it out of the sum keeps a result near zero from rounding to zero.
     <% peak = '(x - maximum == 0.0f ? (%(floats)s)1.0f : (%(floats)s)0.0f)' % {'floats': memory.vector('float', width)} %>
     ${statistic('peaks', 'Sum', peak)}
-    ${statistic('rest', 'Sum', '(exp(x - maximum) - %s)' % peak)}
+    ${statistic('rest', 'Sum', '(%s - %s)' % (power, peak))}
     const ${kept} logarithm = log1p(rest + (peaks - 1.0f));
     <% result = 'x - maximum - logarithm' %>
   % endif

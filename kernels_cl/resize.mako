@@ -21,7 +21,8 @@
     const int ${axis}0 = clamp(at_${axis} >> ${fraction_bits}, 0, ${sized(size - 1)}), ${axis}1 = clamp((at_${axis} + ${one - 1}) >> ${fraction_bits}, 0, ${sized(size - 1)});
   % else:
     const float at_${axis} = ${'(%s + 0.5f) * %s - 0.5f' % (axis, step) if layer.half_pixel_centers else '%s * %s' % (axis, step)};
-    const int ${axis}0 = clamp((int)floor(at_${axis}), 0, ${sized(size - 1)}), ${axis}1 = clamp((int)ceil(at_${axis}), 0, ${sized(size - 1)});
+    const int whole_${axis} = (int)at_${axis};
+    const int ${axis}0 = clamp(whole_${axis}, 0, ${sized(size - 1)}), ${axis}1 = clamp(whole_${axis} + (at_${axis} > whole_${axis}), 0, ${sized(size - 1)});
   % endif
   % if layer.operation == 'Bilinear':
     const ${number} ${axis}1_weight = at_${axis} - ${axis}0 * ${one}, ${axis}0_weight = ${one} - ${axis}1_weight;

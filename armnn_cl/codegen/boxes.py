@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from armnn_cl import layers
 from armnn_cl.codegen.kernel import row_major
+from armnn_cl.codegen.merging import Strided
 from armnn_cl.graph import Layer, Node
 from armnn_cl.layers.blocks import Shuffle
 from armnn_cl.layers.movement import checked_axes
@@ -58,17 +59,6 @@ def _whole_result(node: Node, shape: Shape, strides: Iterable[int], start: int =
     return Box(node.inputs[0], node.output, _axes(shape, strides, row_major(shape)), start)
 
 
-def _transposed(node: Node, shape: Shape, permutation: Shape) -> Box:
-    strides = row_major(shape)
-    return _whole_result(node, tuple(shape[axis] for axis in permutation), (strides[axis] for axis in permutation))
-
-
-def _sliced(node: Node, ranges: Sequence[range]) -> Box:
-    axes = list(zip(ranges, row_major(node.inputs[0].shape), strict=True))
-    start = sum(kept.start * stride for kept, stride in axes)
-    return _whole_result(node, tuple(map(len, ranges)), (kept.step * stride for kept, stride in axes), start)
-
-
 def _parts(whole: Tensor, axis: int, parts: Sequence[Tensor]) -> Iterator[tuple[Tensor, Shape, Shape, int]]:
     """Tensors that lie side by side along an axis of a whole: each as rows, with their strides and start in it."""
     rows, start = math.prod(whole.shape[: axis % len(whole.shape)]), 0
@@ -102,30 +92,27 @@ def boxes(layer: Layer, node: Node) -> Iterator[Box]:
     raise NotImplementedError
 
 
-@boxes.register
-def _transpose(layer: layers.Transpose, node: Node) -> Iterator[Box]:
-    yield _transposed(node, node.inputs[0].shape, layer.permutation)
+@boxes.register(layers.Transpose)
+@boxes.register(layers.Slice)
+@boxes.register(layers.StridedSlice)
+@boxes.register(Strided)
+def _select(layer: Layer, node: Node) -> Iterator[Box]:
+    view = Strided.dense(node.inputs[0].shape).then(node)
+    assert view is not None
+    yield _whole_result(node, view.shape, view.strides, view.start)
 
 
 @boxes.register
 def _shuffle(layer: Shuffle, node: Node) -> Iterator[Box]:
-    yield _transposed(node, *layer.parts(node.inputs[0].shape))
-
-
-@boxes.register
-def _slice(layer: layers.Slice, node: Node) -> Iterator[Box]:
-    yield _sliced(node, [range(at, at + size) for at, size in zip(layer.begin, node.output.shape, strict=True)])
-
-
-@boxes.register
-def _strided_slice(layer: layers.StridedSlice, node: Node) -> Iterator[Box]:
-    yield _sliced(node, layer.ranges(node.inputs[0]))
+    shape, order = layer.parts(node.inputs[0].shape)
+    yield _whole_result(node, tuple(shape[axis] for axis in order), (row_major(shape)[axis] for axis in order))
 
 
 @boxes.register
 def _reverse(layer: layers.ReverseV2, node: Node) -> Iterator[Box]:
-    axes = checked_axes(layer.axes, node.output)
-    yield _sliced(node, [range(size)[:: -1 if axis in axes else 1] for axis, size in enumerate(node.output.shape)])
+    shape, axes = node.output.shape, checked_axes(layer.axes, node.output)
+    strides = [-stride if axis in axes else stride for axis, stride in enumerate(row_major(shape))]
+    yield _whole_result(node, shape, strides, sum((1 - shape[axis]) * strides[axis] for axis in axes))
 
 
 @boxes.register

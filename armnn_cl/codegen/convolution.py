@@ -1,71 +1,76 @@
 """Lowers the layers with constant weights that are one matrix product over windows."""
 
-import math
+import functools
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from armnn_cl.codegen.epilogue import Epilogue
 from armnn_cl.codegen.grouping import Step
-from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate, lowers, shrunk
-from armnn_cl.codegen.matmul import lower_matmul
-from armnn_cl.codegen.product import Product, arrange, ranked_tiles
+from armnn_cl.codegen.kernel import Candidate, Context, Launch, Parameters, ceiling, generate, shrunk, with_groups
+from armnn_cl.codegen.product import Product, ranked_tiles, without_denormals
 from armnn_cl.codegen.window import finish_weighted
 from armnn_cl.graph import Node
-from armnn_cl.layers import BatchMatMul, FullyConnected
-from armnn_cl.layers.convolution import Grouped
 from armnn_cl.sharing import digest, shared
 from armnn_cl.support.targets import Tile
 from armnn_cl.tensor import Array
 
 DOT = 4  # bytes in one 8-bit dot product
-CACHED_BYTES = 1 << 18  # weights that stay in a CPU's cache, however large the input is
+FEW_INPUTS = 16  # of a tap, beside which a CPU's tests for the picture's edges take long
+LEAST_PANEL = 96  # rows that share one pass through the weights
 
 
-@lowers(FullyConnected, BatchMatMul)
-def lower_matrices(step: Step, context: Context) -> Iterator[Candidate]:
-    """Rows times one constant matrix are a convolution, whose weights can be packed."""
-    node = step.nodes[0]
-    layer, (_, weights, *bias) = node.layer, node.inputs
-    rows = not isinstance(layer, BatchMatMul) or not layer.transpose_input
-    packed = rows and math.prod(weights.shape[:-2]) == 1 and all(x.value is not None for x in (weights, *bias))
-    return (lower_convolution if packed else lower_matmul)(step, context)
+@dataclass(frozen=True)
+class Panel:
+    """Tiles of rows that stay in a CPU's cache while they meet each block of weights in turn."""
+
+    tiles: int
+    several: bool
 
 
-@lowers(Grouped)
-def lower_convolution(step: Step, context: Context) -> Iterator[Candidate]:
+def tiled(step: Step, context: Context, product: Product) -> Iterator[Candidate]:
     """The target's tiles, the cheapest first."""
-    node, target = step.nodes[0], context.target
-    product = arrange(node)
+    node, target = step.chain[0], context.target
     half = context.half_arithmetic and context.stored(node.inputs[0]) == np.float16
     mode = "integer" if node.inputs[0].quantized else "half" if half else "float"
     width = context.width(product.columns)
-    if mode != "integer" and not context.general:
-        yield from _staged(step, context, product, width)
     tiles = ranked_tiles(product, context, mode, width, least_depth=DOT if mode == "integer" else 1)
     crowded = mode == "integer" and (not product.planar or (product.window and product.zeros.any()))
-    if not target.group_work and (crowded or (context.general and product.window)):
+    if not target.serial and (crowded or (context.general and product.window)):
         # A GPU's tallest tile leaves no registers for further indices, or for a window's as well as the rows' sums.
         tallest = max(tile.rows for tile in target.tiles[mode])
         tiles.sort(key=lambda tile: tile.rows == tallest)
     if mode == "half" and product.window:  # a window's indices take the registers that a deeper step would need
-        tiles = [tile._replace(depth=min(tile.depth, 4)) if tile.rows > 2 else tile for tile in tiles]
-    for tile in tiles:
-        yield _tiled(step, context, product, mode, width, tile, image=False)
+        tiles = list(dict.fromkeys(x._replace(depth=min(x.depth, 4)) if x.rows > 2 else x for x in tiles))
+
+    # Neighbouring work-items of a CPU run one after another: let them share the larger operand, so it is read once.
+    weight_bytes = product.filters.size * (1 if mode == "integer" else 4)
+    larger = weight_bytes > (target.cache_bytes if context.general else min(target.cache_bytes, node.inputs[0].nbytes))
+    rows_first = target.serial and larger
+
+    def candidate(tile: Tile, note: str = "", rows_first: bool = rows_first, image: bool = False) -> Candidate:
+        make = functools.partial(_tiled, step, context, product, mode, width, tile, rows_first, image)
+        return Candidate(tile.label(width) + note, make)
+
+    yield from with_groups([candidate(tile) for tile in tiles], target)
+    if target.serial and product.columns > tiles[0].vectors * width:
+        yield candidate(tiles[0], " by columns" if rows_first else " by rows", rows_first=not rows_first)
     image_width = product.taps * product.depth * tiles[0].vectors
     image_height = product.parts * ceiling(product.columns, tiles[0].vectors * width)
     fits = image_width <= target.limits.image_sides[0] and image_height <= target.limits.image_sides[1]
     if target.weight_images and mode != "integer" and width == 4 and fits:
-        yield _tiled(step, context, product, mode, width, tiles[0], image=True)
+        yield candidate(tiles[0], " image", image=True)
 
 
-def _tiled(step: Step, context: Context, product: Product, mode: str, width: int, tile: Tile, image: bool) -> Candidate:
-    node = step.nodes[0]
+def _tiled(
+    step: Step, context: Context, product: Product, mode: str, width: int, tile: Tile, rows_first: bool, image: bool
+) -> tuple[Launch]:
+    node = step.chain[0]
     source, target = node.inputs[0], context.target
     parameters = Parameters(context)
-    epilogue = _epilogue(step, context, product, width, "int" if mode == "integer" else "float")
+    epilogue = weighted_epilogue(step, context, product, width)
     fields: dict[str, Any] = {"input": parameters.read("input", source), "dot": None}
     fields |= {"weight_zeros": None, "corrections": None}
     if mode == "integer":
@@ -86,51 +91,51 @@ def _tiled(step: Step, context: Context, product: Product, mode: str, width: int
     )
     fields["padding"] = None
     if product.window and (context.general or product.window.padded):
-        fill = np.full(source.shape[-1], source.quantization.zero_point, context.stored(source))
+        fill = np.full(source.shape[-1] + DOT, source.quantization.zero_point, context.stored(source))
         fields["padding"] = parameters.read("padding", fill)
     epilogue.complete()
 
-    # Neighbouring work-items of a CPU run one after another: let them share the larger operand, so it is read once.
-    larger = packed.nbytes > (CACHED_BYTES if context.general else source.nbytes)
-    rows_first = bool(target.group_work) and larger
-    items = (blocks, product.tiles(tile.rows))
-    fields |= {"product": product, "tile": tile, "mode": mode, "rows_first": rows_first, "epilogue": epilogue}
-    launch = generate("convolution", parameters, items[::-1] if rows_first else items, node.layer.flops(node), **fields)
-    return Candidate(f"{tile.rows}x{tile.vectors * width}x{tile.depth}{' image' if image else ''}", (launch,))
+    items, panel = (blocks, product.tiles(tile.rows)), None
+    if rows_first:
+        rows = max(target.cache_bytes // (source.nbytes // product.rows // product.groups or 1), LEAST_PANEL)
+        panels = max(round(product.rows / rows), 1)
+        panel = Panel(ceiling(items[1], panels), panels > 1 or context.general)
+        items = (panel.tiles, panels * blocks)
+    fields |= {"product": product, "tile": tile, "mode": mode, "panel": panel, "epilogue": epilogue}
+    fields |= {"serial": target.serial, "fetches": rows_first and packed.nbytes > target.cache_bytes}
+    fields["two_paths"] = target.serial and fields["padding"] is not None and product.depth <= FEW_INPUTS
+    return (generate("convolution", parameters, items, node.layer.flops(node), **fields),)
 
 
-def _staged(step: Step, context: Context, product: Product, width: int) -> Iterator[Candidate]:
+def staged(step: Step, context: Context, product: Product) -> Iterator[Candidate]:
     """The product for devices with real local memory, where it is large enough to fill a work-group's tile."""
-    node, target = step.nodes[0], context.target
+    node, target, width = step.chain[0], context.target, context.width(product.columns)
     across, down = group = shrunk(target.staged_group, target.limits.group_size)
-    if product.groups > 1 or not product.planar:
+    if product.groups > 1 or not product.planar or context.general or node.inputs[0].quantized:
         return
-    for tile in target.tiles["staged"]:
-        rows, columns = down * tile.rows, across * width
-        if product.rows < rows or 2 * product.columns <= columns:
-            continue
-        if 4 * tile.depth * (rows + 1 + columns) > target.limits.local_bytes:
-            continue
+
+    def launches(tile: Tile) -> tuple[Launch]:
         flat = replace(product, taps=1, depth=product.taps * product.depth)
         packed = _pack(product.filters, flat, width, across, 1).astype(np.float32, copy=False)
         parameters = Parameters(context)
-        source, weights = parameters.read("input", node.inputs[0]), parameters.read("weights", packed)
-        epilogue = _epilogue(step, context, product, width, "float")
+        fields: dict[str, Any] = {"input": parameters.read("input", node.inputs[0]), "product": product, "tile": tile}
+        fields["weights"] = parameters.read("weights", packed)
+        epilogue = weighted_epilogue(step, context, product, width)
         finish_weighted(epilogue, node)
-        epilogue.complete()
-        items = (len(packed) * across, ceiling(product.rows, rows) * down)
-        fields: dict[str, Any] = {
-            "input": source,
-            "weights": weights,
-            "product": product,
-            "tile": tile,
-            "epilogue": epilogue,
-        }
-        launch = generate("staged_convolution", parameters, items, node.layer.flops(node), group, **fields)
-        yield Candidate(f"staged {rows}x{columns}x{tile.depth}", (launch,))
+        fields["epilogue"] = epilogue.complete()
+        items = (len(packed) * across, ceiling(product.rows, down * tile.rows) * down)
+        return (generate("staged_convolution", parameters, items, node.layer.flops(node), group, **fields),)
+
+    for tile in target.tiles["staged"]:
+        rows, columns = down * tile.rows, across * width
+        fits = 4 * tile.depth * (rows + 1 + columns) <= target.limits.local_bytes
+        if fits and product.rows >= rows and 2 * product.columns > columns:
+            yield Candidate(f"staged {rows}x{columns}x{tile.depth}", functools.partial(launches, tile))
 
 
-def _epilogue(step: Step, context: Context, product: Product, width: int, start_type: str) -> Epilogue:
+def weighted_epilogue(step: Step, context: Context, product: Product, width: int) -> Epilogue:
+    """An epilogue, as yet without stages, for a product's sums."""
+    start_type = "int" if step.chain[0].inputs[0].quantized else "float"
     epilogue = Epilogue(step, context, len(step.outputs[0].shape) - 1, width, start_type)
     epilogue.aligned = product.columns % width == 0
     return epilogue
@@ -142,7 +147,8 @@ def _packed(
     """Packed weights, which the plans with general kernels share."""
 
     def pack() -> Array:
-        return _pack(weights, product, width, vectors, DOT if dtype.kind in "iu" else 1).astype(dtype, copy=False)
+        packed = _pack(weights, product, width, vectors, DOT if dtype.kind in "iu" else 1).astype(dtype, copy=False)
+        return without_denormals(packed) if context.target.serial else packed
 
     if not context.general:
         return pack()

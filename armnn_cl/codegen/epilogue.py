@@ -25,6 +25,8 @@ from armnn_cl.layers.quantized_functions import ADDITION_HEADROOM, addition_scal
 from armnn_cl.rounding import UNCLAMPED, Clamp, Ties, along_axis, dequantize, fixed_point, stored_limits
 from armnn_cl.tensor import Array, Shape, Tensor
 
+_SHORT_STAGES = ("binary", "at_least", "at_most", "shift", "convert", "recall")
+
 
 @dataclass(frozen=True)
 class Operand:
@@ -33,6 +35,13 @@ class Operand:
     buffer: Parameter
     terms: list[tuple[int, int | None, int]]
     has_columns: bool
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """The value after so many stages."""
+
+    stages: int
 
 
 @dataclass(frozen=True)
@@ -57,19 +66,39 @@ class Epilogue:
         self.parameters = Parameters(context)
         self.output = self.parameters.write("output", step.outputs[0])
         self.stages: list[Stage] = []
+        self._earlier: dict[Tensor, Earlier] = {}
+        self.rounds = step.outputs[0] in context.widened
+        self.inlay: Operand | None = None  # of a result that lies within another tensor; its buffer is the start
+        self.inlay_aligned = True
+        if inlay := context.inlays.get(step.outputs[0]):
+            rows = (step.outputs[0].size // inlay.run, inlay.run // self.columns)
+            start = self.parameters.integer("output_start", inlay.start)
+            self.inlay = Operand(start, offset_terms(rows, (inlay.pitch, self.columns)), True)
+            self.inlay_aligned = context.divides(width, inlay.start, inlay.pitch * (rows[0] > 1))
 
     @property
     def visible(self) -> dict[str, object]:
         """What templates read."""
-        return vars(self) | {"_step": None, "parameters": self.parameters.items}
+        return vars(self) | {"_step": None, "_earlier": None, "parameters": self.parameters.items}
+
+    @property
+    def is_long(self) -> bool:
+        """Whether a copy of it for each result of a tile would take long to compile."""
+        return any(stage.kind not in _SHORT_STAGES for stage in self.stages)
 
     @property
     def _type(self) -> str:
         return self.stages[-1].type if self.stages else self.start_type
 
-    def operand(self, name: str, source: Tensor | Array, parameters: Parameters | None = None) -> Operand:
-        """A tensor or array that broadcasts against the result."""
+    def operand(self, name: str, source: Tensor | Array, parameters: Parameters | None = None) -> Operand | Earlier:
+        """A tensor or array that broadcasts against the result. A constant is repeated to fill the columns."""
+        if isinstance(source, Tensor) and source in self._earlier:
+            return self._earlier[source]
         shape = _aligned_shape(source.shape, self.shape)
+        if math.prod(shape[self._split :]) not in (1, self.columns):
+            values = np.reshape(source.constant if isinstance(source, Tensor) else source, shape)
+            shape = (*shape[: self._split], *self.shape[self._split :])
+            source = np.broadcast_to(values, shape)
         strides = [stride * (size > 1) for size, stride in zip(shape, row_major(shape), strict=True)]
         terms = offset_terms(self.shape[: self._split], strides[: self._split])
         buffer = parameters.read(name, source) if parameters else self.parameters.read(self._named(name), source)
@@ -143,10 +172,14 @@ class Epilogue:
         self.clamp_integers(limits.min, limits.max)
 
     def append(self, nodes: Sequence[Node], current: Tensor) -> None:
-        """Apply elementwise nodes, the first of which reads the value so far as `current`."""
+        """Apply elementwise nodes, each of which reads `current`, the value so far, or the result of an earlier one."""
         for node in nodes:
-            layer, position = node.layer, node.inputs.index(current)
             self._convert(working_type(current))
+            self._earlier[current] = Earlier(len(self.stages))
+            if current not in node.inputs:
+                current = next(tensor for tensor in node.inputs if tensor in self._earlier)
+                self._stage("recall", working_type(current), value=self._earlier[current])
+            layer, position = node.layer, node.inputs.index(current)
             if isinstance(layer, Unary):
                 self._unary(node, layer)
             elif isinstance(layer, Binary):
@@ -160,7 +193,7 @@ class Epilogue:
 
     def complete(self) -> "Epilogue":
         """Apply the nodes that follow the step's first."""
-        self.append(self._step.nodes[1:], self._step.nodes[0].output)
+        self.append(self._step.chain[1:], self._step.chain[0].output)
         return self
 
     def look_up(self, table: Array, source: Tensor) -> None:
@@ -289,7 +322,7 @@ class Epilogue:
         self._combine("Add", beta, name="beta")
         self.quantize(node.output)
 
-    def _scale(self, prefix: str, multiplier: Array, exponent: Array) -> dict[str, Operand | Parameter]:
+    def _scale(self, prefix: str, multiplier: Array, exponent: Array) -> dict[str, Operand | Earlier | Parameter]:
         parts = {"multiplier": multiplier, "right": np.maximum(-exponent, 0)}
         if np.any(exponent > 0):
             parts["left"] = np.maximum(exponent, 0)
@@ -315,12 +348,13 @@ def working_type(tensor: Tensor) -> str:
     return "float" if tensor.dtype.kind == "f" else "long" if tensor.dtype.itemsize == 8 else "int"
 
 
-def widest_split(shape: Shape, operands: Sequence[Tensor | Array]) -> int:
-    """The first axis from which each operand is either whole or broadcast, so that vectors can span these axes."""
+def widest_split(shape: Shape, operands: Sequence[Tensor | Array], run: int) -> int:
+    """The first axis from which vectors can span the rest, within a `run`: each operand is whole or broadcast."""
     shapes = [_aligned_shape(tensor.shape, shape) for tensor in operands]
     return next(
         axis
         for axis in range(len(shape) + 1)
+        if run % math.prod(shape[axis:]) == 0
         if all(math.prod(other[axis:]) in (1, math.prod(shape[axis:])) for other in shapes)
     )
 

@@ -1,42 +1,66 @@
 """Groups nodes into steps: a first node, and the elementwise ones that its kernel applies before it stores."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from armnn_cl.codegen.merging import Attention, merge
 from armnn_cl.graph import Node
-from armnn_cl.layers import Cast
+from armnn_cl.layers import Cast, Resize
+from armnn_cl.layers.convolution import Weighted
 from armnn_cl.layers.elementwise import Elementwise
 from armnn_cl.layers.movement import Movement, View
+from armnn_cl.layers.pooling import Pooling
 from armnn_cl.scheduler import Segment
+from armnn_cl.support.targets import Target
 from armnn_cl.tensor import DataType, Tensor
 
 _LONG_FUNCTIONS = {"Erf", "Gelu", "SoftReLu", "Power", "FloorMod", "TruncMod", "Expm1", "Log1p", "Atan2"}
 _LONG_FUNCTIONS |= {"Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh"}
-MAX_NODES = 8  # in a step: keeps a kernel's arguments within the 1,024 bytes that every device takes
+MAX_NODES = 8  # in a chain: keeps a kernel's arguments within the 1,024 bytes that every device takes
+
+Chain = tuple[Node, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """Nodes of which only the last one's results are stored."""
+    """Work of which only the last node's results are stored.
 
-    nodes: tuple[Node, ...]
+    `nodes` are the network's. `chain` is what is lowered: the same, unless its first node was merged from several.
+    """
+
+    nodes: Chain
+    chain: Chain
+
+    @classmethod
+    def of(cls, node: Node) -> "Step":
+        """A part of another step's work."""
+        return cls((node,), (node,))
 
     @property
     def inputs(self) -> list[Tensor]:
         """What the step reads, constants too."""
-        inner = {node.output for node in self.nodes}
-        return list(dict.fromkeys(tensor for node in self.nodes for tensor in node.inputs if tensor not in inner))
+        inner = {node.output for node in self.chain}
+        return list(dict.fromkeys(tensor for node in self.chain for tensor in node.inputs if tensor not in inner))
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
         """What the step writes."""
-        return self.nodes[-1].outputs
+        return self.chain[-1].outputs
 
     @property
     def is_view(self) -> bool:
-        """Whether the result is the input's memory under another shape."""
-        return isinstance(self.nodes[0].layer, View)
+        """Whether the result is the input's memory under another shape or name."""
+        return isinstance(self.chain[0].layer, View) or all(map(_only_renames, self.chain))
+
+    @property
+    def stores_anywhere(self) -> bool:
+        """Whether an epilogue does all its stores, and its rows are the result's last axis or more."""
+        return isinstance(self.chain[0].layer, Weighted | Pooling | Elementwise | Resize) and not self.is_view
+
+
+def _only_renames(node: Node) -> bool:
+    return isinstance(node.layer, Cast) and node.inputs[0].dtype == node.output.dtype
 
 
 def is_bulky(node: Node) -> bool:
@@ -47,31 +71,57 @@ def is_bulky(node: Node) -> bool:
     return divides_integers or node.operation in _LONG_FUNCTIONS
 
 
-def _can_follow(chain: Sequence[Node], node: Node) -> bool:
-    """Only a store rounds to halves, so a cast to them ends the chain."""
-    first, last = chain[0], chain[-1]
-    if is_bulky(node) and not isinstance(first.layer, Elementwise):
-        return False
-    rounds = isinstance(last.layer, Cast) and last.output.data_type == DataType.Float16
-    return len(chain) < MAX_NODES and len(first.outputs) == 1 and not isinstance(first.layer, Movement) and not rounds
-
-
-def group(segments: Sequence[Segment]) -> list[list[Step]]:
-    """The steps of each of GpuAcc's segments. A tensor that leaves, or has a second reader, is always stored."""
+def count_uses(segments: Sequence[Segment]) -> Counter[Tensor]:
+    """How often each tensor is read. Leaving a segment counts as once."""
     uses = Counter(tensor for segment in segments for node in segment.nodes for tensor in node.inputs)
     uses.update(tensor for segment in segments for tensor in segment.exports)
-    return [_group(segment.nodes, uses) for segment in segments]
+    return uses
 
 
-def _group(nodes: Sequence[Node], uses: Counter[Tensor]) -> list[Step]:
+def group(segments: Sequence[Segment], target: Target) -> list[list[Step]]:
+    """The steps of each of GpuAcc's segments. A tensor that leaves, or that another step reads, is always stored."""
+    uses, grouped = count_uses(segments), []
+    for segment in segments:
+        origins = merge(segment.nodes, uses)
+        chains = _chains(origins, uses, target)
+        grouped.append([Step(tuple(real for node in chain for real in origins[node]), chain) for chain in chains])
+    return grouped
+
+
+def _chains(nodes: Iterable[Node], uses: Counter[Tensor], target: Target) -> Iterable[Chain]:
     # A chain runs in the place of its last node, where all its operands are ready.
-    chains: dict[Tensor, tuple[Node, ...]] = {}
+    chains: dict[Tensor, Chain] = {}
     for node in nodes:
-        joinable = [
-            tensor
-            for tensor in (node.inputs if isinstance(node.layer, Elementwise) else ())
-            if tensor in chains and uses[tensor] == 1 and tensor.shape == node.output.shape
-            if _can_follow(chains[tensor], node)
-        ]
-        chains[node.output] = (*chains.pop(joinable[-1]), node) if joinable else (node,)
-    return [Step(chain) for chain in chains.values()]
+        joined: Chain = (node,)
+        for ends in _joinable(node, chains, uses) if isinstance(node.layer, Elementwise) else ():
+            if _suits(whole := (*(earlier for end in ends for earlier in chains[end]), node), target):
+                joined = whole
+                for end in ends:
+                    del chains[end]
+                break
+        chains[node.output] = joined
+    return chains.values()
+
+
+def _joinable(node: Node, chains: Mapping[Tensor, Chain], uses: Counter[Tensor]) -> Iterable[list[Tensor]]:
+    """A chain's end, then the ends of the chains that branch from it and meet again in the node, as in x * f(x)."""
+    ends = [x for x in dict.fromkeys(reversed(node.inputs)) if x in chains and uses[x] == node.inputs.count(x)]
+    for fork in dict.fromkeys([*(tensor for end in ends for tensor in chains[end][0].inputs), *ends]):
+        if fork in chains and fork.shape == node.output.shape:
+            branches = [end for end in ends if fork in chains[end][0].inputs]
+            readers = [node, *(reader for end in branches for reader in chains[end])]
+            if uses[fork] == sum(reader.inputs.count(fork) for reader in readers):
+                yield [fork, *branches]
+
+
+def _suits(chain: Chain, target: Target) -> bool:
+    """Only a store rounds to halves, so a cast to them ends a chain."""
+    first, *rest = chain
+    if len(chain) > MAX_NODES or len(first.outputs) > 1 or isinstance(first.layer, Movement | Attention):
+        return False
+    if any(isinstance(node.layer, Cast) and node.output.data_type == DataType.Float16 for node in chain[:-1]):
+        return False
+    # A CPU's kernels loop over a long epilogue, and the error function has no branches there.
+    bulky = any(is_bulky(node) and not (target.serial and node.operation in ("Erf", "Gelu")) for node in rest)
+    plain = all(isinstance(node.layer, Elementwise) for node in rest)
+    return plain and (isinstance(first.layer, Elementwise) or not bulky)

@@ -23,7 +23,7 @@ class History:
         """Whether a plan's kernels should be general, and which of its steps are ragged."""
         general, ragged = False, set()
         for step in steps:
-            node = step.nodes[0]
+            node = step.chain[0]
             key, shapes = (node.name, node.type), [tensor.shape for tensor in (*node.inputs, *node.outputs)]
             first = self._first.setdefault(key, shapes)
             if shapes != first:
@@ -38,13 +38,13 @@ class History:
 
 def _may_be_ragged(step: Step) -> bool:
     """Constant weights fix the channels."""
-    node = step.nodes[0]
+    node = step.chain[0]
     weighted = isinstance(node.layer, Weighted) and node.inputs[1].value is not None
     return not (step.is_view or weighted or isinstance(node.layer, Recurrent))
 
 
 def _spans_axes(step: Step, target: Target) -> bool:
     """Whether vectors may run on over several axes, of which the last is no whole number of them."""
-    node = step.nodes[0]
+    node = step.chain[0]
     uneven = any(size % target.vector_width for tensor in node.outputs for size in tensor.shape[-1:])
     return uneven and isinstance(node.layer, Elementwise | Movement)

@@ -20,7 +20,7 @@ def _buffers(node: Node, parameters: Parameters) -> dict[str, Parameter]:
 @lowers(Gathering, ScatterNd)
 def lower_indexed(step: Step, context: Context) -> Iterator[Candidate]:
     """A work-item makes one vector of the result. In a scatter it looks through all the updates, so none can race."""
-    node, parameters = step.nodes[0], Parameters(context)
+    node, parameters = step.chain[0], Parameters(context)
     layer, result = node.layer, node.output
     assert isinstance(layer, Gathering | ScatterNd)
     addressing = layer.addressing(*node.inputs[:2])
@@ -42,7 +42,7 @@ def lower_indexed(step: Step, context: Context) -> Iterator[Candidate]:
 @lowers(OneHot)
 def lower_one_hot(step: Step, context: Context) -> Iterator[Candidate]:
     """A work-item makes one element."""
-    node, parameters = step.nodes[0], Parameters(context)
+    node, parameters = step.chain[0], Parameters(context)
     layer, result = node.layer, node.output
     assert isinstance(layer, OneHot)
     inner = math.prod(result.shape[layer.axis :][1:])

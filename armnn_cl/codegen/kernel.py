@@ -3,13 +3,14 @@
 import functools
 import hashlib
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from armnn_cl.codegen.grouping import Step
+from armnn_cl.codegen.inlays import Inlay
 from armnn_cl.folders import data_folder
 from armnn_cl.graph import Layer
 from armnn_cl.support.targets import Target
@@ -34,6 +35,8 @@ class Context:
 
     target: Target
     halves: frozenset[Tensor] = frozenset()
+    widened: frozenset[Tensor] = frozenset()  # halves that are stored as floats
+    inlays: Mapping[Tensor, Inlay] = field(default_factory=dict, repr=False)
     half_arithmetic: bool = False
     general: bool = False
     ragged: bool = False
@@ -42,7 +45,7 @@ class Context:
 
     def stored(self, tensor: Tensor) -> np.dtype[Any]:
         """The type in which a tensor lies on the device."""
-        return np.dtype(np.float16) if tensor in self.halves else tensor.dtype
+        return np.dtype(np.float16 if tensor in self.halves else np.float32 if tensor in self.widened else tensor.dtype)
 
     def width(self, extent: int) -> int:
         """The widest vector that fits into so many elements. A ragged kernel has only two forms."""
@@ -181,6 +184,19 @@ def shrunk(group: Sides, size: int) -> Sides:
     return across, down
 
 
+def with_groups(candidates: Sequence[Candidate], target: Target) -> Iterator[Candidate]:
+    """The candidates, then the first again in each of the target's other work-groups."""
+
+    def regrouped(group: Sides) -> tuple[Launch, ...]:
+        limits = target.limits
+        fitted = shrunk((min(group[0], limits.group_sides[0]), min(group[1], limits.group_sides[1])), limits.group_size)
+        return tuple(replace(launch, group=fitted) for launch in candidates[0].launches)
+
+    yield from candidates
+    for across, down in target.other_groups:
+        yield Candidate(f"{candidates[0].label} in {across}x{down}", functools.partial(regrouped, (across, down)))
+
+
 def generate(
     template: str, parameters: Parameters, items: Sides, work: int, group: Sides | None = None, **fields: object
 ) -> Launch:
@@ -278,7 +294,7 @@ def _typical(items: Sides, work: int, context: Context) -> tuple[Sides, int]:
 def _work_group(items: Sides, work: int, target: Target) -> Sides:
     limits = target.limits
     size = min(math.prod(target.group), limits.group_size)
-    if target.group_work:
+    if target.serial:
         size = min(size, max(target.group_work * math.prod(items) // max(work, 1), 1))
 
     def side(count: int, most: int) -> int:

@@ -3,11 +3,21 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from armnn_cl.codegen import convolution, elementwise, movement, recurrent, reduction, resize, window  # noqa: F401 (they register lowerings)
-from armnn_cl.codegen.grouping import Step, group
+from armnn_cl.codegen import (  # noqa: F401 (they register lowerings)
+    attention,
+    elementwise,
+    movement,
+    recurrent,
+    reduction,
+    resize,
+    weighted,
+    window,
+)
+from armnn_cl.codegen.grouping import Step, count_uses, group
 from armnn_cl.codegen.history import History
+from armnn_cl.codegen.inlays import find_inlays
 from armnn_cl.codegen.kernel import LOWERINGS, Candidate, Context, Launch
-from armnn_cl.codegen.precision import half_steps, half_tensors
+from armnn_cl.codegen.precision import half_steps, half_tensors, widened_tensors
 from armnn_cl.scheduler import Policy, Segment
 from armnn_cl.support.targets import Target
 
@@ -26,15 +36,19 @@ class Lowering:
         preference: Preference | None = None,
     ) -> None:
         self._preference = preference
-        self.steps_by_segment = dict(zip(segments, group(segments), strict=True))
+        self.steps_by_segment = dict(zip(segments, group(segments, target), strict=True))
         self.steps = [step for steps in self.steps_by_segment.values() for step in steps]
         self._halved = half_steps(self.steps, policy)
         general, self._ragged = history.note(self.steps, target) if history else (False, set())
-        self.context = Context(target, half_tensors(self.steps, self._halved, segments), general=general)
+        widened = widened_tensors(self.steps, segments) if target.serial else frozenset()
+        context = Context(target, half_tensors(self.steps, self._halved, segments), widened, general=general)
+        self.context = replace(context, inlays=find_inlays(self.steps, count_uses(segments), context.stored))
 
     def candidates(self, step: Step, lanes: int | None = None) -> Iterator[Candidate]:
         """The ways to run a step: the preferred one, then the most promising first."""
-        lower = next(LOWERINGS[kind] for kind in type(step.nodes[0].layer).__mro__ if kind in LOWERINGS)
+        if step.is_view:
+            return iter([Candidate("view", ())])
+        lower = next(LOWERINGS[kind] for kind in type(step.chain[0].layer).__mro__ if kind in LOWERINGS)
         context = replace(self.context, half_arithmetic=step in self._halved, ragged=step in self._ragged, lanes=lanes)
         if self._preference is None:
             return lower(step, context)

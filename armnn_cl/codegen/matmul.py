@@ -1,5 +1,6 @@
 """Lowers the matrix products whose weights cannot be packed: they are computed at run time, or differ by batch."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -8,17 +9,28 @@ import numpy as np
 
 from armnn_cl.codegen.epilogue import Epilogue
 from armnn_cl.codegen.grouping import Step
-from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate, offset_terms, row_major
+from armnn_cl.codegen.kernel import (
+    Candidate,
+    Context,
+    Launch,
+    Parameters,
+    ceiling,
+    generate,
+    offset_terms,
+    row_major,
+    with_groups,
+)
 from armnn_cl.codegen.product import Extent, ranked_tiles
 from armnn_cl.codegen.window import finish_weighted
 from armnn_cl.layers import BatchMatMul
 from armnn_cl.layers.convolution import terms
+from armnn_cl.support.targets import Tile
 from armnn_cl.tensor import Shape, Tensor
 
 
 def lower_matmul(step: Step, context: Context) -> Iterator[Candidate]:
     """Both operands are read where they lie. Products are never halves: neither side's size is known."""
-    node = step.nodes[0]
+    node = step.chain[0]
     layer, (source, weights, *bias), result = node.layer, node.inputs, node.output
     batches: Shape = ()
     transposed = (False, True)
@@ -27,7 +39,8 @@ def lower_matmul(step: Step, context: Context) -> Iterator[Candidate]:
     count, columns = math.prod(batches), result.shape[-1]
     extent = Extent(parts=count, rows=result.size // columns // count, depth=terms(node), columns=columns)
     width = context.width(columns)
-    for tile in ranked_tiles(extent, context, "float", width):
+
+    def launches(tile: Tile) -> tuple[Launch]:
         parameters = Parameters(context)
         epilogue = Epilogue(step, context, len(result.shape) - 1, width, "int" if source.quantized else "float")
         finish_weighted(epilogue, node)
@@ -45,8 +58,10 @@ def lower_matmul(step: Step, context: Context) -> Iterator[Candidate]:
             fields["zeros"] = input_zero, parameters.read("weight_zeros", zeros)
         fields |= {"extent": extent, "tile": tile, "transposed": transposed}
         items = (ceiling(columns, tile.vectors * width), count * extent.tiles(tile.rows))
-        launch = generate("matmul", parameters, items, layer.flops(node), **fields)
-        yield Candidate(f"{tile.rows}x{tile.vectors * width}x{tile.depth}", (launch,))
+        return (generate("matmul", parameters, items, layer.flops(node), **fields),)
+
+    tiles = ranked_tiles(extent, context, "float", width)
+    yield from with_groups([Candidate(x.label(width), functools.partial(launches, x)) for x in tiles], context.target)
 
 
 def _batch_terms(tensor: Tensor, batches: Shape) -> list[tuple[int, int | None, int]]:

@@ -1,12 +1,14 @@
 """Shares buffers between the tensors whose lifetimes do not overlap."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from armnn_cl.codegen.convolution import DOT
+from armnn_cl.codegen.inlays import Inlay
 from armnn_cl.codegen.lowering import Lowering
 from armnn_cl.codegen.scratch import scratch
 from armnn_cl.tensor import Array, Tensor
@@ -18,22 +20,26 @@ class MemoryPlan:
 
     sizes: list[int]
     buffers: dict[Tensor, int]
+    inlays: Mapping[Tensor, Inlay]
 
     def extract(self, tensor: Tensor, dtype: np.dtype[Any], contents: Array) -> Array:
         """A tensor that is stored in this type, from the bytes of its buffer."""
-        return contents[: tensor.size * dtype.itemsize].view(dtype).reshape(tensor.shape)
+        inlay = self.inlays.get(tensor) or Inlay(tensor, 0, tensor.size, tensor.size)
+        whole = contents[: inlay.whole.size * dtype.itemsize].view(dtype).reshape(-1, inlay.pitch)
+        return whole[:, inlay.start : inlay.start + inlay.run].reshape(tensor.shape)
 
 
 def plan_memory(lowering: Lowering) -> MemoryPlan:
     """No step writes a buffer that it reads, and imports and exports live for their whole segment's edge."""
-    owners: dict[Tensor, Tensor] = {}
+    context = lowering.context
+    owners = {tensor: inlay.whole for tensor, inlay in context.inlays.items()}
     moments: list[Sequence[Tensor]] = []
     for segment, steps in lowering.steps_by_segment.items():
         moments.append(segment.imports)
         for step in steps:
             if step.is_view:
                 owners[step.outputs[0]] = owners.get(step.inputs[0], step.inputs[0])
-            touched = (*step.inputs, *step.outputs, *scratch(step))
+            touched = (*step.inputs, *step.outputs, *scratch(step, context))
             moments.append([tensor for tensor in touched if tensor.value is None])
         moments.append(segment.exports)
 
@@ -45,14 +51,15 @@ def plan_memory(lowering: Lowering) -> MemoryPlan:
     sizes: list[int] = []
     buffers: dict[Tensor, int] = {}
     free: list[int] = []
+    slack = DOT if context.target.serial else 0  # a CPU loads a row's last few bytes as a whole word
     for index, moment in enumerate(moments):
         for tensor in moment:
-            if tensor in owners:
-                buffers[tensor] = buffers[owners[tensor]]
-            elif tensor not in buffers:
-                buffers[tensor] = _take(free, sizes, tensor.size * lowering.context.stored(tensor).itemsize)
+            owner = owners.get(tensor, tensor)
+            if owner not in buffers:
+                buffers[owner] = _take(free, sizes, owner.size * context.stored(owner).itemsize + slack)
+            buffers[tensor] = buffers[owner]
         free += [buffers[tensor] for tensor in ends[index]]
-    return MemoryPlan(sizes, buffers)
+    return MemoryPlan(sizes, buffers, context.inlays)
 
 
 def _take(free: list[int], sizes: list[int], size: int) -> int:

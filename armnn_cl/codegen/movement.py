@@ -8,7 +8,8 @@ from armnn_cl.codegen import indexing  # noqa: F401 (it registers lowerings)
 from armnn_cl.codegen.boxes import Axis, Blocks, Box, boxes
 from armnn_cl.codegen.grouping import Step
 from armnn_cl.codegen.kernel import Candidate, Context, Launch, Parameters, ceiling, generate, lowers
-from armnn_cl.layers.movement import Movement, View
+from armnn_cl.codegen.transposing import transposing
+from armnn_cl.layers.movement import Movement
 
 
 def _joined(outer: Axis, inner: Axis) -> Axis | None:
@@ -39,7 +40,11 @@ def _aligned(context: Context, width: int, *offsets: int | Blocks) -> bool:
 
 
 def _copy(context: Context, box: Box) -> Launch:
-    *outer, last = _merged(box.axes)
+    if inlay := context.inlays.get(box.result):
+        box = replace(box, result_start=box.result_start + inlay.start)
+    *outer, last = axes = _merged(box.axes)
+    if launch := transposing(context, box, axes):
+        return launch
     width = context.width(last.size) if last.result_stride == 1 else 1
     # A vector is loaded as one if it lies wholly inside or wholly outside. Otherwise each lane has a load of its own.
     unbroken = math.gcd(1 if context.ragged else width, last.size, last.before, last.inside) if last.inside else width
@@ -63,14 +68,9 @@ def _copy(context: Context, box: Box) -> Launch:
     return generate("remap", parameters, items, work, None, outer=outer, last=last, width=width, whole=whole, **fields)
 
 
-@lowers(View)
-def lower_view(step: Step, context: Context) -> Iterator[Candidate]:
-    """Nothing runs: the result shares the input's buffer."""
-    yield Candidate("view", ())
-
-
 @lowers(Movement)
 def lower_movement(step: Step, context: Context) -> Iterator[Candidate]:
-    """One launch for each box."""
-    node = step.nodes[0]
-    yield Candidate("plain", tuple(_copy(context, box) for box in boxes(node.layer, node)))
+    """One launch for each box that is not in its place already."""
+    node = step.chain[0]
+    launches = tuple(_copy(context, box) for box in boxes(node.layer, node) if box.source not in context.inlays)
+    yield Candidate("plain" if launches else "in place", launches)

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from armnn_cl.codegen.grouping import Step
+from armnn_cl.codegen.merging.moves import Selecting
 from armnn_cl.graph import Node
-from armnn_cl.layers import LogSoftmax, Pad, Reduce, Softmax
+from armnn_cl.layers import Concat, LogSoftmax, Pad, Reduce, Softmax
 from armnn_cl.layers.convolution import Weighted
 from armnn_cl.layers.elementwise import Elementwise
 from armnn_cl.layers.movement import Movement, View
@@ -16,6 +17,7 @@ from armnn_cl.tensor import Array, DataType, Tensor
 
 _LARGEST, _SMALLEST = 65504.0, 2.0**-14  # of the normal halves
 _GROWING = ("Square", "SqDiff", "Power", "Exp")
+_MOVING = Selecting | Concat
 _SHRINKING = ("Sqrt", "Rsqrt", "Log", "Sigmoid", "HardSigmoid", "TanH", "Erf", "Sin", "Cos", "Sign")
 
 
@@ -30,16 +32,31 @@ def half_tensors(steps: Sequence[Step], halved: set[Step], segments: Sequence[Se
     """The float tensors that are stored as halves: those that only such steps touch, under any of their views."""
     full = {tensor for segment in segments for tensor in (*segment.imports, *segment.exports)}
     full.update(tensor for step in steps if step not in halved for tensor in (*step.inputs, *step.outputs))
-    full.update(tensor for step in steps if _accumulates(step.nodes[0]) for tensor in step.outputs)
+    full.update(tensor for step in steps if _accumulates(step.chain[0]) for tensor in step.outputs)
     nodes = [node for segment in segments for node in segment.nodes] if halved else []
     full |= _oversized(nodes) | _masked(nodes, (tensor for segment in segments for tensor in segment.imports))
-    full.update(tensor for step in steps for role, tensor in step.nodes[0].results if role == "next_cell_state")
+    full.update(tensor for step in steps for role, tensor in step.chain[0].results if role == "next_cell_state")
+    return _stored_by(halved, DataType.Float32) - _with_views(full, steps)
+
+
+def widened_tensors(steps: Sequence[Step], segments: Sequence[Segment]) -> frozenset[Tensor]:
+    """The halves that a CPU stores as floats, rounded all the same: it converts a lone half too slowly."""
+    able = {step for step in steps if step.stores_anywhere or step.is_view or isinstance(step.chain[0].layer, _MOVING)}
+    kept = {tensor for segment in segments for tensor in (*segment.imports, *segment.exports)}
+    kept.update(tensor for step in steps if step not in able for tensor in step.outputs)
+    return _stored_by(able, DataType.Float16) - _with_views(kept, steps)
+
+
+def _stored_by(steps: Iterable[Step], data_type: DataType) -> frozenset[Tensor]:
+    return frozenset(tensor for step in steps for tensor in step.outputs if tensor.data_type == data_type)
+
+
+def _with_views(tensors: set[Tensor], steps: Sequence[Step]) -> set[Tensor]:
     views = [(step.inputs[0], step.outputs[0]) for step in steps if step.is_view]
     for pair in [*reversed(views), *views]:  # first towards the tensor that owns the memory, then back
-        if full.intersection(pair):
-            full.update(pair)
-    stored = (tensor for step in halved for tensor in step.outputs)
-    return frozenset(tensor for tensor in stored if tensor.data_type == DataType.Float32 and tensor not in full)
+        if tensors.intersection(pair):
+            tensors.update(pair)
+    return tensors
 
 
 def _carries(node: Node) -> bool:

@@ -127,6 +127,13 @@ def ranked_tiles(extent: Extent, context: Context, mode: str, width: int, least_
     return sorted(dict.fromkeys(map(fitted, target.tiles[mode])), key=cost)
 
 
+def without_denormals(weights: Array) -> Array:
+    """The caller's own array, with zeros for the floats that would stall a CPU. Pruned models have many."""
+    if weights.dtype == np.float32:
+        np.copyto(weights, 0, where=np.abs(weights) < np.finfo(np.float32).tiny)
+    return weights
+
+
 def _phase_window(node: Node, layer: Transposed) -> tuple[Window, Spread]:
     """The results whose positions leave the same remainder by the stride, a phase, are an ordinary convolution."""
     source, size = node.inputs[0].shape, node.output.shape[1:-1]

@@ -61,7 +61,7 @@ class Matrix:
 
 
 @needs_scratch(Recurrent)
-def _describe_scratch(node: Node) -> list[TensorInfo]:
+def _describe_scratch(node: Node, context: Context) -> list[TensorInfo]:
     sizes, integer = Sizes.of(node), is_integer(node)
     shape = (sizes.batch * sizes.steps, sizes.gates * sizes.units)
     scale = Quantization(node.inputs[0].quantization.scale)
@@ -74,8 +74,8 @@ def _describe_scratch(node: Node) -> list[TensorInfo]:
 @lowers(Recurrent)
 def lower_lstm(step: Step, context: Context) -> Iterator[Candidate]:
     """The largest team first. A sequence that is too long for the watchdog is cut into launches of the same kernel."""
-    node, target, sizes = step.nodes[0], context.target, Sizes.of(step.nodes[0])
-    layer, (input_sums, working) = node.layer, scratch(step)
+    node, target, sizes = step.chain[0], context.target, Sizes.of(step.chain[0])
+    layer, (input_sums, working) = node.layer, scratch(step, context)
     assert isinstance(layer, Recurrent)
     scales = layer.scales(node) if isinstance(layer, QLstm) and is_integer(node) else None
     constants = {role: x.constant if scales else dequantize(x.constant, x) for role, x in node.operands[3:]}
@@ -131,7 +131,7 @@ def _input_products(
     if "norm_weights" not in constants:
         operands.append((bias.ravel(), None))
     inputs = [Tensor(node.name, describe(x.shape, x.dtype, quantization), x) for x, quantization in operands]
-    product = Step((Node(node.name, FullyConnected(), (node.inputs[0], *inputs), (result,)),))
+    product = Step.of(Node(node.name, FullyConnected(), (node.inputs[0], *inputs), (result,)))
     candidates = LOWERINGS[FullyConnected](product, replace(context, half_arithmetic=False))
     return next(candidate for candidate in candidates if not any(launch.fixed for launch in candidate.launches))
 

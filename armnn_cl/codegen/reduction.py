@@ -10,34 +10,19 @@ from armnn_cl import layers
 from armnn_cl.codegen.epilogue import Epilogue
 from armnn_cl.codegen.grouping import Step
 from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate, lowers, offset_terms, row_major
+from armnn_cl.codegen.teams import by_teams
 from armnn_cl.graph import Node
 from armnn_cl.layers.fixed_normalization import powers_of_bytes
 from armnn_cl.layers.normalization import Normalizing
 from armnn_cl.layers.reduction import factor_scale
 
-MIN_SHARE = 4  # loads for each member, below which a team costs more in barriers than it gains
-
 _COMBINED_AS = {"Mean": "Sum", "Any": "Max", "All": "Min"}
-
-
-def _by_teams(
-    template: str, parameters: Parameters, walks: int, loads: int, work: int, **fields: Any
-) -> Iterator[Candidate]:
-    """A candidate for each team size, the best first. Working alone needs no local memory, and is always among them."""
-    target = parameters.context.target
-    idle = 4 * target.busy_items * target.compute_units // walks
-    useful = min(loads // MIN_SHARE, idle) if not parameters.context.general else target.team if loads else 1
-    most = min(target.team, target.limits.group_size, target.limits.group_sides[0], useful)
-    for team in [1 << most.bit_length() - 1, 1] if most > 1 else [1]:
-        group = (team, 1) if team > 1 else None
-        launch = generate(template, parameters, (team, walks), work, group, team=team, **fields)
-        yield Candidate(f"team of {team}", (launch,))
 
 
 @lowers(layers.Reduce)
 def lower_reduce(step: Step, context: Context) -> Iterator[Candidate]:
     """Vectors lie along the last axis, whether that is kept or reduced."""
-    node = step.nodes[0]
+    node = step.chain[0]
     layer, source, result = node.layer, node.inputs[0], node.output
     assert isinstance(layer, layers.Reduce)
     axes, strides, count = layer.reduced_axes(source), row_major(source.shape), layer.count(source)
@@ -75,13 +60,13 @@ def lower_reduce(step: Step, context: Context) -> Iterator[Candidate]:
         "epilogue": epilogue.complete(),
     }
     walks = result.size // epilogue.columns * ceiling(epilogue.columns, width)
-    yield from _by_teams("reduce", parameters, walks, 0 if in_order else count // lanes, layer.flops(node), **fields)
+    yield from by_teams("reduce", parameters, walks, 0 if in_order else count // lanes, layer.flops(node), **fields)
 
 
 @lowers(layers.ArgMinMax, layers.TopK)
 def lower_ranking(step: Step, context: Context) -> Iterator[Candidate]:
     """ArgMinMax is a TopK of one, whose index goes through the epilogue in place of its value."""
-    node = step.nodes[0]
+    node = step.chain[0]
     layer, source = node.layer, node.inputs[0]
     parameters = Parameters(context)
     buffer = parameters.read("input", source)
@@ -94,13 +79,13 @@ def lower_ranking(step: Step, context: Context) -> Iterator[Candidate]:
     length, stride = source.shape[layer.axis], row_major(source.shape)[layer.axis]
     fields = {"input": buffer, "indices": indices, "k": k, "largest": largest, "length": length, "stride": stride}
     work = 4 * k * source.size
-    yield from _by_teams("rank", parameters, source.size // length, length, work, epilogue=epilogue, **fields)
+    yield from by_teams("rank", parameters, source.size // length, length, work, epilogue=epilogue, **fields)
 
 
 @lowers(layers.CumSum)
 def lower_cumulative_sum(step: Step, context: Context) -> Iterator[Candidate]:
     """Vectors lie along the last axis, unless that is the one summed."""
-    node = step.nodes[0]
+    node = step.chain[0]
     layer, shape = node.layer, node.output.shape
     assert isinstance(layer, layers.CumSum)
     split = max(layer.axis % len(shape) + 1, len(shape) - 1)
@@ -144,7 +129,7 @@ def _fixed_formula(node: Node, parameters: Parameters) -> dict[str, Any]:
 @lowers(Normalizing)
 def lower_normalizing(step: Step, context: Context) -> Iterator[Candidate]:
     """Vectors lie along the last axis, whether or not the statistics do."""
-    node = step.nodes[0]
+    node = step.chain[0]
     layer, source, shape = node.layer, node.inputs[0], node.output.shape
     assert isinstance(layer, Normalizing)
     last_axis, length, width = layer.spanned_axes(source)[-1], layer.length(source), context.width(shape[-1])
@@ -157,13 +142,13 @@ def lower_normalizing(step: Step, context: Context) -> Iterator[Candidate]:
     fields |= {"along": along, "length": length, "stride": stride, "epilogue": epilogue.complete()}
     walks = source.size // length if along else source.size // length // shape[-1] * ceiling(shape[-1], width)
     loads = max(length // width, 1) if along else length
-    yield from _by_teams("normalize", parameters, walks, loads, layer.flops(node), **fields)
+    yield from by_teams("normalize", parameters, walks, loads, layer.flops(node), **fields)
 
 
 @lowers(layers.Normalization)
 def lower_local_response(step: Step, context: Context) -> Iterator[Candidate]:
     """Channels come in vectors, unless the window lies across them."""
-    node = step.nodes[0]
+    node = step.chain[0]
     layer, source, shape = node.layer, node.inputs[0], node.output.shape
     assert isinstance(layer, layers.Normalization)
     width = context.width(shape[-1]) if layer.operation == "Within" else 1

@@ -13,7 +13,7 @@ from armnn_cl.layers.resize import FRACTION_BITS
 @lowers(Resize)
 def lower_resize(step: Step, context: Context) -> Iterator[Candidate]:
     """A work-item computes a vector of one pixel's channels."""
-    node = step.nodes[0]
+    node = step.chain[0]
     layer, source = node.layer, node.inputs[0]
     assert isinstance(layer, Resize)
     parameters = Parameters(context)

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 from armnn_cl.codegen.grouping import Step
+from armnn_cl.codegen.kernel import Context
 from armnn_cl.graph import Layer, Node
 from armnn_cl.tensor import Tensor, TensorInfo
 
-Describe = Callable[[Node], list[TensorInfo]]
+Describe = Callable[[Node, Context], list[TensorInfo]]
 _DESCRIPTIONS: dict[type[Layer], Describe] = {}
 _TENSORS: WeakKeyDictionary[Step, list[Tensor]] = WeakKeyDictionary()
 
@@ -22,12 +23,15 @@ def needs_scratch(layer_type: type[Layer]) -> Callable[[Describe], Describe]:
     return register
 
 
-def scratch(step: Step) -> list[Tensor]:
+def scratch(step: Step, context: Context) -> list[Tensor]:
     """The same tensors for the memory plan and for every candidate. They live only while the step runs."""
     if step not in _TENSORS:
-        node = step.nodes[0]
+        node = step.chain[0]
         infos = [
-            info for kind, listed in _DESCRIPTIONS.items() if isinstance(node.layer, kind) for info in listed(node)
+            info
+            for kind, listed in _DESCRIPTIONS.items()
+            if isinstance(node.layer, kind)
+            for info in listed(node, context)
         ]
         _TENSORS[step] = [Tensor(f"{node.name}/scratch", info) for info in infos]
     return _TENSORS[step]

@@ -1,5 +1,6 @@
 """Lowers the layers that slide a window over each channel on its own: depthwise convolution and pooling."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ import numpy as np
 
 from armnn_cl.codegen.epilogue import Epilogue
 from armnn_cl.codegen.grouping import Step
-from armnn_cl.codegen.kernel import Candidate, Context, Parameters, ceiling, generate, lowers
+from armnn_cl.codegen.kernel import Candidate, Context, Launch, Parameters, ceiling, generate, lowers, with_groups
 from armnn_cl.graph import Node
 from armnn_cl.layers import DepthwiseConvolution2d
 from armnn_cl.layers.convolution import Weighted, largest_sum
@@ -100,7 +101,7 @@ def _excess(node: Node) -> Array | None:
 @lowers(DepthwiseConvolution2d)
 def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
     """A work-item computes a vector of channels for a few neighbours in a row."""
-    node, target = step.nodes[0], context.target
+    node, target = step.chain[0], context.target
     layer, (source, weights) = node.layer, node.inputs[:2]
     assert isinstance(layer, DepthwiseConvolution2d)
     window = Window.of(node, weights.shape[1:3], layer.stride, layer.dilation, layer.padding)
@@ -123,7 +124,8 @@ def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
         return each * max(math.prod(items(pixels)), target.busy_items * target.compute_units)
 
     runs = [tile.rows for tile in target.tiles["depthwise"]]
-    for pixels in runs if context.general else sorted({min(run, length) for run in runs}, key=cost):
+
+    def launches(pixels: int) -> tuple[Launch]:
         parameters = Parameters(context)
         epilogue = Epilogue(step, context, 3, width, "int" if source.quantized else "float")
         finish_weighted(epilogue, node)
@@ -147,13 +149,16 @@ def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
             epilogue=epilogue,
             **fields,
         )
-        yield Candidate(f"{pixels}x{width}", (launch,))
+        return (launch,)
+
+    listed = runs if context.general else sorted({min(run, length) for run in runs}, key=cost)
+    yield from with_groups([Candidate(f"{x}x{width}", functools.partial(launches, x)) for x in listed], target)
 
 
 @lowers(Pooling)
 def lower_pooling(step: Step, context: Context) -> Iterator[Candidate]:
     """A work-item pools one window, for a vector of channels."""
-    node = step.nodes[0]
+    node = step.chain[0]
     layer, source, result = node.layer, node.inputs[0], node.output
     assert isinstance(layer, Pooling)
     parameters, stored, channels = Parameters(context), layer.on_stored_values(node), result.shape[-1]

@@ -17,6 +17,10 @@ class Tile(NamedTuple):
     vectors: int
     depth: int
 
+    def label(self, width: int) -> str:
+        """Rows, columns and depth, for vectors of this width."""
+        return f"{self.rows}x{self.vectors * width}x{self.depth}"
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -60,16 +64,25 @@ class Target:
     compute_units: int
     busy_items: int
     group: tuple[int, int]
+    other_groups: tuple[tuple[int, int], ...]
     group_work: int
     team: int
     launch_work: int
+    byte_cost: int
+    cache_bytes: int
     joins_launches: bool
     mixed_sign_dot: bool
     weight_images: bool
     staged_group: tuple[int, int]
+    winograd_sides: tuple[int, ...]
     tiles: dict[str, tuple[Tile, ...]]
     limits: Limits
     guessed: bool = False  # whether this is only the nearest profile to a device that none names
+
+    @property
+    def serial(self) -> bool:
+        """Whether neighbouring work-items run one after another, as on a CPU."""
+        return bool(self.group_work)
 
 
 @functools.cache
@@ -108,7 +121,10 @@ def load_target(name: str, vector_width: int = 0) -> Target:
 
 
 def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return {key: frozen(value) for key, value in fields.items()}
 
 
 def target_for(device: DeviceFacts, name: str | None = None) -> Target:

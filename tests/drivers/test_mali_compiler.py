@@ -5,6 +5,7 @@ import platform
 import pytest
 
 from perf import mali_stats
+from tests.algorithm_models import MODELS
 from tests.cases import FAMILIES
 from tests.harness import draw_model, gpu_cases, lowered, unavailable
 from tests.models import model_path
@@ -68,3 +69,10 @@ def test_each_template_does_not_spill(family, tmp_path):
     chosen = first_choices(lowered(draw_model(gpu_cases(family), seed=31).contents(), "mali-g610"))
     by_kind = {(launch.name.rpartition("_")[0], step.nodes[0].type): launch for step, launch in chosen}
     assert compiled("g610", by_kind.values(), tmp_path)
+
+
+@pytest.mark.parametrize("gpu", ["g610", "g52"])
+def test_the_special_algorithms_do_not_spill(gpu, tmp_path):
+    lowerings = [lowered(model()[0].SerializeToString(), f"mali-{gpu}") for model in MODELS]
+    rows = compiled(gpu, [launch for lowering in lowerings for _, launch in first_choices(lowering)], tmp_path)
+    assert {name.rpartition("_")[0] for name in rows} >= {"winograd", "attention", "inner_products", "transpose"}

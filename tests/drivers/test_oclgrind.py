@@ -16,6 +16,7 @@ RUNS = [
     ("weighted.convolution-float32", "nvidia", "fp32", "first"),
     ("weighted.pointwise_convolution-float32", "nvidia", "fp32", "first"),
     ("Normalization", "mali-g610", "fp32", "first"),
+    ("algorithms", "mali-g610", "fp32", "special"),
     ("weighted", "cpu", "fp16", "first"),
 ]
 

@@ -1,8 +1,10 @@
 """What runs under Oclgrind: `python -m tests.drivers.under_oclgrind FAMILY TARGET PRECISION CHOICE`.
 
-FAMILY is a family of cases, one case as `family.case`, or a layer type. It prints the templates that ran.
+FAMILY is a family of cases, one case as `family.case`, a layer type, or `algorithms`.
+It prints the templates that ran.
 """
 
+import math
 import sys
 
 import pytest
@@ -10,8 +12,11 @@ import pytest
 from armnn_cl import DataType
 from armnn_cl.backends.opencl import compiler
 from armnn_cl.backends.opencl.memory import DeviceMemory, cl
+from armnn_cl.codegen import winograd
+from tests.algorithm_models import MODELS
 from tests.harness import check_cases, choose_candidates, draw_model, gpu_cases, in_rotation
 from tests.samples.sampling import SAMPLERS, draw_sample
+from tests.test_algorithms import check
 from tests.test_rule_rows import assert_matches_reference, operations_of
 
 
@@ -26,6 +31,7 @@ def main(family, target, precision, choice):
     patch.setattr(DeviceMemory, "upload", upload_whole)
     choosers = {
         "buffers": lambda candidates: rotate([x for x in candidates if "image" not in x.label]),
+        "special": lambda candidates: max(candidates, key=lambda x: x.label.startswith(("Winograd", "inner"))),
         "images": lambda candidates: max(candidates, key=lambda x: "image" in x.label),
     }
     chosen = choose_candidates(patch, choosers.get(choice, lambda candidates: candidates[0]))
@@ -33,7 +39,11 @@ def main(family, target, precision, choice):
         edit = ("output + row", "output + 4 + row")
         patch.setattr(compiler, "build", lambda c, d, source, cache: build(c, d, source.replace(*edit), cache))
     options = {"device": "Oclgrind", "target": target, "precision": precision}
-    if family in SAMPLERS:
+    if family == "algorithms":
+        patch.setattr(winograd, "MAY_WIN", math.inf)
+        for model, feed in [MODELS[0](side=4, channels=8), *(model() for model in MODELS[1:])]:
+            check(model, feed, **options)
+    elif family in SAMPLERS:
         assert_matches_reference(
             [draw_sample(family, DataType.Float32, x, seed) for seed in range(3) for x in operations_of(family)],
             **options,

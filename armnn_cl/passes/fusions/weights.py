@@ -67,15 +67,18 @@ def _fold_arithmetic(rewriter: Rewriter, node: Node) -> Tensor | None:
 
 @fuses(layers.Convolution2d, layers.Convolution3d, layers.DepthwiseConvolution2d)
 def _fold_padding(rewriter: Rewriter, node: Node) -> Tensor | None:
-    before, layer = rewriter.producer(node.inputs[0], layers.Pad), node.layer
-    if before is None:
+    before = rewriter.producer(node.inputs[0], layers.Pad)
+    if before is None or (layer := with_padding(node, before)) is None:
         return None
-    pad, source = before.layer, before.inputs[0]
+    return rewriter.add(layer, before.inputs[0], *node.inputs[1:], name=node.name, like=node.output.info)
+
+
+def with_padding(node: Node, before: Node) -> Windowed | None:
+    """A convolution's layer that also does the Pad before it, if that only puts zeros around the picture."""
+    layer, pad, source = node.layer, before.layer, before.inputs[0]
     assert isinstance(pad, layers.Pad) and isinstance(layer, Windowed)
     adds_zeros = pad.mode == "Constant" and pad.value == 0 and before.output.info == source.resized(before.output.shape)
     if not adds_zeros or any(pad.padding[0] + pad.padding[-1]) or not source.size:
         return None
-    padding = tuple((x[0] + y[0], x[1] + y[1]) for x, y in zip(layer.padding, pad.padding[1:-1], strict=True))
-    return rewriter.add(
-        replace(layer, padding=padding), source, *node.inputs[1:], name=node.name, like=node.output.info
-    )
+    pairs = zip(layer.padding, pad.padding[1:-1], strict=True)
+    return replace(layer, padding=tuple((x[0] + y[0], x[1] + y[1]) for x, y in pairs))
