@@ -11,10 +11,13 @@ static __attribute__((noinline)) void ${launch.name}_part(
   const int first, const int end${', const int line' if general else ''}
 ) {
   <% line = 'line' if general else launch.items[0] %>\
-  int across = first % ${line}, down = first / ${line};
-  for (int item = first; item < end; ++item) {
-    ${launch.name}_item(${', '.join(map(str, launch.parameters))}, across, down);
-    if (++across == ${line}) across = 0, ++down;
+  // Two loops, so that what depends on `down` alone is worked out once for a line.
+  for (int down = first / ${line}; down * ${line} < end; ++down) {
+    const int stop = min(end - down * ${line}, ${line});
+    #pragma clang loop unroll(disable) vectorize(disable) interleave(disable)
+    for (int across = max(first - down * ${line}, 0); across < stop; ++across) {
+      ${launch.name}_item(${', '.join(map(str, launch.parameters))}, across, down);
+    }
   }
 }
 

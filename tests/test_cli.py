@@ -21,7 +21,7 @@ from PIL import Image
 from armnn_cl import Executor
 from armnn_cl.cli import main
 from armnn_cl.cli.demo import MODEL, draw_digit
-from armnn_cl.cli.inputs import read_labels
+from armnn_cl.cli.labels import read_labels
 from tests.cases.drawing import F32, Draw
 from tests.harness import ROOT, command, python
 from tests.onnx_models import model, node

@@ -1,5 +1,6 @@
 """The `armnn-cl` command."""
 
+import io
 import sys
 import warnings
 from typing import NoReturn
@@ -34,6 +35,8 @@ for command in (
 def main() -> NoReturn:
     """Run the command. Bad use or input ends in one message and exit status 2."""
     warnings.showwarning = lambda text, *_, **__: message(f"warning: {text}")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
     try:
         app(prog_name="armnn-cl")
     except Error as error:

@@ -11,7 +11,6 @@ import typer
 
 from armnn_cl.api import Executor, assumed_shapes
 from armnn_cl.cli import arrays, output
-from armnn_cl.cli.labels import read_labels as read_labels
 from armnn_cl.cli.pictures import Scaling, picture_suffixes, read_picture
 from armnn_cl.errors import InputError
 from armnn_cl.tensor import Array, TensorInfo
