@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from armnn_cl.analysis.profile import Profile, profile
 from armnn_cl.analysis.trial import random_feed
@@ -75,6 +76,7 @@ class Executor:
         self._tuning_path, self._closed = tuning_path(tuning_file), False
         _use_tuning(setup, self._tuning_path)
         self._lock = threading.Lock()
+        _EXECUTORS.add(self)
         self._states: dict[str, Array] = {}
         self.metadata = dict(setup.model.metadata)
         self.inputs = {
@@ -184,6 +186,19 @@ class Executor:
             raise InputError(f"there is nothing to {doing}: {GPU} is not among the backends")
         if self._setup.gpu is None:
             raise DeviceError(f"there is nothing to {doing}: {self._setup.warning}")
+
+
+_EXECUTORS: WeakSet[Executor] = WeakSet()
+
+
+def _renew_locks() -> None:
+    """A thread that held one as the process forked does not exist in the child."""
+    for executor in _EXECUTORS:
+        executor._lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
 
 
 def _use_tuning(setup: Setup, path: Path) -> None:

@@ -97,7 +97,7 @@ class Plan:
         self.placements, self.moved, self._segments, self._programs = placements, moved, segments, programs
         for program in replaced.values():
             program.close()
-        self.faults = list(getattr(programs.get(GPU), "faults", ()))
+        self.faults = [fault for program in programs.values() for fault in program.faults]
         self.load_seconds += time.perf_counter() - start
         self.held_bytes = sum(program.held_bytes for program in programs.values())
 

@@ -331,7 +331,7 @@ def test_ctrl_c_in_a_mapped_copy_unmaps(monkeypatch):
 def test_ctrl_c_in_a_load(monkeypatch, owner, name):
     executor = Executor(network(), ["GpuAcc"], **MALI)
     executor._plans.clear()
-    executor._setup.gpu._library._programs.clear()
+    executor._setup.gpu.library._programs.clear()
     with monkeypatch.context() as patch:
         patch.setattr(owner, name, lambda *_, **__: signal.raise_signal(signal.SIGINT))
         with pytest.raises(KeyboardInterrupt):

@@ -20,6 +20,7 @@ from armnn_cl.graph import Layer
 
 LIST = Path(__file__).with_name("public.txt")
 MODULES = ["", ".layers", ".compat.litert", ".compat.onnxruntime", ".compat.onnx_backend"]
+INTERNAL = ("armnn_cl.Network.state", "armnn_cl.Network.results")  # for the importers; no doc offers them
 
 
 def parameters(name, function):
@@ -90,7 +91,7 @@ def json_keys(folder):
 
 
 def surface(folder):
-    return {*python_names(), *flags(), *json_keys(folder)}
+    return {line for line in (*python_names(), *flags(), *json_keys(folder)) if not line.startswith(INTERNAL)}
 
 
 def test_the_public_surface_is_the_listed_one(tmp_path):
@@ -101,4 +102,6 @@ def test_the_public_surface_is_the_listed_one(tmp_path):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        LIST.write_text("".join(f"{line}\n" for line in sorted({*surface(Path(scratch)), *LIST.read_text().splitlines()})))
+        LIST.write_text(
+            "".join(f"{line}\n" for line in sorted({*surface(Path(scratch)), *LIST.read_text().splitlines()}))
+        )

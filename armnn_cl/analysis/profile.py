@@ -101,7 +101,7 @@ def profile(setup: Setup, plans: Plans, feed: Mapping[str, Array], runs: int) ->
         from armnn_cl.backends.opencl.peaks import measure_peaks
 
         try:
-            peak_gflops, peak_gbps = measure_peaks(setup.gpu.device, setup.gpu.context, setup.gpu._library)
+            peak_gflops, peak_gbps = measure_peaks(setup.gpu.device, setup.gpu.context, setup.gpu.library)
         except DeviceError as error:
             notes.append(str(error))
     typical = list(_typical(samples))

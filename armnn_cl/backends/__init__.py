@@ -52,6 +52,10 @@ class Program(Protocol):
     def held_bytes(self) -> int:
         """What it holds on a device."""
 
+    @property
+    def faults(self) -> Sequence[str]:
+        """The faults of a driver that it works around."""
+
     def run(self, segment: Segment, values: Values, timings: list[Timing] | None, watch: Watch | None) -> None:
         """Read the segment's imports from `values`, and add its exports. Time each step if a list is given."""
 

@@ -31,6 +31,7 @@ class ReferenceProgram:
     """Runs nodes one by one, and drops each array after its last reader."""
 
     held_bytes = 0
+    faults = ()
 
     def __init__(self, segments: Sequence[Segment], stand_ins: StandIns) -> None:
         nodes = [node for segment in segments for node in segment.nodes]

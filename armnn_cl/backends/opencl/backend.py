@@ -27,7 +27,7 @@ class OpenCLBackend:
         self.device, self._target, self._policy = device, target, policy
         with driver_errors("open the device"), starting_threads():
             self.context = cl.Context([device.handle])
-        self._library = Library(self.context, functools.partial(compiler.build, self.context, device, cache=cache))
+        self.library = Library(self.context, functools.partial(compiler.build, self.context, device, cache=cache))
         self._history = History()
         self.preference: Preference | None = None  # for the plans that are loaded from now on
         self._faults: list[str] = []  # why launches are not joined
@@ -37,27 +37,28 @@ class OpenCLBackend:
         """Generate, build and bind the segments' kernels."""
         lowering = Lowering(segments, self._target, self._policy, self._history, self.preference)
         plan = plan_memory(lowering)
+        faults = list(self._faults)
         with driver_errors("load the network"):
-            if self._target.joins_launches and self.device.is_pocl_cpu and not self._faults:
+            if self._target.joins_launches and self.device.is_pocl_cpu and not faults:
                 try:
-                    return self._load(lowering, plan, join=True)
+                    return self._load(lowering, plan, faults, join=True)
                 except compiler.BuildError as error:
-                    self._faults.append(
-                        f"kernels start one by one, since the driver failed to build them as one: {error}"
-                    )
-            return self._load(lowering, plan, join=False)
+                    faults.append(f"kernels start one by one, since the driver failed to build them as one: {error}")
+                    if self.preference is None:  # otherwise a candidate that is being tried may be at fault
+                        self._faults = list(faults)
+            return self._load(lowering, plan, faults, join=False)
 
-    def _load(self, lowering: Lowering, plan: MemoryPlan, join: bool) -> OpenCLProgram:
-        queue, faults = cl.CommandQueue(self.context), list(self._faults)
+    def _load(self, lowering: Lowering, plan: MemoryPlan, faults: list[str], join: bool) -> OpenCLProgram:
+        queue = cl.CommandQueue(self.context)
         memory = DeviceMemory(self.context, self.device.maps_buffers, plan)
         try:
-            kernels: Kernels | None = join_kernels(lowering, plan, memory, self._library, queue) if join else None
+            kernels: Kernels | None = join_kernels(lowering, plan, memory, self.library, queue) if join else None
             if kernels is None:
-                kernels = SeparateKernels(lowering, memory, self._library, self.device.handle)
+                kernels = SeparateKernels(lowering, memory, self.library, self.device.handle)
                 faults += kernels.faults
         except BaseException:
             memory.release()  # the error's traceback would keep it
             raise
         finally:
             queue.finish()  # a blocking write may be pending, and other plans' queues read shared constants
-        return OpenCLProgram(queue, lowering, memory, kernels, self._library, faults)
+        return OpenCLProgram(queue, lowering, memory, kernels, self.library, faults)

@@ -49,6 +49,13 @@ class Kernels(Protocol):
         """Start consecutive steps, and return their kernels' events."""
 
 
+def finish(queue: cl.CommandQueue, events: list[cl.Event]) -> None:
+    """Wait for the queue. Only the events tell of a command that was aborted, as by a watchdog."""
+    queue.finish()
+    if events:
+        cl.wait_for_events(events)
+
+
 def _concatenated(launches: Iterable[Launch], target: Target) -> str:
     return "\n".join(launch.source for launch in launches)
 

@@ -11,7 +11,7 @@ import pyopencl as cl
 
 from armnn_cl.backends.opencl.binding import Choice
 from armnn_cl.backends.opencl.library import Library
-from armnn_cl.backends.opencl.memory import DeviceMemory
+from armnn_cl.backends.opencl.memory import DeviceMemory, new_buffer
 from armnn_cl.codegen import sequence
 from armnn_cl.codegen.grouping import Step
 from armnn_cl.codegen.kernel import Launch, Parameter
@@ -36,13 +36,12 @@ class JoinedKernels:
         chosen: dict[Step, tuple[Choice, int]],
         loaded: _Loaded,
         memory: DeviceMemory,
-        library: Library,
         workers: int,
     ) -> None:
         self.choices = {step: choice for step, (choice, _) in chosen.items()}
         ends = list(itertools.accumulate((count for _, count in chosen.values()), initial=0))
         self._spans = dict(zip(chosen, itertools.pairwise(ends), strict=True))
-        self._library, self._workers, (programs, arguments) = library, workers, loaded
+        self._workers, (programs, arguments) = workers, loaded
         self._counters = memory.allocate(ends[-1] * sequence.counter_bytes(workers))
         kernels = {id(program): cl.Kernel(program, "sequence") for program in {id(x): x for x in programs}.values()}
         for kernel in kernels.values():
@@ -113,7 +112,7 @@ class _Pools:
         if self._size > self._most_bytes or free < bool(self._size):
             return False
         if self._size and (last or (free > 1 and self._size >= max(POOL_BYTES, self._uploaded // 16))):
-            self.buffers.append(cl.Buffer(self._queue.context, cl.mem_flags.READ_ONLY, self._size))
+            self.buffers.append(new_buffer(self._queue.context, cl.mem_flags.READ_ONLY, self._size))
             while self._waiting:
                 offset, array = self._waiting.popitem()
                 cl.enqueue_copy(self._queue, self.buffers[-1], array.reshape(-1), dst_offset=offset)
@@ -154,7 +153,7 @@ def join_kernels(
         loaded = _load_general(launches, places, most_bytes, lowering, memory, library, queue)
     else:
         loaded = _load_fixed(launches, places | pools.places, pools.buffers, lowering, memory, library)
-    return loaded and JoinedKernels(chosen, loaded, memory, library, target.compute_units)
+    return loaded and JoinedKernels(chosen, loaded, memory, target.compute_units)
 
 
 def _large(parameter: Parameter) -> Array | None:

@@ -4,7 +4,7 @@ import pyopencl as cl
 
 from armnn_cl.backends import Timing, Values, Watch
 from armnn_cl.backends.opencl import forking, workspace
-from armnn_cl.backends.opencl.binding import Kernels
+from armnn_cl.backends.opencl.binding import Kernels, finish
 from armnn_cl.backends.opencl.devices import driver_errors
 from armnn_cl.backends.opencl.library import Library
 from armnn_cl.backends.opencl.memory import DeviceMemory
@@ -26,7 +26,7 @@ class OpenCLProgram:
         faults: list[str],
     ) -> None:
         self._queue, self._lowering, self._memory, self._kernels = queue, lowering, memory, kernels
-        self._stepper = Stepper(queue, lowering, memory, kernels)
+        self._stepper = Stepper(queue, lowering, memory, kernels, library)
         self._library, self._new = library, set(lowering.steps_by_segment)
         self.faults = faults  # of the driver, which the kernels work around
         forking.spare_in_children(self)
@@ -66,6 +66,4 @@ class OpenCLProgram:
         for tensor in segment.exports:
             values[tensor], copy = self._memory.download(queue, tensor)
             events.append(copy)
-        queue.finish()
-        if events:  # only they tell of a command that was aborted, as by a watchdog: `finish` succeeds all the same
-            cl.wait_for_events(events)
+        finish(queue, events)

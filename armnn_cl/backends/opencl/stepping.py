@@ -10,8 +10,9 @@ import pyopencl as cl
 
 from armnn_cl.backends import Timing, Values, Watch, moved_bytes
 from armnn_cl.backends.opencl import peaks
-from armnn_cl.backends.opencl.binding import FLUSH_EVERY, Kernels, SeparateKernels
+from armnn_cl.backends.opencl.binding import FLUSH_EVERY, Kernels, finish
 from armnn_cl.backends.opencl.joining import JoinedKernels
+from armnn_cl.backends.opencl.library import Library
 from armnn_cl.backends.opencl.memory import DeviceMemory
 from armnn_cl.codegen.grouping import Step
 from armnn_cl.codegen.lowering import Lowering
@@ -24,11 +25,12 @@ Interval = tuple[float, float]  # a start by `time.perf_counter`, and a length i
 class Stepper:
     """One program's. Its times come from the driver's events while those can be believed, else from the wall clock."""
 
-    def __init__(self, queue: cl.CommandQueue, lowering: Lowering, memory: DeviceMemory, kernels: Kernels) -> None:
+    def __init__(
+        self, queue: cl.CommandQueue, lowering: Lowering, memory: DeviceMemory, kernels: Kernels, library: Library
+    ) -> None:
         self._queue, self._lowering, self._memory, self._kernels = queue, lowering, memory, kernels
         self._clocked = kernels if isinstance(kernels, JoinedKernels) else None
-        assert isinstance(kernels, JoinedKernels | SeparateKernels)
-        self._library = kernels._library
+        self._library = library
 
     def run(self, segment: Segment, values: Values, timings: list[Timing] | None, watch: Watch | None) -> None:
         """Run a segment, and wait for its exports."""
@@ -73,7 +75,7 @@ class Stepper:
         for step in steps:
             start = time.perf_counter()
             launched = self._kernels.enqueue(self._queue, [step])
-            self._queue.finish()
+            finish(self._queue, launched)
             intervals.append((start, time.perf_counter() - start if launched else 0.0))
             if watch:
                 self._show(self._queue, step, watch)
@@ -92,7 +94,7 @@ class Stepper:
                     self._show(queue, step, watch)
                 elif len(counts) % FLUSH_EVERY == 0:
                     queue.flush()
-        queue.finish()
+        finish(queue, events)
         end = time.perf_counter()
         if (spans := peaks.checked_spans(queue.device, events, end - start)) is None:
             return None
