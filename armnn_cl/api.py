@@ -6,14 +6,10 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
-from armnn_cl.analysis.profile import Profile, profile
-from armnn_cl.analysis.trial import random_feed
-from armnn_cl.analysis.tune import BUDGET, Tuning, tune
 from armnn_cl.analysis.tuning_file import TuningFile, tuning_path
-from armnn_cl.analysis.verify import Verification, verify
 from armnn_cl.errors import DeviceError, Error, InputError
 from armnn_cl.graph import Network
 from armnn_cl.importers import ModelSource, open_model
@@ -25,6 +21,13 @@ from armnn_cl.runtime import Feed, checked_feed, checked_shapes
 from armnn_cl.scheduler import StandIns, require_placed
 from armnn_cl.support.rules import BACKENDS, GPU
 from armnn_cl.tensor import Array, DataType, Shape, TensorInfo
+
+if TYPE_CHECKING:  # a process that only runs a model never imports these
+    from armnn_cl.analysis.profile import Profile
+    from armnn_cl.analysis.tune import Tuning
+    from armnn_cl.analysis.verify import Verification
+
+TUNING_SECONDS = 300.0
 
 
 class Executor:
@@ -113,24 +116,31 @@ class Executor:
             self._plans.prepare(shapes)
             self._prepared = shapes
 
-    def profile(self, feed: Feed, runs: int = 20) -> Profile:
+    def profile(self, feed: Feed, runs: int = 20) -> "Profile":
         """Time each step."""
+        from armnn_cl.analysis.profile import profile
+
         arrays = checked_feed(feed, self.inputs)
         with self._lock:
             return profile(self._setup, self._plans, arrays, runs)
 
-    def verify(self, feed: Feed, *, save: str | os.PathLike[str] | None = None) -> Verification:
+    def verify(self, feed: Feed, *, save: str | os.PathLike[str] | None = None) -> "Verification":
         """Compare each step on the device with the reference. The first wrong one is written to `save`."""
+        from armnn_cl.analysis.verify import verify
+
         arrays = checked_feed(feed, self.inputs)
         with self._lock:
             self._require_kernels("verify")
             return verify(self._setup, self._plans, arrays, self._states, self._reopen, save)
 
-    def tune(self, feed: Feed | None = None, *, budget: float = BUDGET, progress: bool = False) -> Tuning:
+    def tune(self, feed: Feed | None = None, *, budget: float = TUNING_SECONDS, progress: bool = False) -> "Tuning":
         """Find the fastest right kernels in about `budget` seconds, and store the choice for this and later loads.
 
         Without a feed it draws one, in the shapes that were last run or prepared.
         """
+        from armnn_cl.analysis.trial import random_feed
+        from armnn_cl.analysis.tune import tune
+
         with self._lock:
             self._require_kernels("tune")
             latest = self._plans.latest[0].network.inputs if self._plans.latest else {}

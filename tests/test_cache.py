@@ -10,6 +10,7 @@ import pytest
 
 from armnn_cl import folders
 from armnn_cl.backends.opencl import cache, workspace
+from armnn_cl.cli.demo import MODEL
 from tests.harness import python
 
 RUN = """
@@ -104,7 +105,7 @@ def test_only_the_workspaces_of_dead_processes_are_removed(tmp_path):
 def test_four_processes_fill_an_empty_cache_and_damage_costs_only_time(process, tmp_path):
     with ThreadPoolExecutor(4) as pool:
         assert [done.stdout for done in pool.map(lambda _: process(), range(4))] == [NEGATED] * 4
-    (stored,) = (tmp_path / "cache" / "programs").iterdir()
+    sources, stored = sorted((tmp_path / "cache" / "programs").iterdir(), key=zipfile.is_zipfile)
     assert not list((tmp_path / "temporary").iterdir())
 
     def kinds():
@@ -116,6 +117,7 @@ def test_four_processes_fill_an_empty_cache_and_damage_costs_only_time(process, 
     assert process().stdout == NEGATED
     assert stored.read_bytes() == written  # which holds the times at which PoCL made its files
     stored.write_bytes(stored.read_bytes()[:-3000])
+    sources.write_bytes(sources.read_bytes().replace(b"-x0", b"+x0") + b" ")
     assert process().stdout == NEGATED
     assert kinds() == ["bc", "so"]
 
@@ -143,3 +145,8 @@ run(first)
 """
     done = process(script)
     assert done.stdout == NEGATED + "[1.0, 2.0, 3.0]\n" + NEGATED, done.stderr
+
+
+def test_a_warm_load_renders_nothing(tmp_path):
+    program = "import sys, armnn_cl; armnn_cl.Executor(sys.argv[1], ['GpuAcc']); print('mako' in sys.modules)"
+    assert [python("-c", program, MODEL, ARMNN_CL_CACHE_DIR=tmp_path).stdout for _ in range(2)] == ["True\n", "False\n"]

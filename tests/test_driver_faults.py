@@ -381,7 +381,8 @@ right = executor.run(x)["probabilities"]
 thread = threading.Thread(target=work)
 thread.start()
 for action in (lambda: executor.run(x), lambda: armnn_cl.Executor(MODEL), drop, lambda: list(plain.run(x))):
-    in_child(action)
+    with plain._lock:  # as if another thread were in a run
+        in_child(action)
 done.set()
 thread.join()
 print(np.array_equal(armnn_cl.Executor(MODEL).run(x)["probabilities"], right))

@@ -20,7 +20,6 @@ from armnn_cl.analysis.tuning_file import VERSION, Entry, TuningFile
 from armnn_cl.errors import Error, InputError
 from armnn_cl.options import Setup
 
-BUDGET = 300.0  # seconds
 MARGIN = 0.97  # a candidate must take less than this of the best time so far
 LEAST_PAIRS, MOST_PAIRS, PAIRS_SECONDS = 9, 61, 1.0  # alternating runs in one comparison
 

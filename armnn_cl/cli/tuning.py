@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from armnn_cl.analysis.tune import BUDGET, Tuning
+from armnn_cl.analysis.tune import Tuning
 from armnn_cl.analysis.tuning_file import tuning_path
-from armnn_cl.api import Executor
+from armnn_cl.api import TUNING_SECONDS, Executor
 from armnn_cl.cli import options, output
 from armnn_cl.cli.inputs import Inputs, read_feed
 from armnn_cl.errors import printable
@@ -27,7 +27,7 @@ def tune(
     chosen: options.Chosen,
     model: options.Model,
     inputs: Inputs = None,
-    budget: Annotated[float, typer.Option(metavar="SECONDS", help="About how long to search.")] = BUDGET,
+    budget: Annotated[float, typer.Option(metavar="SECONDS", help="About how long to search.")] = TUNING_SECONDS,
     tuning_file: Annotated[Path | None, typer.Option(help="Store the choice here, not in the data folder.")] = None,
     json: options.Json = False,
 ) -> None:

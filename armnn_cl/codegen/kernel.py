@@ -1,17 +1,16 @@
 """What a lowering works with: a kernel's parameters, its template, and its launch."""
 
 import functools
-import hashlib
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, is_dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from armnn_cl.codegen.grouping import Step
 from armnn_cl.codegen.inlays import Inlay
-from armnn_cl.folders import data_folder
+from armnn_cl.codegen.rendering import SIZES, Rendered, render_kernel
 from armnn_cl.graph import Layer
 from armnn_cl.support.targets import Target
 from armnn_cl.tensor import Array, Tensor
@@ -20,9 +19,7 @@ Sides = tuple[int, int]
 
 _C_TYPES = {"b1": "uchar", "u1": "uchar", "i1": "char", "i2": "short", "i4": "int", "u4": "uint", "i8": "long"}
 _C_TYPES |= {"f2": "half", "f4": "float"}
-_UNNAMED, _SIZES = "UNNAMED", "open_sizes"
 _FEW_ITEMS, _MANY_ITEMS = 64, 1 << 16
-_CASTS = {"": "", "u": "(uint)", ".0f": "(float)"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class Context:
     general: bool = False
     ragged: bool = False
     lanes: int | None = None  # of a ragged kernel that is made for other sizes than the present
-    rendered: dict[Hashable, tuple[str, str, Array]] = field(default_factory=dict, repr=False)  # a plan's, by fields
+    rendered: Rendered = field(default_factory=dict, repr=False)  # a plan's
 
     def stored(self, tensor: Tensor) -> np.dtype[Any]:
         """The type in which a tensor lies on the device."""
@@ -72,6 +69,11 @@ class Parameter:
     def working_type(self) -> str:
         """The type in which its elements are computed with."""
         return "float" if self.ctype in ("float", "half") or self.dequantization else "int"
+
+    @property
+    def visible(self) -> tuple[object, ...]:
+        """What templates read."""
+        return self.name, self.kind, self.ctype, self.dequantization
 
     def __str__(self) -> str:
         return self.name
@@ -207,58 +209,17 @@ def generate(
     """
     epilogue: Any = fields.get("epilogue")
     context, own = parameters.context, (epilogue.parameters if epilogue else parameters).items
-    table = Parameter(_SIZES, "read", "int", np.int32(0))  # an epilogue needs it too; rendering gives its value
+    table = Parameter(SIZES, "read", "int", np.int32(0))  # an epilogue needs it too; rendering gives its value
     if context.general:
         own.insert(0, table)
     listed = (*parameters.items, *(epilogue.parameters.items if epilogue else ()))
     fields |= {"parameters": listed, "items": items, "group": group}
-    key = template, _visible(fields)
-    if key not in context.rendered:
-        context.rendered[key] = _render_kernel(template, context.general, fields)
-    name, source, sizes = context.rendered[key]
+    name, source, sizes = render_kernel(template, context.rendered, context.general, fields)
     if context.general:
         own.remove(table)
-        listed = tuple(replace(table, value=sizes) if parameter is table else parameter for parameter in listed)
+        listed = tuple(replace(table, value=np.array(sizes, np.int32)) if x is table else x for x in listed)
     chosen = group or _work_group(*_typical(items, work, context), context.target)
     return Launch(name, source, listed, items, chosen, group is not None, work)
-
-
-def _render_kernel(template: str, general: bool, fields: dict[str, object]) -> tuple[str, str, Array]:
-    """A kernel's name, its source, and its table of sizes."""
-    sizes: list[int] = []
-
-    def sized(size: int, suffix: str = "") -> str:
-        if not general:
-            return f"{size}{suffix}"
-        sizes.append(size)
-        return f"{_CASTS[suffix]}{_SIZES}[{len(sizes) - 1}]"
-
-    text = _template(template).render(name=_UNNAMED, general=general, sized=sized, **fields)
-    return *_named(template, text), np.array(sizes or [0], np.int32)
-
-
-def _visible(value: Any) -> Hashable:
-    """All that a template may read of a field. Like layers look the same: no weight or argument is part of it."""
-    if value is None or isinstance(value, (int, str)):
-        return value
-    if isinstance(value, (list, tuple)):
-        return tuple(map(_visible, value))
-    if isinstance(value, Parameter):
-        return value.name, value.kind, value.ctype, _visible(value.dequantization)
-    if isinstance(value, dict):
-        return tuple(value), tuple(map(_visible, value.values()))
-    if isinstance(value, (float, np.generic, np.iinfo)):
-        return repr(value)
-    if hasattr(value, "visible"):
-        return type(value).__name__, _visible(value.visible)
-    if is_dataclass(value):
-        return type(value).__name__, _visible(vars(value))
-    return value if isinstance(value, Hashable) else object()
-
-
-def render(template: str, **fields: object) -> str:
-    """The text of a template of `kernels_cl/`."""
-    return _indented(_template(template).render(**fields))
 
 
 def offset_terms(shape: Sequence[int], strides: Sequence[int]) -> list[tuple[int, int | None, int]]:
@@ -305,36 +266,3 @@ def _work_group(items: Sides, work: int, target: Target) -> Sides:
     across = side(items[0], min(target.group[0], size, limits.group_sides[0]))
     down = side(items[1], min(size // across, limits.group_sides[1]))
     return side(items[0], min(size // down, limits.group_sides[0])), down
-
-
-@functools.lru_cache(maxsize=1024)
-def _named(template: str, raw: str) -> tuple[str, str]:
-    """A kernel's name, which stands for its text, and its source."""
-    text = _indented(raw)
-    name = f"{template}_{hashlib.sha256(text.encode()).hexdigest()[:10]}"
-    return name, text.replace(_UNNAMED, name)
-
-
-def _template(name: str) -> Any:
-    return _templates().get_template(f"{name}.mako")
-
-
-@functools.cache
-def _templates() -> Any:
-    from mako.lookup import TemplateLookup
-
-    return TemplateLookup([str(data_folder("kernels_cl"))], strict_undefined=True, filesystem_checks=False)
-
-
-def _indented(text: str) -> str:
-    """Templates are indented by their own structure; this indents their output by its braces."""
-    lines: list[str] = []
-    depth = 0
-    for line in map(str.strip, text.splitlines()):
-        if line:
-            level = 0 if line.startswith("#") else depth - line.startswith(("}", ")"))
-            lines.append("    " * level + line)
-            depth += line.count("{") + line.count("(") - line.count("}") - line.count(")")
-        elif lines and lines[-1] and not lines[-1].endswith("{"):
-            lines.append("")
-    return "\n".join(lines).rstrip() + "\n"

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from armnn_cl.codegen.kernel import Launch, Parameter, ceiling, render
+from armnn_cl.codegen.kernel import Launch, Parameter, ceiling
+from armnn_cl.codegen.rendering import Rendered, render
 from armnn_cl.support.targets import Target
 from armnn_cl.tensor import Array
 
@@ -25,14 +26,16 @@ ARRIVED, WORKED = 1, 2  # the 64-bit words of a worker's counter where it notes 
 Place = tuple[int, int]  # a buffer's number, and an offset in bytes
 
 
-def fixed_source(distinct: Iterable[Launch], target: Target, buffer_count: int) -> str:
+def fixed_source(
+    distinct: Iterable[Launch], target: Target, buffer_count: int, rendered: Rendered | None = None
+) -> str:
     """A `sequence` that runs any launches of these kernels, as a table describes them. Their sizes are constants."""
-    return _source(distinct, buffer_count, target.compute_units, general=False)
+    return _source(distinct, buffer_count, target.compute_units, rendered, general=False)
 
 
 def general_source(distinct: Iterable[Launch], target: Target) -> str:
     """The same for general kernels, and for a plan with any number of buffers."""
-    return _source(distinct, MAX_BUFFERS, target.compute_units, general=True)
+    return _source(distinct, MAX_BUFFERS, target.compute_units, None, general=True)
 
 
 def table(launches: Sequence[Launch], kinds: Sequence[int], places: Mapping[Parameter, Place], workers: int) -> Array:
@@ -83,8 +86,17 @@ def _part_size(launch: Launch, workers: int) -> int:
     return max(math.prod(launch.items) // max(workers * PARTS_PER_WORKER, launch.work // PART_WORK), 1)
 
 
-def _source(distinct: Iterable[Launch], buffer_count: int, workers: int, **fields: object) -> str:
+def _source(
+    distinct: Iterable[Launch], buffer_count: int, workers: int, rendered: Rendered | None, **fields: object
+) -> str:
     fields |= {"distinct": list(distinct), "buffer_count": buffer_count, "workers": workers}
     return render(
-        "sequence", spacing=CACHE_LINE // 4, patience=PATIENCE, header=HEADER, arrived=ARRIVED, worked=WORKED, **fields
+        "sequence",
+        rendered,
+        spacing=CACHE_LINE // 4,
+        patience=PATIENCE,
+        header=HEADER,
+        arrived=ARRIVED,
+        worked=WORKED,
+        **fields,
     )

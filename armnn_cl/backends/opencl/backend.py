@@ -1,11 +1,14 @@
 """Loads segments onto a device."""
 
+import contextlib
 import functools
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyopencl as cl
 
+from armnn_cl.backends.opencl import cache as stored
 from armnn_cl.backends.opencl import compiler, forking
 from armnn_cl.backends.opencl.binding import Kernels, SeparateKernels
 from armnn_cl.backends.opencl.devices import Device, driver_errors, starting_threads
@@ -16,15 +19,18 @@ from armnn_cl.backends.opencl.program import OpenCLProgram
 from armnn_cl.codegen.history import History
 from armnn_cl.codegen.lowering import Lowering, Preference
 from armnn_cl.codegen.memory import MemoryPlan, plan_memory
+from armnn_cl.codegen.rendering import fingerprint
 from armnn_cl.scheduler import Policy, Segment
 from armnn_cl.support.targets import Target
+
+MAX_SOURCES = 16  # kept for each step of a plan: tuning adds those of each candidate
 
 
 class OpenCLBackend:
     """GpuAcc on one device."""
 
     def __init__(self, device: Device, target: Target, policy: Policy, cache: Path) -> None:
-        self.device, self._target, self._policy = device, target, policy
+        self.device, self._target, self._policy, self._cache = device, target, policy, cache
         with driver_errors("open the device"), starting_threads():
             self.context = cl.Context([device.handle])
         self.library = Library(self.context, functools.partial(compiler.build, self.context, device, cache=cache))
@@ -38,7 +44,7 @@ class OpenCLBackend:
         lowering = Lowering(segments, self._target, self._policy, self._history, self.preference)
         plan = plan_memory(lowering)
         faults = list(self._faults)
-        with driver_errors("load the network"):
+        with driver_errors("load the network"), self._remembering(lowering):
             if self._target.joins_launches and self.device.is_pocl_cpu and not faults:
                 try:
                     return self._load(lowering, plan, faults, join=True)
@@ -47,6 +53,21 @@ class OpenCLBackend:
                     if self.preference is None:  # otherwise a candidate that is being tried may be at fault
                         self._faults = list(faults)
             return self._load(lowering, plan, faults, join=False)
+
+    @contextlib.contextmanager
+    def _remembering(self, lowering: Lowering) -> Iterator[None]:
+        """Keep a plan's sources for the next process. A general plan is one of many, and is not kept."""
+        if lowering.context.general:
+            yield
+            return
+        outline = [(step.chain[0].type, str(step.outputs[0].info)) for step in lowering.steps]
+        key = ["sources", fingerprint(), self._target.name, self._policy.precision, repr(outline)]
+        path, rendered = stored.locate(self._cache, key), lowering.context.rendered
+        rendered.update(known := json.loads(stored.read(path) or "{}"))
+        yield
+        if len(known) < len(rendered):
+            stored.write(path, json.dumps(rendered if len(known) < MAX_SOURCES * len(outline) else {}).encode())
+        rendered.clear()
 
     def _load(self, lowering: Lowering, plan: MemoryPlan, faults: list[str], join: bool) -> OpenCLProgram:
         queue = cl.CommandQueue(self.context)

@@ -176,7 +176,7 @@ def _load_fixed(
     numbers = {name: number for number, name in enumerate(distinct)}
     kinds = [numbers[launch.name] for launch in launches]
     table = memory.constant(sequence.table(launches, kinds, places, target.compute_units), image=False)
-    program = library.build(sequence.fixed_source(distinct.values(), target, len(buffers)))
+    program = library.build(sequence.fixed_source(distinct.values(), target, len(buffers), lowering.context.rendered))
     return _Loaded([program] * len(launches), [table, *buffers])
 
 

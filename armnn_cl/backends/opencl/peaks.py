@@ -12,7 +12,7 @@ import pyopencl as cl
 
 from armnn_cl.backends.opencl.devices import Device, driver_errors
 from armnn_cl.backends.opencl.library import Library
-from armnn_cl.codegen.kernel import render
+from armnn_cl.codegen.rendering import render
 from armnn_cl.support.targets import target_for
 
 Span = tuple[int, int]  # an event's start and end, in nanoseconds of the device's clock
