@@ -98,6 +98,7 @@ def test_an_onnx_converter_builds_no_vast_array(proto):
         (one_node("Add", None, (3,)), ModelError, "input 0 is missing"),
         (one_node("Add", (3,), np.int32(1)), ModelError, "B is int32; must be float32"),
         (one_node("Gather", (3,), np.float32(1)), ModelError, "indices is float32; must be one of int32, int64"),
+        (one_node("ScatterElements", (3,), [True], (1,), opset=7), ModelError, "indices is bool"),
         (one_node("Concat", (3,), (3,)), ModelError, "axis is missing"),
         (one_node("Slice", (3,), [0], [1], starts=[1]), UnsupportedError, "unknown attribute starts"),
         (one_node("#Truncate", (3,), [1], axis=9), ModelError, "no operator can have"),
@@ -143,6 +144,10 @@ def test_an_initializer_must_have_the_size_of_its_shape(dims):
     proto = one_node("Add", (1,), X)
     proto.graph.initializer[0].dims[:] = dims
     refused(proto, ModelError, "is invalid")
+
+
+def test_an_operator_may_be_newer_than_the_opset():
+    check_model(one_node("LayerNormalization", (3,), X, X, opset=11, axis=-1), {"in0": np.float32([1, 2, 4])})
 
 
 def test_a_name_need_not_be_utf8():

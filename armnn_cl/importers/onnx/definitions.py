@@ -68,16 +68,22 @@ def _name_of(dtype: Any) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def definition_of(operator: str, domain: str, opset: int) -> Definition | None:
-    """None if the standard does not have the operator in this version."""
-    try:
-        schema: Any = onnx.defs.get_schema(operator, opset, domain)
-    except onnx.defs.SchemaError:
+    """None if the standard does not have the operator.
+
+    One that is newer than the opset has its first definition, with types that may differ from each other. ONNX Runtime
+    had some, such as LayerNormalization, before the standard did.
+    """
+    versions = (opset, *(() if domain else range(max(opset, 0), onnx.defs.onnx_opset_version() + 1)))
+    version = next((version for version in versions if onnx.defs.has(operator, version, domain)), None)
+    if version is None:
         return None
+    schema: Any = onnx.defs.get_schema(operator, version, domain)
+    exact = version == opset
 
     def operand(formal: Any) -> _Operand:
         names = (name[len("tensor(") : -1] for name in formal.types if name.startswith("tensor("))
         allowed = frozenset(_TYPE_NAMES.get(name, name) for name in names)
-        variable = formal.type_str if formal.is_homogeneous else None
+        variable = formal.type_str if exact and formal.is_homogeneous else None
         return _Operand(formal.name, variable, allowed, formal.option.name == "Single")
 
     return Definition(
@@ -86,7 +92,7 @@ def definition_of(operator: str, domain: str, opset: int) -> Definition | None:
         tuple(map(operand, schema.inputs)),
         schema.max_input,
         schema.max_output,
-        bool(schema.function_opset_versions or schema.context_dependent_function_opset_versions),
+        exact and bool(schema.function_opset_versions or schema.context_dependent_function_opset_versions),
     )
 
 
