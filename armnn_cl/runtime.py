@@ -89,7 +89,8 @@ class Plan:
             segments = segment(self.network, placements)
             own = {name: [part for part in segments if part.backend == name] for name in (GPU, REFERENCE)}
             try:
-                programs = {name: self._backends[name].load(parts) for name, parts in own.items() if parts}
+                with np.errstate(all="ignore"):  # constants may be NaNs, or overflow as they are packed
+                    programs = {name: self._backends[name].load(parts) for name, parts in own.items() if parts}
                 break
             except NoKernelError as error:
                 moved |= self._replacements(error.reasons)
