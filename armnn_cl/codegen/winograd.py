@@ -65,9 +65,8 @@ def _shares(node: Node, context: Context) -> dict[int, float]:
         return {}
 
     def time(tiles: float, products: int, scratch_channels: int) -> float:
-        return products * (
-            2 * tiles * columns * depth + 4 * target.byte_cost * (columns * depth + 2 * tiles * scratch_channels)
-        )
+        moving = 4 * target.byte_cost  # the weights stream in while the products are made
+        return products * (columns * depth * max(2 * tiles, moving) + 2 * tiles * scratch_channels * moving)
 
     direct = time(TYPICAL_SIDE**2 if context.general else _tile_count(node, 1), 9, 0)
     shares = {}
@@ -80,7 +79,9 @@ def _shares(node: Node, context: Context) -> dict[int, float]:
                 time((TYPICAL_SIDE / side) ** 2 if context.general else tiles, products, columns + depth) / direct
             )
     most = min(MAY_WIN, min(shares.values(), default=0) * MAY_WIN / WINS)
-    return {side: shares[side] for side in sorted(shares, key=shares.__getitem__) if shares[side] < most}
+    # A larger tile's weights take more memory, so it comes first only if it gains enough.
+    ranked = sorted(shares, key=lambda side: shares[side] * MAY_WIN ** (side / 2))
+    return {side: shares[side] for side in ranked if shares[side] < most}
 
 
 def _is_finite(weights: Array) -> bool:
