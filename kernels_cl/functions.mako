@@ -80,11 +80,12 @@
   #ifndef ERF_FLOAT${width}
   #define ERF_FLOAT${width}
   // Taylor's series near zero, else Abramowitz and Stegun's 7.1.26. Unlike the built-in, it has no branches.
+  // The tail stops shrinking once it no longer counts, before it would be a denormal.
   INLINE ${floats} erf_float${width}(const ${floats} x) {
     const ${floats} square = x * x, t = 1.0f / (1.0f + 0.3275911f * fabs(x));
     const ${floats} tail = t * (0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f))));
     const ${floats} series = x * (1.128379167f + square * (-0.376126389f + square * (0.112837917f - square * 0.026866171f)));
-    return square < 0.0625f ? series : copysign(1.0f - tail * exp_float${width}(-square), x);
+    return square < 0.0625f ? series : copysign(1.0f - tail * exp_float${width}(square > 20.0f ? (${floats})-20.0f : -square), x);
   }
   #endif
 </%def>
