@@ -139,6 +139,12 @@
       guard = 'if ((uint)(out_x + %s) < %s) ' % (shift, sized(spread.size[-1], 'u')) if spread else memory.within(r, length)
       return guard + self.finish(total, 'row + %s' % shift, 'column%s' % v)
 %>\
+% if serial and width == 1 and not dot:
+  #if defined(COMPILED_FOR_CPU) && defined(__SSE2__)
+  // Keeps the rows apart. The compiler would make a vector of them, and gather each input.
+  ${' '.join('__asm__("" : "+x"(sum%d_%d));' % (r, v) for v in vectors for r in rows)}
+  #endif
+% endif
 % if looped:
   const ${sums} results[] = {${', '.join('sum%d_%d' % (r, v) for v in vectors for r in rows)}};
   % if weight_zeros:
