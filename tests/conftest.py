@@ -1,4 +1,5 @@
 import os
+import signal
 
 import numpy as np
 import pytest
@@ -13,6 +14,12 @@ def _own_cache(tmp_path_factory):
     """Tests leave the user's cache alone, unless one is named for them."""
     os.environ.setdefault("ARMNN_CL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     os.environ["XDG_DATA_HOME"] = str(tmp_path_factory.mktemp("data"))  # and do not use the user's tuning results
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c():
+    """A shell starts background jobs with Ctrl-C ignored, and some tests press it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

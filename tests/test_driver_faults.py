@@ -245,7 +245,7 @@ def test_a_buffer_over_the_devices_limit(monkeypatch):
 
     monkeypatch.setattr(devices, "_describe", overstated)
     with pytest.raises(DeviceError, match="a buffer of 320000 bytes; the device's largest has 1000"):
-        Executor(network())
+        Executor(network(), target="generic")
 
 
 @pytest.mark.parametrize("error", [driver_error(CODES.MEM_OBJECT_ALLOCATION_FAILURE), MemoryError()], ids=type)

@@ -151,14 +151,14 @@ def test_a_chain_enters_where_by_any_operand(position):
     assert builder.check("GpuAcc") == [2]
 
 
-def test_fusion_keeps_outputs_and_tensors_with_two_readers():
+def test_fusion_keeps_an_output_that_later_layers_read():
     builder, x = Builder(), np.arange(-7.0, 14).reshape(3, 7)
     negated = builder.add(layers.ElementwiseUnary(operation="Neg"), builder.source(x))
     builder.expect(negated, -x)
     rectified = builder.add(layers.Activation(), negated)
     squared = builder.add(layers.Multiplication(), rectified, rectified)
     builder.expect(builder.add(layers.Subtraction(), negated, squared), -x - np.maximum(-x, 0) ** 2)
-    assert builder.check("GpuAcc") == [1, 1, 2]
+    assert builder.check("GpuAcc") == [1, 3]
 
 
 def test_a_long_chain_is_split():
@@ -198,11 +198,14 @@ def test_invalid_layers_are_rejected(layer, shapes, message):
         builder.add(layer, *(builder.source(np.zeros(shape)) for shape in shapes))
 
 
-@pytest.mark.parametrize(("operation", "steps"), [("Sigmoid", [2]), ("Gelu", [1, 1])])
-def test_only_short_functions_join_a_tile(operation, steps):
+@pytest.mark.parametrize(
+    ("operation", "target", "steps"),
+    [("Sigmoid", "mali-g610", [2]), ("Gelu", "mali-g610", [1, 1]), ("Gelu", "cpu", [2])],
+)
+def test_only_short_functions_join_a_gpus_tile(operation, target, steps):
     builder = Builder()
     product = builder.add(
         layers.FullyConnected(), builder.source([[0, 0]]), builder.network.constant(np.eye(2, dtype="f"))
     )
     builder.expect(builder.add(layers.Activation(operation=operation), product), [0.5 * (operation == "Sigmoid")] * 2)
-    assert builder.check("GpuAcc") == steps
+    assert builder.check("GpuAcc", target=target) == steps
