@@ -15,9 +15,10 @@
   def place(y, x):
       return (y * len(span) + x) * channels
 %>\
-  const int column = ${memory.start('across', width, channels)}, image = down / ${across_count} / ${down_count};
-  const int top = down / ${across_count} % ${down_count} * ${side}${'' if outward else ' - ' + sized(padding[0])};
-  const int left = down % ${across_count} * ${side}${'' if outward else ' - ' + sized(padding[1])};
+  const int number = down${' + start' if start else ''};
+  const int column = ${memory.start('across', width, channels)}, image = number / ${across_count} / ${down_count};
+  const int top = number / ${across_count} % ${down_count} * ${side}${'' if outward else ' - ' + sized(padding[0])};
+  const int left = number % ${across_count} * ${side}${'' if outward else ' - ' + sized(padding[1])};
   const int pixel = (image * ${height} + top) * ${length} + left, tile = down * ${len(span) ** 2 * channels} + column;
 % for x in span:
   % for y in span:

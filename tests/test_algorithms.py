@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from armnn_cl import DataType, Executor, Network, Quantization, TensorInfo, layers
+from armnn_cl.codegen import winograd
 from armnn_cl.codegen.merging import Strided
 from tests import algorithm_models
 from tests.algorithm_models import F32, MODELS, Builder
@@ -37,6 +38,17 @@ def test_winograd(monkeypatch, target, side):
     chosen = choose_candidates(monkeypatch, labelled(f"Winograd {side}"))
     check(*algorithm_models.winograd(), target=target)
     assert [candidate.label for candidate in chosen] == [f"Winograd {side}x{side}"] * 2
+
+
+@pytest.mark.parametrize("joined", [True, False])
+def test_winograd_in_bands_whose_last_overlaps(monkeypatch, joined):
+    chosen = choose_candidates(monkeypatch, labelled("Winograd 4"))
+    monkeypatch.setattr(winograd, "BAND_CACHES", 0)
+    monkeypatch.setattr(winograd, "LEAST_BAND", 7)
+    if not joined:
+        monkeypatch.setattr("armnn_cl.backends.opencl.backend.join_kernels", lambda *_: None)
+    check(*algorithm_models.winograd(), target="cpu")
+    assert [len(candidate.launches) for candidate in chosen] == [3 * 6, 3 * 3]
 
 
 @pytest.mark.parametrize("target", ["cpu", "mali-g610"])

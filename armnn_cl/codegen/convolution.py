@@ -11,15 +11,17 @@ from armnn_cl.codegen.epilogue import Epilogue
 from armnn_cl.codegen.grouping import Step
 from armnn_cl.codegen.kernel import Candidate, Context, Launch, Parameters, ceiling, generate, shrunk, with_groups
 from armnn_cl.codegen.product import Product, ranked_tiles, without_denormals
+from armnn_cl.codegen.sequence import CACHE_LINE
 from armnn_cl.codegen.window import finish_weighted
 from armnn_cl.graph import Node
 from armnn_cl.sharing import digest, shared
 from armnn_cl.support.targets import Tile
-from armnn_cl.tensor import Array
+from armnn_cl.tensor import Array, Tensor
 
 DOT = 4  # bytes in one 8-bit dot product
 FEW_INPUTS = 16  # of a tap, beside which a CPU's tests for the picture's edges take long
 LEAST_PANEL = 96  # rows that share one pass through the weights
+FAR = 4  # a tensor of more than so many times a core's cache is fetched ahead
 
 
 @dataclass(frozen=True)
@@ -103,8 +105,24 @@ def _tiled(
         items = (panel.tiles, panels * blocks)
     fields |= {"product": product, "tile": tile, "mode": mode, "panel": panel, "epilogue": epilogue}
     fields |= {"serial": target.serial, "fetches": rows_first and packed.nbytes > target.cache_bytes}
+    fields |= _streams(node, context, product, epilogue)
     fields["two_paths"] = target.serial and fields["padding"] is not None and product.depth <= FEW_INPUTS
     return (generate("convolution", parameters, items, node.layer.flops(node), **fields),)
+
+
+def _streams(node: Node, context: Context, product: Product, epilogue: Epilogue) -> dict[str, object]:
+    """What a CPU fetches while it multiplies: its next rows' inputs, and the lines that its epilogue will touch."""
+
+    def is_far(tensor: Tensor) -> bool:
+        return bool(size := context.target.cache_bytes) and (context.general or tensor.nbytes > FAR * size)
+
+    source, dense = node.inputs[0], not product.spread and not epilogue.inlay
+    fetches_rows = is_far(source) and not product.window and product.groups == 1
+    return {
+        "fetched_bytes": context.stored(source).itemsize if fetches_rows else 0,
+        "touched": [epilogue.output, *epilogue.streams] if dense and is_far(node.output) else [],
+        "vectors_per_line": max(CACHE_LINE // (epilogue.width * context.stored(node.output).itemsize), 1),
+    }
 
 
 def staged(step: Step, context: Context, product: Product) -> Iterator[Candidate]:

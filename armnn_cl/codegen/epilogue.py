@@ -67,6 +67,7 @@ class Epilogue:
         self.output = self.parameters.write("output", step.outputs[0])
         self.stages: list[Stage] = []
         self._earlier: dict[Tensor, Earlier] = {}
+        self.streams: list[Parameter] = []  # the operands that are as large as the result
         self.rounds = step.outputs[0] in context.widened
         self.inlay: Operand | None = None  # of a result that lies within another tensor; its buffer is the start
         self.inlay_aligned = True
@@ -102,6 +103,8 @@ class Epilogue:
         strides = [stride * (size > 1) for size, stride in zip(shape, row_major(shape), strict=True)]
         terms = offset_terms(self.shape[: self._split], strides[: self._split])
         buffer = parameters.read(name, source) if parameters else self.parameters.read(self._named(name), source)
+        if not parameters and isinstance(buffer.value, Tensor) and shape == self.shape:
+            self.streams.append(buffer)
         return Operand(buffer, terms, math.prod(shape[self._split :]) > 1)
 
     def add_bias(self, bias: Array) -> None:

@@ -31,6 +31,8 @@ WINS, MAY_WIN = 0.85, 1.15  # estimated times, as shares of the plain convolutio
 LEAST_CHANNELS = 8
 TYPICAL_SIDE = 16  # of the pictures for which a general kernel is chosen
 TILES_TRIED = 2
+BAND_CACHES = 16  # the scratch of a band, in a core's caches: it has to fit the one that cores share
+LEAST_BAND = 128  # tiles that share one pass through the weights
 
 
 def winograd(step: Step, context: Context) -> Iterator[tuple[Candidate, bool]]:
@@ -44,13 +46,21 @@ def winograd(step: Step, context: Context) -> Iterator[tuple[Candidate, bool]]:
 
 @needs_scratch(Convolution2d)
 def _describe_scratch(node: Node, context: Context) -> list[TensorInfo]:
-    rows = max((_tile_count(node, side) * (side + 2) ** 2 for side in _shares(node, context)), default=0)
+    rows = max((_band(node, context, side) * (side + 2) ** 2 for side in _shares(node, context)), default=0)
     return [TensorInfo((rows, x.shape[-1]), DataType.Float32) for x in (node.inputs[0], node.output) if rows]
 
 
 def _tile_count(node: Node, side: int) -> int:
     batch, height, length, _ = node.output.shape
     return batch * ceiling(height, side) * ceiling(length, side)
+
+
+def _band(node: Node, context: Context, side: int) -> int:
+    """How many tiles go through all three launches at a time, so that a CPU's scratch stays in its cache."""
+    tiles, each = _tile_count(node, side), 4 * (side + 2) ** 2 * (node.inputs[0].shape[-1] + node.output.shape[-1])
+    if not context.target.cache_bytes:
+        return tiles
+    return ceiling(tiles, max(round(tiles / max(BAND_CACHES * context.target.cache_bytes // each, LEAST_BAND)), 1))
 
 
 def _shares(node: Node, context: Context) -> dict[int, float]:
@@ -112,12 +122,13 @@ def _launches(step: Step, context: Context, side: int, rank: int) -> tuple[Launc
     node, products = step.chain[0], (side + 2) ** 2
     layer, (source, weights), result = node.layer, node.inputs[:2], node.output
     assert isinstance(layer, Convolution2d)
-    tiles, (before, after) = _tile_count(node, side), scratch(step, context)
+    tiles, (before, after) = _band(node, context, side), scratch(step, context)
     fields: dict[str, Any] = {"side": side, "source": source.shape, "result": result.shape}
     fields["padding"] = [pair[0] for pair in layer.padding]
 
     def transform(parameters: Parameters, channels: int, width: int, matrix: Array, **own: Any) -> Launch:
         items, work = (ceiling(channels, width), tiles), 16 * products * tiles * channels
+        own["start"] = parameters.integer("start", 0) if context.target.cache_bytes else None
         return generate("winograd", parameters, items, work, width=width, matrix=matrix.tolist(), **fields, **own)
 
     parameters, width = Parameters(context), _width(context, source.shape[-1])
@@ -132,7 +143,15 @@ def _launches(step: Step, context: Context, side: int, rank: int) -> tuple[Launc
 
     make = functools.partial(_transformed_filters, weights.constant, side)
     filters = shared((digest(weights.constant), "Winograd", side), make) if context.general else make()
-    return first, _product(node, context, filters, products, (before, after), tiles, rank), last
+    middle, total = _product(node, context, filters, products, (before, after), tiles, rank), _tile_count(node, side)
+    starts = (min(start, total - tiles) for start in range(0, total, tiles))
+    return tuple(x for start in starts for x in (_moved(first, start), middle, _moved(last, start)))
+
+
+def _moved(launch: Launch, start: int) -> Launch:
+    """A transform of the band that starts at this tile."""
+    moved = (replace(x, value=np.int32(start)) if x.name == "start" else x for x in launch.parameters)
+    return replace(launch, parameters=tuple(moved))
 
 
 def _width(context: Context, channels: int) -> int:

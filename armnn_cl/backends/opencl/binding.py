@@ -135,9 +135,8 @@ class SeparateKernels:
             groups = {launch: shrunk(launch.group, self._group_limit(kernel)) for launch, kernel in kernels.items()}
             if all(group == launch.group or not launch.fixed for launch, group in groups.items()):
                 self.choices[step] = Choice.of(candidate)
-                self._ranges[step] = [
-                    part for x in kernels for part in self._bind(x, kernels[x], groups[x], link, target)
-                ]
+                bound = {x: self._bind(x, kernels[x], groups[x], link, target) for x in kernels}
+                self._ranges[step] = [part for x in candidate.launches for part in bound[x]]  # some come repeatedly
 
     def _kernel(self, launch: Launch, link: Link, built: dict[str, Built]) -> cl.Kernel | None:
         if (link, launch.name) in self._library.refused:

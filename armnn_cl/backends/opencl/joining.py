@@ -102,9 +102,10 @@ class _Pools:
         self._waiting: dict[int, Array] = {}  # by offset
         self._size = self._uploaded = 0
 
-    def take(self, launch: Launch) -> Launch:
-        """The launch, no longer holding its large constants."""
-        return replace(launch, parameters=tuple(map(self._take, launch.parameters)))
+    def take(self, launches: Sequence[Launch]) -> list[Launch]:
+        """A step's launches, no longer holding their large constants."""
+        taken = {x: self._take(x) for x in dict.fromkeys(x for launch in launches for x in launch.parameters)}
+        return [replace(launch, parameters=tuple(taken[x] for x in launch.parameters)) for launch in launches]
 
     def flush(self, last: bool = False) -> bool:
         """Upload a batch if it is due. Batches grow, so that they stay few. False if the constants do not fit."""
@@ -141,7 +142,7 @@ def join_kernels(
     for step in lowering.steps:
         candidate = next(lowering.candidates(step))
         chosen[step] = Choice.of(candidate), len(candidate.launches)
-        launches += candidate.launches if general else map(pools.take, candidate.launches)
+        launches += candidate.launches if general else pools.take(candidate.launches)
         needs_groups = any(launch.fixed for launch in candidate.launches)
         del candidate  # and with it the packed constants, once they are uploaded
         if needs_groups or not pools.flush():
