@@ -5,7 +5,7 @@
 <%namespace name="dots" file="dot.mako"/>
 <%namespace name="steps" file="convolution_steps.mako"/>
 <%
-  import itertools, math
+  import math
   width, window, spread = epilogue.width, product.window, product.spread
   axes = list(enumerate('zyx'[-len(window.size):])) if window else []
   outer = axes[:-1]
@@ -55,12 +55,8 @@
   const int share = ${sized(share)};
   size_t ahead = (size_t)w + ${block_size} * sizeof(*w) + across * ${product.taps * (product.depth // tile.depth)} * share;
 % endif
-% if fetched_bytes:
-  <% pace = -(-fetched_bytes * tile.rows * tile.depth // (1 if panel else blocks)) %>\
-  size_t coming = (size_t)input + (size_t)(row + ${2 * tile.rows}) * ${fetched_bytes * channels}${'' if panel else ' + block * %d' % (pace * whole // tile.depth)};
-% endif
-% for buffer, r, v in itertools.product(touched, rows, vectors[::vectors_per_line]):
-  FETCH(${buffer} + (size_t)(row + ${r}) * ${product.groups * product.columns} + ${column(v, group_blocks, product.groups)});
+% for stream in streams:
+  size_t coming${loop.index} = (size_t)${stream.buffer} + (size_t)(row + ${sized(stream.ahead)}) * ${stream.row_bytes} + block * ${stream.share};
 % endfor
 % for v in vectors if corrections else ():
   const ${sums} start${v} = ${memory.load(corrections, 'corrections + ' + filter(v), width, epilogue.aligned)};
@@ -113,9 +109,9 @@
     ## Mesa unrolls a short loop whatever a pragma says, and halves then spill. It cannot know that `down >> 31` is 0.
     for (int k = 0; k < ${whole}${' + (down >> 31)' if mode == 'half' and tile.depth < whole <= 64 else ''}; k += ${tile.depth}) {
       ${(steps.integer_step if dot else steps.half_step if mode == 'half' else steps.float_step)([pointer + ' + k' for pointer in pointers], tile.depth)}
-    % if fetched_bytes:
-      FETCH(coming += ${pace});
-    % endif
+    % for stream in streams:
+      FETCH(coming${loop.index} += ${stream.pace});
+    % endfor
     % if fetches:
       FETCH(ahead += share);
     % endif

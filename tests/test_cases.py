@@ -16,7 +16,9 @@ def test_reference(case, seed):
 
 
 @pytest.mark.parametrize("family", [family for family in FAMILIES if gpu_cases(family)])
-@pytest.mark.parametrize(("seed", "target"), list(enumerate([None, "mali-g610", "nvidia"])))
+@pytest.mark.parametrize(
+    ("seed", "target"), [(0, None), (1, "mali-g610"), pytest.param(2, "nvidia", marks=pytest.mark.slow)]
+)
 def test_kernels(family, seed, target, monkeypatch):
     if target:
         choose_candidates(monkeypatch, in_rotation())

@@ -20,9 +20,11 @@ ALL_ON_GPU = [
 OTHERS = ["dtln_1_hybrid", "kws_dscnn_hybrid", "kws_dscnn_i16x8", "mnist_lstm_i8", "okay_nabu_i8", "recommendation_rnn"]
 OTHERS += ["mnist.onnx", "shufflenet_v2_qop.onnx", "silero_vad.onnx", "squeezenet_f16.onnx", "ultraface_rfb320.onnx"]
 EXACT = [*FLOAT, *INTEGER, "ssd_mobilenet_v1_u8"]
+QUICK = ["mobilenet_v2_224_u8", "ssd_mobilenet_v1_u8", "yolox_nano.onnx", "mnist_lstm_f32", "silero_vad.onnx"]
+NAMES = [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in (*EXACT, *ALL_ON_GPU, *OTHERS)]
 
 
-@pytest.mark.parametrize("name", [*EXACT, *ALL_ON_GPU, *OTHERS])
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("backends", [["GpuAcc", "CpuRef"], ["CpuRef"]], ids="+".join)
 def test_a_model_agrees_with_its_runtime(name, backends, tmp_path):
     no_fallback = "GpuAcc" in backends and name in (*FLOAT, *INTEGER, *ALL_ON_GPU)

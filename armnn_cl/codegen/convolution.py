@@ -9,9 +9,18 @@ import numpy as np
 
 from armnn_cl.codegen.epilogue import Epilogue
 from armnn_cl.codegen.grouping import Step
-from armnn_cl.codegen.kernel import Candidate, Context, Launch, Parameters, ceiling, generate, shrunk, with_groups
+from armnn_cl.codegen.kernel import (
+    Candidate,
+    Context,
+    Launch,
+    Parameter,
+    Parameters,
+    ceiling,
+    generate,
+    shrunk,
+    with_groups,
+)
 from armnn_cl.codegen.product import Product, ranked_tiles, without_denormals
-from armnn_cl.codegen.sequence import CACHE_LINE
 from armnn_cl.codegen.window import finish_weighted
 from armnn_cl.graph import Node
 from armnn_cl.sharing import digest, shared
@@ -22,6 +31,8 @@ DOT = 4  # bytes in one 8-bit dot product
 FEW_INPUTS = 16  # of a tap, beside which a CPU's tests for the picture's edges take long
 LEAST_PANEL = 96  # rows that share one pass through the weights
 FAR = 4  # a tensor of more than so many times a core's cache is fetched ahead
+TILES_AHEAD = 2
+FEW_STEPS = 256
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,17 @@ class Panel:
 
     tiles: int
     several: bool
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A tensor of which a CPU fetches `pace` bytes in each step of a tile: its block's `share` of the rows `ahead`."""
+
+    buffer: Parameter
+    ahead: int
+    row_bytes: int
+    share: int
+    pace: int
 
 
 def tiled(step: Step, context: Context, product: Product) -> Iterator[Candidate]:
@@ -105,24 +127,37 @@ def _tiled(
         items = (panel.tiles, panels * blocks)
     fields |= {"product": product, "tile": tile, "mode": mode, "panel": panel, "epilogue": epilogue}
     fields |= {"serial": target.serial, "fetches": rows_first and packed.nbytes > target.cache_bytes}
-    fields |= _streams(node, context, product, epilogue)
+    fields["streams"] = list(_streams(node, context, product, fields["input"], epilogue, tile, panel))
     fields["two_paths"] = target.serial and fields["padding"] is not None and product.depth <= FEW_INPUTS
     return (generate("convolution", parameters, items, node.layer.flops(node), **fields),)
 
 
-def _streams(node: Node, context: Context, product: Product, epilogue: Epilogue) -> dict[str, object]:
-    """What a CPU fetches while it multiplies: its next rows' inputs, and the lines that its epilogue will touch."""
+def _streams(
+    node: Node,
+    context: Context,
+    product: Product,
+    source: Parameter,
+    epilogue: Epilogue,
+    tile: Tile,
+    panel: Panel | None,
+) -> Iterator[Stream]:
+    """A product's large tensors, unless it multiplies so much for each of their bytes that waiting hardly counts."""
+    blocks = product.parts * ceiling(product.columns, tile.vectors * epilogue.width)
+    steps = ceiling(product.taps * product.depth, tile.depth)
 
-    def is_far(tensor: Tensor) -> bool:
-        return bool(size := context.target.cache_bytes) and (context.general or tensor.nbytes > FAR * size)
+    def stream(buffer: Parameter, ahead: int, sharers: int) -> Iterator[Stream]:
+        if isinstance(tensor := buffer.value, Tensor) and (context.general or tensor.nbytes > far):
+            row_bytes = context.stored(tensor).itemsize * tensor.size // product.rows
+            share = ceiling(tile.rows * row_bytes, sharers)
+            yield Stream(buffer, ahead * tile.rows, row_bytes, share * (sharers > 1), ceiling(share, steps))
 
-    source, dense = node.inputs[0], not product.spread and not epilogue.inlay
-    fetches_rows = is_far(source) and not product.window and product.groups == 1
-    return {
-        "fetched_bytes": context.stored(source).itemsize if fetches_rows else 0,
-        "touched": [epilogue.output, *epilogue.streams] if dense and is_far(node.output) else [],
-        "vectors_per_line": max(CACHE_LINE // (epilogue.width * context.stored(node.output).itemsize), 1),
-    }
+    if not (far := FAR * context.target.cache_bytes) or product.spread:
+        return
+    if not product.window and product.groups == 1:
+        yield from stream(source, TILES_AHEAD, 1 if panel else blocks)
+    if steps <= FEW_STEPS and not epilogue.inlay:
+        for buffer in (epilogue.output, *epilogue.streams):
+            yield from stream(buffer, panel.tiles if panel else TILES_AHEAD, blocks)
 
 
 def staged(step: Step, context: Context, product: Product) -> Iterator[Candidate]:
