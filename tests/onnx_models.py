@@ -2,12 +2,22 @@
 
 import numpy as np
 import onnxruntime
+import pytest
 from onnx import ValueInfoProto, helper, numpy_helper
 
 from armnn_cl import Executor
 from tests.harness import assert_same
 
 node = helper.make_node
+
+
+def is_older(package, *release):
+    return tuple(map(int, package.__version__.split(".")[:2])) < release
+
+
+def corrected_since(fault):
+    """Marks a test that the ONNX Runtime of Python 3.10 fails, and that of newer Pythons passes."""
+    return pytest.mark.xfail(is_older(onnxruntime, 1, 32), reason=f"an old ONNX Runtime {fault}")
 
 
 def value_info(name, array, open_axes=()):

@@ -6,7 +6,7 @@ import pytest
 import armnn_cl
 from armnn_cl import ModelError
 from tests.harness import assert_same
-from tests.onnx_models import check_model, model, node, onnx_runtime
+from tests.onnx_models import check_model, corrected_since, model, node, onnx_runtime
 
 RANDOM = np.random.default_rng(5)
 X = RANDOM.standard_normal((2, 8, 4, 6), np.float32)
@@ -87,6 +87,7 @@ def test_indices_from_data_count_from_the_end(backends):
     nodes.check(backends, 18)
 
 
+@corrected_since("differs on indices at the edges of their range")
 def test_layers_that_compute_their_indices():
     nodes = Nodes()
     nodes.add("OneHot", np.array([[-1, 2], [-5, 4]]), 4, np.float32([2, 7]), axis=1)

@@ -6,7 +6,7 @@ import pytest
 
 from armnn_cl import Executor, load
 from tests.harness import assert_same, shared
-from tests.onnx_models import check_model, model, node
+from tests.onnx_models import check_model, corrected_since, model, node
 
 CPU, GPU = ("CpuRef",), ("GpuAcc",)
 
@@ -65,7 +65,7 @@ def test_normalizations():
         check("LpNormalization", x * (np.arange(5) > 0), axis=1, p=p)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.float16, marks=corrected_since("rounds otherwise"))])
 def test_layer_normalization_sums_in_float32(dtype):
     x = (400 * normal(3, 70) + 2000).astype(dtype)
     check("LayerNormalization", x, normal(70, dtype=dtype), normal(70, seed=1, dtype=dtype), backends=GPU)
@@ -142,9 +142,14 @@ def test_a_usual_lstm_is_a_layer_for_each_direction():
 
 
 @pytest.mark.parametrize("kind", ["LSTM", "GRU", "RNN"])
-@pytest.mark.parametrize("options", [{}, {"clip": 0.6}, {"lengths": [2, 4, 0]}])
+@pytest.mark.parametrize("options", [{}, {"clip": 0.6}, {"lengths": [2, 4, 1]}])
 def test_recurrent_options(kind, options):
     recurrent(kind, **options)
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRU", pytest.param("RNN", marks=corrected_since("gives another state"))])
+def test_an_empty_sequence(kind):
+    recurrent(kind, lengths=[2, 4, 0])
 
 
 def test_recurrent_variants():

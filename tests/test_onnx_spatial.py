@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import armnn_cl
-from tests.onnx_models import check_model, model, node
+from tests.onnx_models import check_model, corrected_since, model, node
 
 GPU = ("GpuAcc",)
 
@@ -51,7 +51,7 @@ def test_transposed_convolution_to_a_given_shape(auto_pad):
     run_one("ConvTranspose", draw(1, 2, 4, 5), draw(2, 3, 3, 4), **options)
 
 
-@pytest.mark.parametrize("left", [(4,), (3, 4), (2, 1, 3, 4), (0, 4)])
+@pytest.mark.parametrize("left", [(4,), (3, 4), (2, 1, 3, 4), pytest.param((0, 4), marks=corrected_since("refuses"))])
 @pytest.mark.parametrize("right", [(4,), (4, 5), (2, 4, 5)])
 def test_matrix_products_with_constants(left, right):
     assert work(run_one("MatMul", draw(*left), draw(*right))) == ["FullyConnected" if len(right) < 3 else "BatchMatMul"]
@@ -82,19 +82,29 @@ def test_einsum(equation, shapes):
     run([node("Einsum", list(feed), ["y"], equation=equation)], feed)
 
 
+def pooling(rank, ceil_mode, dilation):
+    options = {"kernel_shape": (3, 2, 2)[:rank], "strides": (2, 3, 2)[:rank], "ceil_mode": ceil_mode}
+    options |= {"pads": (1, 0, 1, 0, 1, 1)[: 2 * rank], "dilations": [dilation] * rank}
+    return draw(2, 3, *(9, 8, 7)[:rank]), options
+
+
 @pytest.mark.parametrize("rank", [1, 2, 3])
 @pytest.mark.parametrize("ceil_mode", [0, 1])
 @pytest.mark.parametrize("dilation", [1, 2])
 def test_pooling(rank, ceil_mode, dilation):
-    source = draw(2, 3, *(9, 8, 7)[:rank])
-    options = {"kernel_shape": (3, 2, 2)[:rank], "strides": (2, 3, 2)[:rank], "ceil_mode": ceil_mode}
-    options |= {"pads": (1, 0, 1, 0, 1, 1)[: 2 * rank], "dilations": [dilation] * rank}
+    source, options = pooling(rank, ceil_mode, dilation)
     run_one("MaxPool", source, **options)
     run_one("MaxPool", (source * 4).astype(np.int8), outputs=("y", "i"), storage_order=ceil_mode, **options)
     run_one("LpPool", source, p=3, **options)
     run_one("AveragePool", source, **options)
-    if dilation == 1 or not ceil_mode:
-        run_one("AveragePool", source, count_include_pad=1, **options)
+
+
+@corrected_since("miscounts the padding")
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize(("ceil_mode", "dilation"), [(0, 1), (1, 1), (0, 2)])
+def test_an_average_that_counts_its_padding(rank, ceil_mode, dilation):
+    source, options = pooling(rank, ceil_mode, dilation)
+    run_one("AveragePool", source, count_include_pad=1, **options)
 
 
 def test_global_lp_pool():
@@ -102,10 +112,11 @@ def test_global_lp_pool():
 
 
 TRANSFORMATIONS = ["asymmetric", "half_pixel", "pytorch_half_pixel", "align_corners", "half_pixel_symmetric"]
+TIES_DOWN = pytest.param("round_prefer_floor", marks=corrected_since("breaks some ties upwards"))
 
 
 @pytest.mark.parametrize("transformation", TRANSFORMATIONS)
-@pytest.mark.parametrize("mode", ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil", "linear", "cubic"])
+@pytest.mark.parametrize("mode", ["floor", "ceil", TIES_DOWN, "round_prefer_ceil", "linear", "cubic"])
 def test_resize(transformation, mode):
     options = {"mode": mode} if mode in ("linear", "cubic") else {"nearest_mode": mode}
     options["coordinate_transformation_mode"] = transformation
