@@ -7,11 +7,11 @@
 <%
   rows, vectors, count = range(tile.rows), range(tile.vectors), tile.vectors
   floats, space = memory.vector('float', width), 'local ' if team > 1 else ''
-  meet = 'barrier(CLK_LOCAL_MEM_FENCE);' if team > 1 else ''
+  meet, own = ('barrier(CLK_LOCAL_MEM_FENCE);', 'across') if team > 1 else ('', 0)
   runs, last = sized(-(-query_count // (count * width))), sized(query_count - 1)
   def at(matrices, row, column):
       along = '(%s) * %s' % (column, sized(matrices.column_stride)) if matrices.column_stride != 1 else column
-      return '%s_at + %s * %s + %s' % (matrices.buffer, row, sized(matrices.row_stride), along)
+      return '%s + (%s_at + %s * %s + %s)' % (matrices.buffer, matrices.buffer, row, sized(matrices.row_stride), along)
   def load(matrices, row, column):
       return memory.load(matrices.buffer, at(matrices, row, column), matrices.unit, True)
   def query(v, lane):
@@ -21,12 +21,15 @@
       return '(%s)(%s)' % (memory.vector(mask.buffer.working_type, width), ', '.join(lanes))
 %>\
   ${space}${floats} turned[${depth * count}], scores[${chunk * count}], totals[${-(-results // tile.rows) * tile.rows * count}];
+  ## Each member's running figures. A Mali has no registers for them beside a tile.
+  ${space}${floats} ${', '.join('peaks%d[%d], weights%d[%d]' % (v, team, v, team) for v in vectors)};
 % if team > 1:
   local ${floats} ${', '.join('shared%d[%d]' % (v, team) for v in vectors)};
 % endif
   const int batch = down / ${runs}, first = down % ${runs} * ${count * width};
+## Offsets, since a pointer takes two registers.
 % for matrices in [queries, keys, values, output] + [mask[0] for mask in masks]:
-  global ${'' if matrices is output else 'const '}${matrices.buffer.ctype} *${matrices.buffer}_at = ${matrices.buffer} + (${matrices.start} + ${memory.offset('batch', matrices.terms)});
+  const int ${matrices.buffer}_at = ${matrices.start} + ${memory.offset('batch', matrices.terms)};
 % endfor
   for (int i = across; i < ${depth // queries.unit * count}; i += ${team}) {
     const int v = i / ${depth // queries.unit}, k = i % ${depth // queries.unit} * ${queries.unit};
@@ -38,12 +41,11 @@
 % endfor
   }
   for (int i = across; i < ${-(-results // tile.rows) * tile.rows * count}; i += ${team}) totals[i] = 0.0f;
-  ${floats} ${', '.join('peak%d = -INFINITY, weight%d = 0.0f' % (v, v) for v in vectors)};
+  ${' '.join('peaks%d[%s] = -INFINITY; weights%d[%s] = 0.0f;' % (v, own, v, own) for v in vectors)}
   ${meet}
 
   for (int start = 0; start < ${sized(key_count)}; start += ${chunk}) {
     const int length = min(${sized(key_count)} - start, ${chunk});
-    ${floats} ${', '.join('top%d = peak%d' % (v, v) for v in vectors)};
     for (int j = across * ${tile.rows}; j < length; j += ${team * tile.rows}) {
 % for r in rows:
       const int key${r} = start + min(j + ${r}, length - 1);
@@ -63,6 +65,9 @@
 % for r in rows:
       ${' '.join('scores[(j + %d) * %d + %d] = sum%d_%d;' % (r, count, v, r, v) for v in vectors)}
 % endfor
+    }
+    ${floats} ${', '.join('top%d = peaks%d[%s]' % (v, v, own) for v in vectors)};
+    for (int j = across * ${tile.rows}; j < length; j += ${team * tile.rows}) {
       for (int i = j; i < min(j + ${tile.rows}, length); ++i) {
 % for v in vectors:
         ${floats} score${v} = scores[i * ${count} + ${v}];
@@ -82,9 +87,9 @@
     }
 % for v in vectors:
     ${self.share('top%d' % v, 'shared%d' % v, 'fmax(%s, %s)')}
-    const ${floats} level${v} = top${v} == -INFINITY ? (${floats})0.0f : top${v}, kept${v} = exp_float${width}(peak${v} - level${v});
-    peak${v} = top${v};
-    weight${v} *= kept${v};
+    const ${floats} level${v} = top${v} == -INFINITY ? (${floats})0.0f : top${v}, kept${v} = exp_float${width}(peaks${v}[${own}] - level${v});
+    peaks${v}[${own}] = top${v};
+    ${floats} weight${v} = weights${v}[${own}] * kept${v};
 % endfor
     for (int i = across; i < length; i += ${team}) {
 % for v in vectors:
@@ -93,6 +98,7 @@
       weight${v} += power${v};
 % endfor
     }
+    ${' '.join('weights%d[%s] = weight%d;' % (v, own, v) for v in vectors)}
     ${meet}
     for (int k = across * ${tile.rows}; k < ${results}; k += ${team * tile.rows}) {
 % for r in rows:
@@ -115,6 +121,7 @@
   }
 
 % for v in vectors:
+  ${floats} weight${v} = weights${v}[${own}];
   ${self.share('weight%d' % v, 'shared%d' % v, '%s + %s')}
   const ${floats} factor${v} = 1.0f / weight${v};
   for (int k = across * ${output.unit}; k < ${results}; k += ${team * output.unit}) {

@@ -51,7 +51,7 @@ def lower_attention(step: Step, context: Context) -> Iterator[Candidate]:
     for team in dict.fromkeys([1 << max(most // part, 1).bit_length() - 1 for part in (1, 2)] + [1]):
         for tile in sorted(target.tiles["attention"], key=cost):
             chunk = max(CHUNK // tile.rows, team) * tile.rows
-            held = layer.queries.shape[-1] + layer.values.shape[-1] + tile.rows + chunk + team
+            held = layer.queries.shape[-1] + layer.values.shape[-1] + tile.rows + chunk + 3 * team
             if team == 1 or 4 * held * tile.vectors * width <= target.limits.local_bytes:
                 make = functools.partial(_launches, step, context, tile, team, chunk)
                 yield Candidate(f"{tile.rows}x{tile.vectors * width}, team of {team}", make)
