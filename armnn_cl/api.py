@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from armnn_cl.analysis.tuning_file import TuningFile, tuning_path
+from armnn_cl.backends import Timing
 from armnn_cl.errors import DeviceError, Error, InputError
 from armnn_cl.graph import Network
 from armnn_cl.importers import ModelSource, open_model
@@ -224,6 +225,13 @@ def _use_tuning(setup: Setup, path: Path) -> None:
 def assumed_shapes(executor: Executor) -> Mapping[str, Shape]:
     """The inputs' shapes, with open sizes as they were assumed at load."""
     return executor._shapes
+
+
+def kernel_sources(executor: Executor, feed: Mapping[str, Array]) -> dict[str, str]:
+    """The text of each kernel that a profile names."""
+    timings: list[Timing] = []
+    executor._plans.run(feed, {}, timings)
+    return {timing.kernel: timing.source for timing in timings if timing.source}
 
 
 def _output_info(declared: TensorInfo | None, found: TensorInfo | None, varies: bool) -> TensorInfo:

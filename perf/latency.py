@@ -19,7 +19,7 @@ import numpy as np
 
 import armnn_cl
 from armnn_cl.cli.inputs import random_input
-from armnn_cl.cli.options import _chosen
+from armnn_cl.cli.options import executor_options
 from armnn_cl.importers import open_model
 from perf.peers import PEERS, Job, Run, ours
 
@@ -76,7 +76,7 @@ def usual_shape(info: armnn_cl.TensorInfo) -> list[int]:
 def make_job(model: Path, arguments: argparse.Namespace) -> Job:
     """Seeded arrays for a model, with masks of ones, and the device that we would run it on."""
     given = {name: getattr(arguments, name) for name in ("backends", "device", "target", "precision", "shape")}
-    options = _chosen(**given)
+    options = executor_options(**given)
     shapes, feed = options.pop("input_shapes"), {}
     for seed, (name, info) in enumerate(open_model(model, None).inputs.items()):
         array = random_input(replace(info, shape=shapes.get(name) or usual_shape(info)), seed)

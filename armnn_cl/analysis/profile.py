@@ -122,13 +122,6 @@ def profile(setup: Setup, plans: Plans, feed: Mapping[str, Array], runs: int) ->
     )
 
 
-def kernel_sources(plans: Plans, feed: Mapping[str, Array]) -> dict[str, str]:
-    """The text of each kernel that a profile names."""
-    timings: list[Timing] = []
-    plans.run(feed, {}, timings)
-    return {timing.kernel: timing.source for timing in timings if timing.source}
-
-
 def rate(count: int, ms: float) -> float:
     """In billions a second."""
     return 1e-6 * count / ms if ms else 0.0

@@ -15,7 +15,7 @@ Html = Annotated[Path | None, typer.Option(help="Also write a self-contained pag
 Chosen = dict[str, Any]
 
 
-def _chosen(
+def executor_options(
     *,
     backends: Annotated[str, typer.Option(help="In order of preference, with commas between.")] = "GpuAcc,CpuRef",
     device: Annotated[str | None, typer.Option(help="An index from `devices`, or part of a name there.")] = None,
@@ -28,6 +28,7 @@ def _chosen(
     ] = None,
     signature: Annotated[str | None, typer.Option(help="Use this signature of the model, with its names.")] = None,
 ) -> Chosen:
+    """The shared options, as keyword arguments for `Executor`."""
     return {
         "backends": [name.strip() for name in backends.split(",")],
         "device": device,
@@ -40,16 +41,16 @@ def _chosen(
 
 
 def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the shared options. Its first parameter receives them, as keyword arguments for `Executor`.
+    """Give a command the shared options. Its first parameter receives what `executor_options` makes of them.
 
     A parameter of the command's own takes the place of the shared option with its name.
     """
-    own = inspect.signature(command).parameters
-    shared = {name: option for name, option in inspect.signature(_chosen).parameters.items() if name not in own}
+    own, common = (inspect.signature(function).parameters for function in (command, executor_options))
+    shared = {name: option for name, option in common.items() if name not in own}
     parameters = [*list(own.values())[1:], *shared.values()]
 
     def run(**given: Any) -> None:
-        command(_chosen(**{name: given.pop(name) for name in shared}), **given)
+        command(executor_options(**{name: given.pop(name) for name in shared}), **given)
 
     # typer reads a command's options from these.
     run.__name__, run.__doc__ = command.__name__, command.__doc__

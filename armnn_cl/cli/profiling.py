@@ -8,9 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from armnn_cl.analysis.baseline import compare, read_saved
-from armnn_cl.analysis.profile import kernel_sources
 from armnn_cl.analysis.trace import trace
-from armnn_cl.api import Executor
+from armnn_cl.api import Executor, kernel_sources
 from armnn_cl.cli import options, output
 from armnn_cl.cli.inputs import Inputs, read_feed
 from armnn_cl.cli.page import write_page
@@ -39,7 +38,7 @@ def profile(
     with Executor(model, **chosen) as executor:
         feed = read_feed(inputs or [], executor)
         result, report = executor.profile(feed, runs), executor.report
-        sources = kernel_sources(executor._plans, feed) if html else None
+        sources = kernel_sources(executor, feed) if html else None
     comparison = saved and compare(saved, result)
     if json:
         output.as_json(asdict(result) | ({"comparison": comparison} if comparison else {}))

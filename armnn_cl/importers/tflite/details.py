@@ -6,7 +6,7 @@ import numpy as np
 import tflite
 
 from armnn_cl.errors import ModelError
-from armnn_cl.importers.tflite.schema import _DAMAGE, _INDEX_VECTORS, _each, _numbers
+from armnn_cl.importers.tflite.schema import DAMAGE, INDEX_VECTORS, each, numbers_of
 from armnn_cl.tensor import Shape
 
 # By TensorType's numbers. Integers of 4 bits show as bytes, strings as bytes_, and resources and variants as objects.
@@ -23,21 +23,21 @@ class TensorDetails:
         """An entry of `get_tensor_details`, for a tensor that now has this shape."""
         try:
             return self._read(index, name, shape)
-        except _DAMAGE as error:  # in a field that `read_file` skips
+        except DAMAGE as error:  # in a field that `read_file` skips
             raise ModelError(f"the model is damaged: the details of tensor {name!r} cannot be read") from error
 
     def _read(self, index: int, name: str, shape: Shape) -> dict[str, Any]:
         tensor, types = self._graph.Tensors(index), _TYPES.split()
         quantization, kind = tensor.Quantization(), tensor.Type()
-        scales = np.array(_numbers(quantization, "Scale") if quantization else [], np.float32)
-        zero_points = np.resize(_numbers(quantization, "ZeroPoint") if quantization else [], len(scales)).astype(
+        scales = np.array(numbers_of(quantization, "Scale") if quantization else [], np.float32)
+        zero_points = np.resize(numbers_of(quantization, "ZeroPoint") if quantization else [], len(scales)).astype(
             np.int32
         )
         return {
             "name": name,
             "index": index,
             "shape": np.array(shape, np.int32),
-            "shape_signature": np.array(_numbers(tensor, "ShapeSignature") or shape, np.int32),
+            "shape_signature": np.array(numbers_of(tensor, "ShapeSignature") or shape, np.int32),
             "dtype": np.dtype(types[kind] if kind < len(types) else "V").type,
             "quantization": (float(scales[0]), int(zero_points[0])) if len(scales) == 1 else (0.0, 0),
             "quantization_parameters": {
@@ -53,19 +53,19 @@ class TensorDetails:
 def _sparsity(sparsity: Any) -> dict[str, Any]:
     if sparsity is None:
         return {}
-    blocks = _numbers(sparsity, "BlockMap")
+    blocks = numbers_of(sparsity, "BlockMap")
     return {
-        "traversal_order": np.array(_numbers(sparsity, "TraversalOrder"), np.int32),
+        "traversal_order": np.array(numbers_of(sparsity, "TraversalOrder"), np.int32),
         **({"block_map": np.array(blocks, np.int32)} if blocks else {}),
-        "dim_metadata": [_level(level) for level in _each(sparsity, "DimMetadata")],
+        "dim_metadata": [_level(level) for level in each(sparsity, "DimMetadata")],
     }
 
 
 def _level(level: Any) -> dict[str, Any]:
     def vector(name: str) -> Any:
-        table, parsed = getattr(level, name)(), getattr(tflite, _INDEX_VECTORS[getattr(level, f"{name}Type")()])()
+        table, parsed = getattr(level, name)(), getattr(tflite, INDEX_VECTORS[getattr(level, f"{name}Type")()])()
         parsed.Init(table.Bytes, table.Pos)
-        return np.array(_numbers(parsed, "Values"), np.int32)
+        return np.array(numbers_of(parsed, "Values"), np.int32)
 
     if level.Format() == tflite.DimensionType.DENSE:
         return {"format": 0, "dense_size": level.DenseSize()}

@@ -27,7 +27,7 @@ def _names(enumeration: type) -> dict[int, str]:
 _OPERATORS = _names(tflite.BuiltinOperator)
 _OPTIONS = _names(tflite.BuiltinOptions)
 _TYPES = _names(tflite.TensorType) | {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
-_INDEX_VECTORS = _names(tflite.SparseIndexVector)
+INDEX_VECTORS = _names(tflite.SparseIndexVector)
 _NUMERIC = re.compile(r"FLOAT(16|32|64)|U?INT(8|16|32|64)|BOOL|BFLOAT16|COMPLEX64")
 _QUANTIZATION_DETAILS = {1: "custom", 2: "block", 3: "multi-axis"}
 # Fields that the package's schema (2.18) reads wrongly or lacks, by their place in the table.
@@ -38,7 +38,7 @@ _PADDING = 16  # writers may fill a buffer up to their alignment
 _TABLE_BYTES = 8  # the least that an entry of a vector of tables takes
 _MOST_OPTIONS = 256  # entries of a custom operator's map, or of a list in it
 # What the flatbuffers package raises for an offset that points nowhere.
-_DAMAGE = (struct.error, IndexError, KeyError, ValueError, TypeError, OverflowError, AssertionError, AttributeError)
+DAMAGE = (struct.error, IndexError, KeyError, ValueError, TypeError, OverflowError, AssertionError, AttributeError)
 
 
 @dataclass(frozen=True)
@@ -107,18 +107,18 @@ def read_file(contents: bytes, label: str) -> FileRecord:
     try:
         model, reading = tflite.Model.GetRootAs(contents), _Reading(len(contents))
         require(model.Version() == _VERSION, f"its schema has the version {model.Version()}; must have {_VERSION}")
-        buffers = [_buffer(buffer, contents) for buffer in _each(model, "Buffers")]
-        codes = [_operator_code(code, reading) for code in _each(model, "OperatorCodes")]
-        graphs = [_graph(graph, buffers, codes, reading) for graph in _each(model, "Subgraphs")]
+        buffers = [_buffer(buffer, contents) for buffer in each(model, "Buffers")]
+        codes = [_operator_code(code, reading) for code in each(model, "OperatorCodes")]
+        graphs = [_graph(graph, buffers, codes, reading) for graph in each(model, "Subgraphs")]
         require(graphs and graphs[0].outputs, "it has no outputs")
-        signatures = dict(_signature(entry, graphs, reading) for entry in _each(model, "SignatureDefs"))
+        signatures = dict(_signature(entry, graphs, reading) for entry in each(model, "SignatureDefs"))
         entries = {}
-        for entry in _each(model, "Metadata"):
+        for entry in each(model, "Metadata"):
             reading.count(name := _text(entry.Name()), data := buffers[entry.Buffer()])
             entries[name] = bytes(data)
     except ModelError as error:
         raise ModelError(f"{label} is invalid: {error}") from None
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise ModelError(f"{label} is truncated or damaged: it points past its {len(contents)} bytes") from error
     texts = {name: _text(value.rstrip(b"\0")) for name, value in entries.items()}
     metadata = {name: text for name, text in texts.items() if text.isprintable() and "\ufffd" not in text}
@@ -141,17 +141,17 @@ def read_flexbuffer(contents: bytes) -> dict[str, Any]:
         options = flexbuffers.GetRoot(contents).AsMap
         require(len(options) <= _MOST_OPTIONS, f"it has {len(options)} options; the limit is {_MOST_OPTIONS}")
         return {options.Keys[index].AsKey: plain(options.Values[index]) for index in range(len(options))}
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise ModelError("its options are damaged") from error
 
 
-def _each(table: Any, vector: str) -> Iterator[Any]:
+def each(table: Any, vector: str) -> Iterator[Any]:
     count, most = getattr(table, f"{vector}Length")(), 4 * MAX_OPERATORS
     require(count <= most, f"it is damaged, or too large: it has {count} {vector.lower()}; the limit is {most}")
     return map(getattr(table, vector), range(count))
 
 
-def _numbers(table: Any, vector: str) -> list[Any]:
+def numbers_of(table: Any, vector: str) -> list[Any]:
     return [] if getattr(table, f"{vector}IsNone")() else list(getattr(table, f"{vector}AsNumpy")().tolist())
 
 
@@ -178,7 +178,7 @@ def _operator_code(code: Any, reading: _Reading) -> tuple[str, bool]:
 
 def _signature(entry: Any, graphs: list[GraphRecord], reading: _Reading) -> tuple[str, Signature]:
     def named(side: str) -> Iterator[tuple[str, int]]:
-        for pair in _each(entry, side):
+        for pair in each(entry, side):
             reading.count(name := _text(pair.Name()))
             yield name, pair.TensorIndex()
 
@@ -191,21 +191,21 @@ def _signature(entry: Any, graphs: list[GraphRecord], reading: _Reading) -> tupl
 
 
 def _graph(graph: Any, buffers: list[Array], codes: list[tuple[str, bool]], reading: _Reading) -> GraphRecord:
-    tensors = [_tensor(tensor, buffers, reading) for tensor in _each(graph, "Tensors")]
+    tensors = [_tensor(tensor, buffers, reading) for tensor in each(graph, "Tensors")]
 
     def indices(table: Any, vector: str, lowest: int = 0) -> list[int]:
-        reading.count(found := _numbers(table, vector))
+        reading.count(found := numbers_of(table, vector))
         if outside := [index for index in found if not lowest <= index < len(tensors)]:
             raise ModelError(f"the index {outside[0]} is not among its {len(tensors)} tensors")
         return found
 
     operators = []
-    for entry in _each(graph, "Operators"):
+    for entry in each(graph, "Operators"):
         require(entry.OpcodeIndex() < len(codes), f"it has no operator code {entry.OpcodeIndex()}")
         name, custom = codes[entry.OpcodeIndex()]
         inputs, outputs = indices(entry, "Inputs", -1), indices(entry, "Outputs")
         intermediates = indices(entry, "Intermediates")
-        options, custom_options = _options(entry), bytes(_numbers(entry, "CustomOptions"))
+        options, custom_options = _options(entry), bytes(numbers_of(entry, "CustomOptions"))
         reading.count(custom_options, *(value for value in options.values() if isinstance(value, Sized)))
         operators.append(OperatorRecord(name, custom, inputs, outputs, options, custom_options, intermediates))
     return GraphRecord(tensors, operators, indices(graph, "Inputs"), indices(graph, "Outputs"))
@@ -216,8 +216,8 @@ def _tensor(tensor: Any, buffers: list[Array], reading: _Reading) -> TensorRecor
     try:
         rank = max(tensor.ShapeLength(), tensor.ShapeSignatureLength())
         require(rank <= MAX_RANK, f"it has {rank} axes; the limit is {MAX_RANK}")
-        shape = tuple(_numbers(tensor, "Shape"))
-        signature = _numbers(tensor, "ShapeSignature") or shape
+        shape = tuple(numbers_of(tensor, "Shape"))
+        signature = numbers_of(tensor, "ShapeSignature") or shape
         require(tensor.Buffer() < max(len(buffers), 1), f"there is no buffer {tensor.Buffer()}")
         require(len(signature) == len(shape), f"its shape {shape} and signature {signature} differ in rank")
         declared = [None if wanted == -1 else size for size, wanted in zip(shape, signature, strict=True)]
@@ -228,9 +228,9 @@ def _tensor(tensor: Any, buffers: list[Array], reading: _Reading) -> TensorRecor
             return TensorRecord(name, TensorInfo(declared, DataType.Float32), shape, None, f"{name!r} {problem}")
         dtype, value = np.dtype(_TYPES[tensor.Type()].lower()), None
         if sparsity := tensor.Sparsity():
-            order, blocked = _numbers(sparsity, "TraversalOrder"), _numbers(sparsity, "BlockMap")
+            order, blocked = numbers_of(sparsity, "TraversalOrder"), numbers_of(sparsity, "BlockMap")
             require(sparsity.DimMetadataLength() <= 2 * rank, "it has more sparse dimensions than its shape allows")
-            levels = [_level(level, reading) for level in _each(sparsity, "DimMetadata")]
+            levels = [_level(level, reading) for level in each(sparsity, "DimMetadata")]
             reading.budget.reserve(math.prod(shape), name)
             declared = list(shape)
             value = densify(buffers[tensor.Buffer()].view(dtype), shape, order, blocked, levels)
@@ -264,19 +264,19 @@ def _level(level: Any, reading: _Reading) -> Level:
     def vector(name: str) -> Array | None:
         if level.Format() == tflite.DimensionType.DENSE:
             return None
-        table, parsed = getattr(level, name)(), getattr(tflite, _INDEX_VECTORS[getattr(level, f"{name}Type")()])()
+        table, parsed = getattr(level, name)(), getattr(tflite, INDEX_VECTORS[getattr(level, f"{name}Type")()])()
         parsed.Init(table.Bytes, table.Pos)
-        reading.count(values := _numbers(parsed, "Values"))
+        reading.count(values := numbers_of(parsed, "Values"))
         return np.array(values, np.int64)
 
     return Level(level.DenseSize(), vector("ArraySegments"), vector("ArrayIndices"))
 
 
 def _quantization(parameters: Any, reading: _Reading) -> Quantization | None:
-    reading.count(scales := _numbers(parameters, "Scale") if parameters else [])
+    reading.count(scales := numbers_of(parameters, "Scale") if parameters else [])
     if not any(scales):
         return None
-    return Quantization(scales, _numbers(parameters, "ZeroPoint") or 0, parameters.QuantizedDimension())
+    return Quantization(scales, numbers_of(parameters, "ZeroPoint") or 0, parameters.QuantizedDimension())
 
 
 @functools.cache
@@ -291,7 +291,7 @@ def _option_fields(kind: str) -> tuple[dict[str, tuple[Callable[[Any], Any], Any
     for name, method in vars(table_type).items():
         if re.match(r"_|Init$|GetRootAs|.*(AsNumpy|Length|IsNone|HasIdentifier)$", name):
             continue
-        reader = functools.partial(_numbers, vector=name) if hasattr(table_type, f"{name}AsNumpy") else method
+        reader = functools.partial(numbers_of, vector=name) if hasattr(table_type, f"{name}AsNumpy") else method
         fields[re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower()] = reader, reader(empty)
     return fields, places
 
