@@ -7,7 +7,7 @@
 <%
   rows, vectors, count = range(tile.rows), range(tile.vectors), tile.vectors
   floats, space = memory.vector('float', width), 'local ' if team > 1 else ''
-  meet, own = ('barrier(CLK_LOCAL_MEM_FENCE);', 'across') if team > 1 else ('', 0)
+  meet, own = (self.local_barrier(), 'across') if team > 1 else ('', 0)
   runs, last = sized(-(-query_count // (count * width))), sized(query_count - 1)
   def at(matrices, row, column):
       along = '(%s) * %s' % (column, sized(matrices.column_stride)) if matrices.column_stride != 1 else column

@@ -73,14 +73,17 @@ ${self.helpers()}
   ${name}_finish(${value}, ${row}, ${column}, ${', '.join(map(str, epilogue.parameters.items))});
 </%def>
 
+## Without the fence, Intel's compiler moves a read of a kernel's own local array across the barrier.
+<%def name="local_barrier()" buffered="True">barrier(CLK_LOCAL_MEM_FENCE); mem_fence(CLK_LOCAL_MEM_FENCE);</%def>
+
 ## Combine `value` over a team, through `scratch`. Every member ends with the result.
 <%def name="share(value, scratch, combine)" buffered="True" filter="trim">
   % if team > 1:
     ${scratch}[across] = ${value};
-    barrier(CLK_LOCAL_MEM_FENCE);
+    ${self.local_barrier()}
     % for reach in (team >> level for level in range(1, team.bit_length())):
       if (across < ${reach}) ${scratch}[across] = ${combine % ('%s[across]' % scratch, '%s[across + %d]' % (scratch, reach))};
-      barrier(CLK_LOCAL_MEM_FENCE);
+      ${self.local_barrier()}
     % endfor
     ${value} = ${scratch}[0];
   % endif

@@ -44,6 +44,6 @@
     }
     previous = best;
 % if team > 1 and k > 1:
-    barrier(CLK_LOCAL_MEM_FENCE);
+    ${self.local_barrier()}
 % endif
   }

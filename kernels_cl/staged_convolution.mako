@@ -34,14 +34,14 @@
       const int at = first * ${group[0]} + i;
       slab[i] = at < ${depth * group[0]} ? ${memory.load(weights, 'w + at * %d' % width, width, True)} : (${floats})0.0f;
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    ${self.local_barrier()}
     for (int k = 0; k < ${tile.depth}; ++k) {
       const ${floats} weight = slab[k * ${group[0]} + own_x];
 % for r in range(tile.rows):
       sum${r} += inputs[k][own_y + ${r * group[1]}] * weight;
 % endfor
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    ${self.local_barrier()}
   }
 
   if (across * ${width} >= ${product.columns}) return;

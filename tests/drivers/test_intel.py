@@ -4,12 +4,24 @@ import platform
 
 import pytest
 
+from armnn_cl import Executor
 from armnn_cl.backends.opencl import compiler
 from armnn_cl.backends.opencl.devices import list_devices
 from armnn_cl.folders import cache_folder
+from tests.algorithm_models import Builder
 from tests.cases import FAMILIES
-from tests.harness import check_cases, choose_candidates, draw_model, gpu_cases, in_rotation, unavailable
+from tests.harness import (
+    HALF_ERROR,
+    assert_same,
+    check_cases,
+    choose_candidates,
+    draw_model,
+    gpu_cases,
+    in_rotation,
+    unavailable,
+)
 from tests.models import assert_agrees
+from tests.onnx_models import onnx_runtime
 
 pytestmark = pytest.mark.drivers
 DEVICE = "Intel(R) OpenCL"
@@ -44,6 +56,18 @@ def test_cases_with_half_arithmetic(family, monkeypatch):
         monkeypatch, lambda source: source + "\n#if defined(LOAD_HALVES) && !defined(HALF_ARITHMETIC)\n#error\n#endif\n"
     )
     check_cases(draw_model(gpu_cases(family, half=True), 13, 2), device=DEVICE, target="mali-g610", precision="fp16")
+
+
+def test_a_team_reads_what_its_members_wrote_before_the_barrier():
+    """Whole chunks of keys leave a loop so regular that the compiler moves reads of local memory about in it."""
+    build = Builder(0)
+    queries, keys, values = (build("Relu", build.input(2, 128, 32)) for _ in range(3))
+    scores = build("Mul", build("MatMul", queries, build("Transpose", keys, perm=[0, 2, 1])), 0.2)
+    build.outputs.append(build("Relu", build("MatMul", build("Softmax", scores), values)))
+    proto, feed = build.finish()
+    options = {"device": DEVICE, "target": "mali-g610", "precision": "fp16"}
+    with Executor(proto.SerializeToString(), ["GpuAcc"], **options) as executor:
+        assert_same(executor.run(feed), onnx_runtime(proto, feed), error=HALF_ERROR)
 
 
 def arm_prelude(branch, off_by):
