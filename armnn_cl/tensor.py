@@ -9,11 +9,11 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from armnn_cl.errors import ModelError
 
-Array = NDArray[Any]
+Array = np.ndarray[Any, np.dtype[Any]]  # signatures are checked at run time, and numpy 2.5 makes NDArray opaque
 Shape = tuple[int, ...]
 
 
