@@ -1,5 +1,6 @@
 """The intermediate representation: layers, the nodes that apply them, and networks."""
 
+import enum
 import functools
 import re
 import typing
@@ -16,6 +17,22 @@ from armnn_cl.tensor import Array, DataType, Quantization, Shape, Tensor, Tensor
 
 _LONGEST_PROBLEM = 1000  # characters: it may quote a list from a damaged file
 Computation = Callable[[Sequence[Array]], list[Array]]
+
+
+class Trait(enum.Flag):
+    """What a layer does to the size and the precision of floats. These decide what fp16 keeps in float32."""
+
+    NONE = 0
+    PICKS = enum.auto()  # each result is an element of an input, but for its sign, or a fixed number
+    CARRIES = enum.auto()  # it computes, and a huge or tiny element can come out as one
+    GROWS = enum.auto()  # moderate elements can give a huge result, as in a square
+    ACCUMULATES = enum.auto()  # the result grows with the length of an axis
+    SINGULAR = enum.auto()  # it has a pole or an infinite slope, from which models keep away by an epsilon
+    INVERTS = enum.auto()  # a tiny element gives a huge result
+    COMPARES = enum.auto()  # the result depends on which of two numbers is larger, however slightly
+    ABSOLUTE = enum.auto()  # an input's absolute error counts, however large it is: an angle, or what is rounded
+    EXPONENTIATES = enum.auto()  # it is a softmax, whose input may hold a mask
+    MULTIPLIES = enum.auto()  # it sums products with weights, which is the work that fp16 speeds up
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +72,14 @@ class Layer:
     def flops(self, node: "Node") -> int:
         """Arithmetic operations in one run; a multiply-add counts as two."""
         return node.output.size
+
+    def traits(self, node: "Node") -> Trait:
+        """How the node treats floats. It may depend on types and constants, but never on sizes."""
+        return Trait.NONE
+
+    def numbers(self) -> tuple[float, ...]:
+        """The fields that act as constant operands do, by scaling the results or standing among them."""
+        return ()
 
 
 @dataclass(frozen=True, kw_only=True)

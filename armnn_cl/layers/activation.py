@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from armnn_cl.graph import Node
+from armnn_cl.graph import Node, Trait
 from armnn_cl.layers import quantized_functions as quantized
 from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.elementwise import Unary, convert, is_integer, real
@@ -54,6 +54,16 @@ _ACTIVATIONS: dict[str, Callable[[Array, float, float], Array]] = {
     "Swish": lambda x, a, b: x / (1 + np.exp(-a * x)),
 }
 _USUAL_PARAMETERS = {"BoundedReLu": (6.0, 0.0), "TanH": (1.0, 1.0), "LeakyReLu": (0.01, 0.0), "HardSigmoid": (0.2, 0.5)}
+_TRAITS = {  # of both classes' functions; any other only carries
+    **dict.fromkeys(("ReLu", "BoundedReLu", "Abs", "Neg"), Trait.PICKS),
+    **dict.fromkeys(("Sigmoid", "HardSigmoid", "TanH", "Erf", "Atan", "Asinh"), Trait.NONE),
+    **dict.fromkeys(("Square", "Exp", "Expm1", "Sinh", "Cosh"), Trait.CARRIES | Trait.GROWS),
+    **dict.fromkeys(("Sqrt", "Log", "Log1p", "Asin", "Acos", "Acosh", "Atanh"), Trait.SINGULAR),
+    **dict.fromkeys(("Floor", "Ceil", "Round"), Trait.CARRIES | Trait.ABSOLUTE),
+    **dict.fromkeys(("Sin", "Cos", "Tan"), Trait.ABSOLUTE),
+    "Rsqrt": Trait.SINGULAR | Trait.INVERTS,
+    "Sign": Trait.COMPARES,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +80,12 @@ class Activation(Unary):
     ] = "ReLu"  # fmt: skip
     a: float | None = None
     b: float | None = None
+
+    def traits(self, node: Node) -> Trait:
+        return _TRAITS.get(self.operation, Trait.CARRIES)
+
+    def numbers(self) -> tuple[float, ...]:
+        return self.parameters if self.operation == "Linear" else ()
 
     @property
     def parameters(self) -> tuple[float, float]:
@@ -145,6 +161,9 @@ class ElementwiseUnary(Unary):
         "Abs", "Exp", "Sqrt", "Rsqrt", "Neg", "LogicalNot", "Log", "Sin", "Cos", "Ceil", "Floor", "Round", "Sign",
         "Erf", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Expm1", "Log1p",
     ]  # fmt: skip
+
+    def traits(self, node: Node) -> Trait:
+        return _TRAITS.get(self.operation, Trait.CARRIES)
 
     def apply(self, node: Node, values: Array) -> Array:
         source, result, operation = node.inputs[0], node.output, self.operation

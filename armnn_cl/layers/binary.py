@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from armnn_cl.graph import Node, require
+from armnn_cl.graph import Node, Trait, require
 from armnn_cl.layers import quantized_functions as quantized
 from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.elementwise import Binary, Elementwise, broadcast, convert, is_integer, real
@@ -60,6 +60,20 @@ _ON_STEPS: dict[str, Callable[[Array, Array, Tensor, Tensor, Tensor], Array]] = 
     "Div": quantized.divide,
 }
 _ON_8_BIT_STEPS = _ON_STEPS | {"SqDiff": quantized.squared_difference}
+_TRAITS = {
+    **dict.fromkeys(("Maximum", "Minimum"), Trait.PICKS),
+    **dict.fromkeys(("FloorDiv", "FloorMod", "TruncMod"), Trait.CARRIES | Trait.ABSOLUTE),
+    "SqDiff": Trait.CARRIES | Trait.GROWS,
+    "Atan2": Trait.SINGULAR,
+}
+
+
+def _power_traits(exponents: Array | None) -> Trait:
+    """A constant exponent tells whether the power is like a square, a root or a reciprocal."""
+    growing, rooting = Trait.CARRIES | Trait.GROWS, Trait.SINGULAR | Trait.INVERTS
+    if exponents is None:
+        return growing | rooting
+    return (growing if np.any(exponents >= 1) else Trait.NONE) | (rooting if np.any(exponents < 1) else Trait.NONE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +89,15 @@ class ElementwiseBinary(Binary):
         "BitwiseXor", "RightShift", "TruncMod", "BitwiseAnd", "BitwiseOr", "LeftShift",
     ]  # fmt: skip
     clamp: Clamp = UNCLAMPED
+
+    def traits(self, node: Node) -> Trait:
+        first, second = node.inputs
+        if self.operation == "Power":
+            return _power_traits(second.value)
+        if self.operation == "Div" and second.value is None:
+            return Trait.CARRIES | Trait.SINGULAR | Trait.INVERTS
+        squares = self.operation == "Mul" and first is second
+        return _TRAITS.get("SqDiff" if squares else self.operation, Trait.CARRIES)
 
     def apply(self, node: Node, first: Array, second: Array) -> Array:
         (left, right), result = node.inputs, node.output
@@ -141,6 +164,9 @@ class Comparison(Binary):
 
     operation: Literal["Equal", "NotEqual", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"]
 
+    def traits(self, node: Node) -> Trait:
+        return Trait.COMPARES
+
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         return [TensorInfo(broadcast(inputs), DataType.Boolean)]
 
@@ -187,6 +213,9 @@ class Where(Elementwise):
     """input where the condition holds, else other. All three broadcast as in numpy."""
 
     operands = ("condition", "input", "other")
+
+    def traits(self, node: Node) -> Trait:
+        return Trait.PICKS
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         return [inputs[1].resized(broadcast(inputs))]

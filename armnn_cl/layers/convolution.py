@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from armnn_cl.graph import Computation, Layer, Node, require
+from armnn_cl.graph import Computation, Layer, Node, Trait, require
 from armnn_cl.layers.geometry import (
     Padding,
     checked_padding,
@@ -47,6 +47,9 @@ class Weighted(Layer):
 
     clamp: Clamp = UNCLAMPED
     rounding: Rounding = "FixedPoint"
+
+    def traits(self, node: Node) -> Trait:
+        return Trait.MULTIPLIES
 
     @property
     def channel_axis(self) -> int:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_cl.errors import ModelError
-from armnn_cl.graph import Computation, Layer, Node
+from armnn_cl.graph import Computation, Layer, Node, Trait
 from armnn_cl.rounding import dequantize
 from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
 
@@ -58,6 +58,9 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 @dataclass(frozen=True, kw_only=True)
 class Elementwise(Layer):
     """A layer that a kernel can apply to its results before it stores them."""
+
+    def traits(self, node: Node) -> Trait:
+        return Trait.CARRIES
 
 
 @dataclass(frozen=True, kw_only=True)

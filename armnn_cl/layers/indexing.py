@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from armnn_cl.graph import Node, require
+from armnn_cl.graph import Node, Trait, require
 from armnn_cl.layers.geometry import checked_axis
 from armnn_cl.layers.movement import Movement, checked_new_axis
 from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
@@ -125,6 +125,9 @@ class ScatterNd(Movement):
     operands = ("input", "indices", "updates")
 
     operation: Literal["Update", "Add", "Sub", "Mul", "Max", "Min"] = "Update"
+
+    def traits(self, node: Node) -> Trait:
+        return Trait.PICKS if self.operation in ("Update", "Max", "Min") else Trait.CARRIES
 
     def addressing(self, source: Tensor, indices: Tensor) -> Addressing:
         """What the indices pick."""

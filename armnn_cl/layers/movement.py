@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Node, require
+from armnn_cl.graph import Layer, Node, Trait, require
 from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.elementwise import stored_values
 from armnn_cl.layers.geometry import Padding, checked_axis, checked_padding, require_rank
@@ -42,6 +42,9 @@ def inverse(permutation: Shape) -> Shape:
 @dataclass(frozen=True, kw_only=True)
 class Movement(Layer):
     """A layer that does no arithmetic."""
+
+    def traits(self, node: Node) -> Trait:
+        return Trait.PICKS
 
     def flops(self, node: Node) -> int:
         return 0
@@ -171,6 +174,9 @@ class Pad(Movement):
     padding: Padding
     value: float = 0.0
     mode: Literal["Constant", "Reflect", "Symmetric"] = "Constant"
+
+    def numbers(self) -> tuple[float, ...]:
+        return (self.value,)
 
     def fill(self, result: Tensor) -> Array:
         """The value as it is stored."""
@@ -313,6 +319,9 @@ class BitCast(Movement):
     """The same bits, read as another type of the same width."""
 
     data_type: DataType
+
+    def traits(self, node: Node) -> Trait:
+        return Trait.ABSOLUTE
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source, result = inputs[0], TensorInfo(inputs[0].shape, self.data_type)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from armnn_cl.graph import Node, require
+from armnn_cl.graph import Node, Trait, require
 from armnn_cl.layers.fixed_normalization import softmax_of_bytes, softmax_of_shorts, unit_vectors
 from armnn_cl.layers.geometry import checked_axis
 from armnn_cl.layers.real import Real
@@ -73,6 +73,9 @@ class Softmax(_AlongAxis):
     beta: float = 1.0
     rounding: Arithmetic = "Float32"
 
+    def traits(self, node: Node) -> Trait:
+        return Trait.EXPONENTIATES
+
     def step(self, source: Tensor) -> float:
         """What one step of a quantized input adds to the exponent."""
         return self.beta * source.quantization.scale
@@ -107,6 +110,9 @@ class LogSoftmax(_AlongAxis):
     """The logarithm of Softmax."""
 
     beta: float = 1.0
+
+    def traits(self, node: Node) -> Trait:
+        return Trait.EXPONENTIATES | Trait.CARRIES
 
     def real(self, node: Node, *values: Array) -> Array:
         exponents = _below_maximum(values[0], self.beta, self.axis)

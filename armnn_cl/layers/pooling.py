@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Node, require
+from armnn_cl.graph import Layer, Node, Trait, require
 from armnn_cl.layers.geometry import Padding, checked_padding, require_rank, require_steps, window_positions, windows
 from armnn_cl.rounding import UNCLAMPED, Clamp, dequantize, quantize, round_away, stored_limits
 from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
@@ -26,6 +26,9 @@ class Pooling(Layer):
     count_padding: bool = False  # whether a mean counts the padding, as zeros
     ceil_mode: bool = False  # whether a last window may pass the end of the padding, if it starts inside the input
     clamp: Clamp = UNCLAMPED
+
+    def traits(self, node: Node) -> Trait:
+        return Trait.PICKS if self.operation == "Max" else Trait.CARRIES
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source, axes = inputs[0], self.rank - 2

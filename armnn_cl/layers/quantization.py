@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armnn_cl.graph import Node, require
+from armnn_cl.graph import Node, Trait, require
 from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.elementwise import Unary, convert, is_per_axis
 from armnn_cl.layers.quantized_functions import rescaled, steps_of
@@ -48,6 +48,9 @@ class Cast(Unary):
     """
 
     data_type: DataType | None = None
+
+    def traits(self, node: Node) -> Trait:
+        return Trait.PICKS if node.output.dtype.kind == "f" else Trait.ABSOLUTE
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source = inputs[0]

@@ -10,7 +10,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Node, require
+from armnn_cl.graph import Layer, Node, Trait, require
 from armnn_cl.layers.fixed_point import GATE_BITS, saturated, shifted, sigmoid_table, tanh_table, times
 from armnn_cl.layers.geometry import require_rank
 from armnn_cl.layers.lstm_cells import IntegerCell, RealCell, Scales, is_integer
@@ -40,6 +40,9 @@ class Recurrent(Layer):
     layer_norm: bool = False
     cell_clip: float = 0.0
     projection_clip: float = 0.0
+
+    def traits(self, node: Node) -> Trait:
+        return Trait.MULTIPLIES
 
     def roles(self) -> tuple[str, ...]:
         return (

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Node, require
+from armnn_cl.graph import Layer, Node, Trait, require
 from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.geometry import checked_axis
 from armnn_cl.rounding import Rescaler, centred, fixed_point, mean_fixed_point, quantize, round_away, saturate
@@ -32,6 +32,11 @@ class Reduce(Layer):
     operation: Literal["Sum", "Mean", "Max", "Min", "Prod", "Any", "All"]
     axes: Shape | None = None
     keep_dimensions: bool = False
+
+    def traits(self, node: Node) -> Trait:
+        if self.operation in ("Sum", "Prod"):
+            return Trait.CARRIES | Trait.ACCUMULATES
+        return Trait.CARRIES if self.operation == "Mean" else Trait.PICKS
 
     def reduced_axes(self, source: Tensor) -> Shape:
         """The axes in order, each once and counted from the front."""
@@ -155,6 +160,9 @@ class TopK(Layer):
     axis: int = -1
     largest: bool = True
 
+    def traits(self, node: Node) -> Trait:
+        return Trait.PICKS
+
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source = inputs[0]
         axis = checked_axis(self.axis, source)
@@ -178,6 +186,9 @@ class _Cumulative(Layer):
     axis: int = -1
     exclusive: bool = False
     reverse: bool = False
+
+    def traits(self, node: Node) -> Trait:
+        return Trait.CARRIES | Trait.ACCUMULATES
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         checked_axis(self.axis, inputs[0])

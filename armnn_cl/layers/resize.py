@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Node, require
+from armnn_cl.graph import Layer, Node, Trait, require
 from armnn_cl.layers.geometry import Pair, require_rank, require_steps
 from armnn_cl.rounding import dequantize, quantize, round_away
 from armnn_cl.tensor import Array, Tensor, TensorInfo
@@ -29,6 +29,9 @@ class Resize(Layer):
     size: Pair
     align_corners: bool = False
     half_pixel_centers: bool = False
+
+    def traits(self, node: Node) -> Trait:
+        return Trait.PICKS if self.operation == "NearestNeighbor" else Trait.CARRIES
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source = inputs[0]

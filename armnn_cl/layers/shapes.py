@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armnn_cl.graph import Node
+from armnn_cl.graph import Node, Trait
 from armnn_cl.layers.movement import Movement
 from armnn_cl.tensor import Array, DataType, Tensor, TensorInfo
 
@@ -13,6 +13,9 @@ from armnn_cl.tensor import Array, DataType, Tensor, TensorInfo
 @dataclass(frozen=True, kw_only=True)
 class Description(Movement):
     """A layer whose result follows from its input's shape."""
+
+    def traits(self, node: Node) -> Trait:
+        return Trait.NONE
 
     def value(self, source: Tensor) -> Array:
         """The result for an input."""
