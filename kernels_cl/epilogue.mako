@@ -35,6 +35,9 @@
   % endfor
   ) {
   % for stage in epilogue.stages:
+    % if 'flag' in stage.fields:
+      if (${any_zero(stage)}) ${stage.fields['flag']} = 1;
+    % endif
     const ${vector(stage.type)} x${loop.index + 1} = ${getattr(local, stage.kind)('x%d' % loop.index, **stage.fields)};
   % endfor
     <%
@@ -64,6 +67,13 @@
       (${vector(source.buffer.working_type)})(${memory.load(source.buffer, pointer, 1, True)})
     % endif
   % endif
+</%def>
+
+## The check is a statement of its own, which comes before this stage. The value passes unchanged.
+<%def name="check_divisor(x, divisor, zero, flag)" buffered="True">${x}</%def>
+
+<%def name="any_zero(stage)" buffered="True" filter="trim">
+  ${'any' if epilogue.width > 1 else ''}(${read(stage.fields['divisor'])} == (${stage.type})${stage.fields['zero']})
 </%def>
 
 <%def name="recall(x, value)" buffered="True">${read(value)}</%def>

@@ -22,13 +22,13 @@
 
 ## Defines `found`: whether a tuple of indices lies within `sizes`; and then `place`: its flat index there.
 ## An index is compared in its own type, before anything narrows it.
-<%def name="locate(indices, number, sizes)" buffered="True" filter="trim">
+<%def name="locate(indices, number, sizes, from_end)" buffered="True" filter="trim">
   bool found = true;
   uint place = 0;
   % for size in map(sized, sizes):
     <% index = 'index%d' % loop.index %>\
     const ${'long' if indices.ctype == 'long' else 'int'} ${index} = indices[(${number}) * ${len(sizes)} + ${loop.index}];
-    found = found && ${index} >= -${size} && ${index} < ${size};
+    found = found && ${index} >= ${'-' + size if from_end else 0} && ${index} < ${size};
     place = place * ${sized(sizes[loop.index], 'u')} + (uint)(${index} < 0 ? ${index} + ${size} : ${index});
   % endfor
 </%def>

@@ -18,7 +18,10 @@
   const int column = ${memory.start('across', width, columns)}, offset = down * ${columns} + column;
   ${values} value = ${memory.load(input, 'input + offset', width, aligned)};
   for (int number = 0; number < ${tuples}; ++number) {
-    ${moving.locate(indices, 'number', sizes)}
+    ${moving.locate(indices, 'number', sizes, from_end)}
+% if flag:
+    if (!found && across == 0 && down == 0) ${flag} = 1;
+% endif
     if (found && place == (uint)down) {
       const ${values} update = ${memory.load(updates, 'updates + number * %d + column' % columns, width, aligned)};
       value = ${combined};

@@ -329,9 +329,9 @@ def test_an_index_from_data_stays_within_its_tensor(backend):
         picked, scattered, hot = np.zeros((8, 3), np.float32), table.copy(), np.zeros((8, 1, 4), np.float32)
         picked[:2], scattered[[1, 3]], hot[0, 0, 1] = table[[1, 3]], 0, 1
         for layer, inputs, right in [
-            (layers.Gather(), [source, indices], picked[:, None]),
-            (layers.GatherNd(), [source, indices], picked),
-            (layers.ScatterNd(), [source, indices, network.constant(0 * picked)], scattered),
+            (layers.Gather(bounds="Padded"), [source, indices], picked[:, None]),
+            (layers.GatherNd(bounds="Padded"), [source, indices], picked),
+            (layers.ScatterNd(bounds="Padded"), [source, indices, network.constant(0 * picked)], scattered),
             (layers.OneHot(depth=4), [indices, one, zero], hot),
         ]:
             rights[name := f"{type(layer).__name__} by {kind}"] = right

@@ -51,16 +51,16 @@ def test_layers_that_litert_lacks(backend):
 
 
 @backends
-def test_indices_outside_gather_zeros_and_scatter_nothing(backend):
+def test_padded_layers_gather_zeros_and_scatter_nothing(backend):
     cases, zeros = Expectations(), [BYTES.zero_point] * 5
     table, on, off = (cases.input(values, BYTES) for values in (ROWS, np.int8(1), np.int8(0)))
     for dtype, far in ((np.int32, [2**31 - 1, -(2**31)]), (np.int64, [2**32 + 1, -(2**63)])):
         picks = np.array([-1, -3, 3, -4, *far], dtype)
-        cases.add([ROWS[2], ROWS[0], *[zeros] * 4], layers.Gather(), table, cases.input(picks))
+        cases.add([ROWS[2], ROWS[0], *[zeros] * 4], layers.Gather(bounds="Padded"), table, cases.input(picks))
         pairs = cases.input(np.array([[1, -1], [0, 5], [far[0], 0], [1, far[1]]], dtype))
-        cases.add([10, *zeros[:3]], layers.GatherNd(), table, pairs)
+        cases.add([10, *zeros[:3]], layers.GatherNd(bounds="Padded"), table, pairs)
         updates = cases.input(np.array([50, 51, 52, 53], np.int8), BYTES)
-        cases.add(np.where(ROWS == 10, 50, ROWS), layers.ScatterNd(), table, pairs, updates)
+        cases.add(np.where(ROWS == 10, 50, ROWS), layers.ScatterNd(bounds="Padded"), table, pairs, updates)
         cases.add(np.zeros((6, 3)), layers.OneHot(depth=3), cases.input(picks), on, off)
     cases.check(backend)
 
@@ -111,7 +111,7 @@ def test_empty_tensors_move_on_the_reference():
     rows, nothing = cases.input(ROWS), cases.input(np.zeros((0, 5), np.int8))
     cases.add(ROWS, layers.Concat(axis=0), nothing, rows)
     cases.add(np.zeros((0, 5)), layers.Gather(), rows, cases.input(np.zeros(0, np.int32)))
-    cases.add(np.zeros((1, 5)), layers.Gather(), nothing, cases.input([0]))
+    cases.add(np.zeros((1, 5)), layers.Gather(bounds="Padded"), nothing, cases.input([0]))
     cases.add(ROWS, layers.ScatterNd(), rows, cases.input(np.zeros((0, 1), np.int32)), nothing)
     cases.add(np.zeros((3, 0)), layers.StridedSlice(begin=(0, 4), end=(3, 1), stride=(1, 1)), rows)
     cases.check("CpuRef")

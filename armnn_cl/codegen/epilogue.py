@@ -272,6 +272,10 @@ class Epilogue:
         operation = node.operation or node.type
         clamp = layer.clamp if isinstance(layer, ElementwiseBinary) else UNCLAMPED
         alike = own.quantization == other.quantization == result.quantization and clamp == UNCLAMPED
+        if flag := self.parameters.flag(self._named("flags"), node):
+            divisor = self._earlier[own] if swapped else self.operand("divisor", other)
+            zero = self._integer("zero", node.inputs[1].quantization.zero_point)
+            self._stage("check_divisor", self._type, divisor=divisor, zero=zero, flag=flag)
         if own.quantized and operation in ("Add", "Sub", "Mul"):
             self._quantized_arithmetic(node, swapped)
             self.saturate(result, clamp)

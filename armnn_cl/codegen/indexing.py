@@ -8,7 +8,7 @@ import numpy as np
 from armnn_cl.codegen.grouping import Step
 from armnn_cl.codegen.kernel import Candidate, Context, Parameter, Parameters, ceiling, generate, lowers
 from armnn_cl.graph import Node
-from armnn_cl.layers.indexing import Gathering, OneHot, ScatterNd
+from armnn_cl.layers.indexing import Indexed, OneHot, ScatterNd
 
 
 def _buffers(node: Node, parameters: Parameters) -> dict[str, Parameter]:
@@ -17,17 +17,18 @@ def _buffers(node: Node, parameters: Parameters) -> dict[str, Parameter]:
     return operands | {"output": parameters.write("output", node.output)}
 
 
-@lowers(Gathering, ScatterNd)
+@lowers(Indexed)
 def lower_indexed(step: Step, context: Context) -> Iterator[Candidate]:
     """A work-item makes one vector of the result. In a scatter it looks through all the updates, so none can race."""
     node, parameters = step.chain[0], Parameters(context)
     layer, result = node.layer, node.output
-    assert isinstance(layer, Gathering | ScatterNd)
+    assert isinstance(layer, Indexed)
     addressing = layer.addressing(*node.inputs[:2])
     outer, tuples, columns = (math.prod(part) for part in (addressing.outer, addressing.tuples, addressing.inner))
     width = context.width(columns)
     fields = {"sizes": addressing.indexed, "tuples": tuples, "columns": columns, "width": width}
     fields |= _buffers(node, parameters)
+    fields |= {"from_end": layer.bounds != "NonNegative", "flag": parameters.flag("flags", node)}
     parameters.integer("zero", result.quantization.zero_point)
     items, work = (ceiling(columns, width), result.size // columns), 4 * result.size
     if isinstance(layer, ScatterNd):

@@ -11,7 +11,7 @@ import numpy as np
 from armnn_cl.codegen.grouping import Step
 from armnn_cl.codegen.inlays import Inlay
 from armnn_cl.codegen.rendering import SIZES, Rendered, render_kernel
-from armnn_cl.graph import Layer
+from armnn_cl.graph import Layer, Node
 from armnn_cl.support.targets import Target
 from armnn_cl.tensor import Array, Tensor
 
@@ -20,6 +20,15 @@ Sides = tuple[int, int]
 _C_TYPES = {"b1": "uchar", "u1": "uchar", "i1": "char", "i2": "short", "i4": "int", "u4": "uint", "i8": "long"}
 _C_TYPES |= {"f2": "half", "f4": "float"}
 _FEW_ITEMS, _MANY_ITEMS = 64, 1 << 16
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A word of a plan's buffer of flags, which a kernel sets to make the run raise InputError with the message."""
+
+    buffer: Tensor
+    number: int
+    message: str
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,7 @@ class Context:
     ragged: bool = False
     lanes: int | None = None  # of a ragged kernel that is made for other sizes than the present
     rendered: Rendered = field(default_factory=dict, repr=False)  # a plan's
+    flags: Mapping[Node, Flag] = field(default_factory=dict, repr=False)  # of the nodes that can fail at run time
 
     def stored(self, tensor: Tensor) -> np.dtype[Any]:
         """The type in which a tensor lies on the device."""
@@ -85,6 +95,7 @@ class Parameters:
 
     context: Context
     items: list[Parameter] = field(default_factory=list)
+    flags: list[Flag] = field(default_factory=list)
 
     def read(self, name: str, source: Tensor | Array) -> Parameter:
         """A buffer that is only read: a tensor, or data packed for this kernel."""
@@ -118,6 +129,13 @@ class Parameters:
         """Like `integer`, for a float."""
         return self._add(name, "scalar", np.dtype(np.float32), np.float32(value))
 
+    def flag(self, name: str, node: Node) -> str | None:
+        """Add the parameters of a node's flag, and return the C expression for its word; or None if it cannot fail."""
+        if (flag := self.context.flags.get(node)) is None:
+            return None
+        self.flags.append(flag)
+        return f"{self.write(name, flag.buffer)}[{self.integer(f'{name}_number', flag.number)}]"
+
     def _add(self, name: str, kind: Any, dtype: np.dtype[Any], value: Tensor | Array | np.generic) -> Parameter:
         self.items.append(Parameter(name, kind, _C_TYPES[dtype.str[1:]], value))
         return self.items[-1]
@@ -134,6 +152,7 @@ class Launch:
     group: Sides
     fixed: bool
     work: int
+    flags: tuple[Flag, ...] = ()  # those that it may set
 
     def ranges(self, group: Sides, target: Target) -> Iterator[tuple[Sides, Sides]]:
         """(offset, size) of each part: whole groups, and none so long that a watchdog would end it."""
@@ -219,7 +238,8 @@ def generate(
         own.remove(table)
         listed = tuple(replace(table, value=np.array(sizes, np.int32)) if x is table else x for x in listed)
     chosen = group or _work_group(*_typical(items, work, context), context.target)
-    return Launch(name, source, listed, items, chosen, group is not None, work)
+    flags = (*parameters.flags, *(epilogue.parameters.flags if epilogue else ()))
+    return Launch(name, source, listed, items, chosen, group is not None, work, flags)
 
 
 def offset_terms(shape: Sequence[int], strides: Sequence[int]) -> list[tuple[int, int | None, int]]:

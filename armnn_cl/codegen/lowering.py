@@ -16,10 +16,13 @@ from armnn_cl.codegen import (  # noqa: F401 (they register lowerings)
 from armnn_cl.codegen.grouping import Step, count_uses, group
 from armnn_cl.codegen.history import History
 from armnn_cl.codegen.inlays import find_inlays
-from armnn_cl.codegen.kernel import LOWERINGS, Candidate, Context, Launch
+from armnn_cl.codegen.kernel import LOWERINGS, Candidate, Context, Flag, Launch
 from armnn_cl.codegen.precision import half_steps, half_tensors, widened_tensors
+from armnn_cl.graph import Node
+from armnn_cl.layers.checked import possible_error
 from armnn_cl.scheduler import Policy, Segment
 from armnn_cl.support.targets import Target
+from armnn_cl.tensor import DataType, Tensor, TensorInfo
 
 Preference = Callable[[Step, Context, Sequence[str]], str | None]  # picks one of a step's candidates, by label
 
@@ -42,6 +45,7 @@ class Lowering:
         general, self._ragged = history.note(self.steps, target) if history else (False, set())
         widened = widened_tensors(self.steps, segments) if target.serial else frozenset()
         context = Context(target, half_tensors(self.steps, self._halved, segments), widened, general=general)
+        context = replace(context, flags=_flags(self.steps))
         self.context = replace(context, inlays=find_inlays(self.steps, count_uses(segments), context.stored))
 
     def candidates(self, step: Step, lanes: int | None = None) -> Iterator[Candidate]:
@@ -65,3 +69,10 @@ class Lowering:
             for lanes in (1, self.context.target.vector_width)
         )
         return [launch for step, lanes in forms for launch in next(self.candidates(step, lanes)).launches]
+
+
+def _flags(steps: Sequence[Step]) -> dict[Node, Flag]:
+    """Give a flag to each node that can fail at run time. They are numbered in the order in which they run."""
+    messages = {node: message for step in steps for node in step.chain if (message := possible_error(node))}
+    buffer = Tensor("flags", TensorInfo((len(messages),), DataType.Signed32))
+    return {node: Flag(buffer, number, message) for number, (node, message) in enumerate(messages.items())}

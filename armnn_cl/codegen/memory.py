@@ -59,6 +59,8 @@ def plan_memory(lowering: Lowering) -> MemoryPlan:
                 buffers[owner] = _take(free, sizes, owner.size * context.stored(owner).itemsize + slack)
             buffers[tensor] = buffers[owner]
         free += [buffers[tensor] for tensor in ends[index]]
+    for tensor in {flag.buffer for flag in context.flags.values()}:  # never shared: it stays zero from run to run
+        buffers[tensor] = _take([], sizes, tensor.nbytes)
     return MemoryPlan(sizes, buffers, context.inlays)
 
 

@@ -215,7 +215,8 @@ def _raising_theirs(*otherwise: str) -> Iterator[None]:
     try:
         yield
     except Error as error:
-        kinds = {InputError: ["InvalidArgument"], UnsupportedError: ["NotImplemented", "Fail"]}
+        # ONNX Runtime reports a bad index or divisor as either of these two, depending on the operator.
+        kinds = {InputError: ["InvalidArgument", "Fail"], UnsupportedError: ["NotImplemented", "Fail"]}
         names = next((names for kind, names in kinds.items() if isinstance(error, kind)), otherwise)
         theirs = sys.modules.get("onnxruntime.capi.onnxruntime_pybind11_state")
         raise also(error, *(getattr(theirs, name) for name in names if theirs)) from error.__cause__

@@ -7,9 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from armnn_cl.graph import Node, Trait, require
+from armnn_cl.graph import Computation, Node, Trait, require
 from armnn_cl.layers import quantized_functions as quantized
 from armnn_cl.layers.aliases import alias
+from armnn_cl.layers.checked import Checked
 from armnn_cl.layers.elementwise import Binary, Elementwise, broadcast, convert, is_integer, real
 from armnn_cl.layers.quantized_functions import steps_of
 from armnn_cl.layers.real import Real
@@ -77,11 +78,12 @@ def _power_traits(exponents: Array | None) -> Trait:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ElementwiseBinary(Binary):
+class ElementwiseBinary(Binary, Checked):
     """Combines two tensors, which broadcast as in numpy, and clamps the result.
 
-    Integers wrap. Their Div truncates, and dividing one by zero gives zero. FloorMod has the sign of the divisor,
-    and TruncMod that of the dividend. RightShift clamps its count to the type's bits; beyond them LeftShift gives zero.
+    Integers wrap, and their Div truncates. An integer or quantized divisor of zero raises InputError. FloorMod has
+    the sign of the divisor, and TruncMod that of the dividend. RightShift clamps its count to the type's bits; beyond
+    them LeftShift gives zero.
     """
 
     operation: Literal[
@@ -89,6 +91,20 @@ class ElementwiseBinary(Binary):
         "BitwiseXor", "RightShift", "TruncMod", "BitwiseAnd", "BitwiseOr", "LeftShift",
     ]  # fmt: skip
     clamp: Clamp = UNCLAMPED
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        self._check(node, arrays[1])
+        return super().compute(node, arrays)
+
+    def bind(self, node: Node) -> Computation:
+        return functools.partial(self.compute, node) if self._problem(node) else super().bind(node)
+
+    def _problem(self, node: Node) -> str | None:
+        divides = self.operation in ("Div", "FloorDiv", "FloorMod", "TruncMod") and node.inputs[1].dtype.kind in "iu"
+        return "an integer is divided by zero" if divides and node.output.size else None
+
+    def _accepts(self, node: Node, values: Array) -> bool:
+        return bool(np.all(values != node.inputs[1].quantization.zero_point))
 
     def traits(self, node: Node) -> Trait:
         first, second = node.inputs

@@ -1,8 +1,4 @@
-"""Layers that take indices from a tensor.
-
-An index comes from data, and a device cannot raise an error, so every one has a meaning. In the gathers and ScatterNd a
-negative index counts from the end. One that is still outside its axis gathers zeros, and scatters nothing.
-"""
+"""Layers that take indices from a tensor."""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from armnn_cl.graph import Node, Trait, require
+from armnn_cl.layers.checked import Checked
 from armnn_cl.layers.geometry import checked_axis
 from armnn_cl.layers.movement import Movement, checked_new_axis
 from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
@@ -63,22 +60,52 @@ def _by_tuples(source: Tensor, indices: Tensor, batch_dims: int = 0) -> Addressi
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gathering(Movement):
+class Indexed(Movement, Checked):
+    """A layer that reads or writes its input at the places that its indices name.
+
+    `bounds` says which indices it takes. With FromEnd a negative one counts from the end, and with NonNegative it is
+    outside its axis. One that is outside raises InputError. Padded is FromEnd without the error: such an index gathers
+    zeros and scatters nothing.
+    """
+
+    bounds: Literal["FromEnd", "NonNegative", "Padded"] = "FromEnd"
+
+    def addressing(self, source: Tensor, indices: Tensor) -> Addressing:
+        """What the indices pick."""
+        raise NotImplementedError
+
+    def _ranges(self, node: Node) -> list[range]:
+        sizes = self.addressing(*node.inputs[:2]).indexed
+        return [range(0 if self.bounds == "NonNegative" else -size, size) for size in sizes]
+
+    def _problem(self, node: Node) -> str | None:
+        if self.bounds == "Padded":
+            return None
+        if not all(ranges := self._ranges(node)):
+            return "an index is outside its axis, which is empty"
+        allowed = ", then ".join(f"from {valid[0]} to {valid[-1]}" for valid in ranges)
+        return f"an index is outside its axis; must be {allowed}"
+
+    def _accepts(self, node: Node, values: Array) -> bool:
+        ranges = self._ranges(node)
+        columns = zip(values.reshape(-1, len(ranges)).T, ranges, strict=True)
+        return not values.size or all(int(x.min()) in valid and int(x.max()) in valid for x, valid in columns)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gathering(Indexed):
     """Picks parts of the input. Its first `batch_dims` axes pair up with those of the indices."""
 
     operands = ("input", "indices")
 
     batch_dims: int = 0
 
-    def addressing(self, source: Tensor, indices: Tensor) -> Addressing:
-        """What the indices pick."""
-        raise NotImplementedError
-
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         return [inputs[0].resized(self.addressing(*inputs).picked)]
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
         addressing, result = self.addressing(*node.inputs), node.output
+        self._check(node, arrays[1])
         places, found = _places(arrays[1], addressing)
         if not found.any():
             return [np.full(result.shape, result.quantization.zero_point, result.dtype)]
@@ -119,7 +146,7 @@ _COMBINATIONS: dict[str, np.ufunc] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScatterNd(Movement):
+class ScatterNd(Indexed):
     """The input, with the updates applied in their order at the places that GatherNd would read."""
 
     operands = ("input", "indices", "updates")
@@ -141,6 +168,7 @@ class ScatterNd(Movement):
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
         addressing, result = self.addressing(*node.inputs[:2]), node.output
+        self._check(node, arrays[1])
         (places,), (found,) = _places(arrays[1], addressing)
         wide = np.dtype(np.int32 if result.quantized else np.float32 if result.dtype == np.float16 else result.dtype)
         inner, zero = math.prod(addressing.inner), result.quantization.zero_point

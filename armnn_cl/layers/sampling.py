@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from armnn_cl.errors import InputError
 from armnn_cl.graph import Layer, Node, require
 from armnn_cl.layers.geometry import Pair, require_rank, require_steps
 from armnn_cl.layers.resize import cubic_weights
@@ -104,11 +105,13 @@ class RoiAlign(Layer):
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
         images, boxes = (array if array.itemsize >= 4 else array.astype(np.float32) for array in arrays[:2])
         boxes = _bounded(boxes * self.scale - self.half_pixel_centers / 2)
+        if np.any((arrays[2] < 0) | (arrays[2] >= len(images))):
+            raise InputError(f"RoiAlign {node.name!r}: an index is outside the batch, whose size is {len(images)}")
         result = np.zeros(node.output.shape, node.output.dtype)
         for pooled, (left, top, right, bottom), batch in zip(result, boxes, arrays[2], strict=True):
             rows = self._taps(top, bottom, self.size[0], images.shape[1])
             columns = self._taps(left, right, self.size[1], images.shape[2])
-            if 0 <= batch < len(images) and rows[0].size and columns[0].size:
+            if rows[0].size and columns[0].size:
                 pooled[...] = self._pooled(self._pooled(images[batch], *rows), *columns)
         return [result]
 

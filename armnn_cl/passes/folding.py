@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from armnn_cl import layers
+from armnn_cl.errors import InputError, ModelError
 from armnn_cl.graph import Layer, Network, Node, append, budget_of, with_budget
 from armnn_cl.layers.convolution import Transposed, Windowed
 from armnn_cl.layers.geometry import covered_shape
@@ -38,7 +39,10 @@ def add_or_fold(
         budget = budget_of(network)
         if _work(node) <= max(budget.folding, _SHAPE_WORK) and not refusals(REFERENCE, node):
             origin = next((tensor.info if tensor.quantized else tensor.origin for tensor in inputs), None)
-            values = _folded(node, budget)
+            try:
+                values = _folded(node, budget)
+            except InputError as error:  # such as a bad index, which here is no input's fault
+                raise ModelError(str(error)) from None
             return [Tensor(name, info, value, origin) for info, value in zip(outputs, values, strict=True)]
     return append(network, layer, inputs, outputs, name)
 

@@ -36,7 +36,11 @@ def unary(sample, data_type, operation):
 def binary(sample, data_type, operation):
     first, second = sample.pick(*PAIRS)[:: sample.pick(1, -1)]
     layer = layers.ElementwiseBinary(operation=operation, clamp=sample.pick((-np.inf, np.inf), (-np.inf, 50), (0, 6)))
-    sample.apply(layer, sample.source(first, data_type), operand(sample, second, data_type), result=data_type)
+    left, right = sample.source(first, data_type), operand(sample, second, data_type)
+    if operation in ("Div", "FloorDiv", "FloorMod", "TruncMod") and right.dtype.kind in "iu":
+        divisors = sample.feed[right.name] if right.value is None else right.value
+        divisors[divisors == right.quantization.zero_point] = right.quantization.zero_point ^ 1
+    sample.apply(layer, left, right, result=data_type)
 
 
 @samples("Comparison", "LogicalBinary", "Prelu")

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from armnn_cl import DataType, layers
 from tests.samples.sampling import samples
 
@@ -19,9 +21,11 @@ def alike(sample, shape, tensor):
 
 
 def indices(sample, shape, sizes):
-    """Some negative, and some outside."""
-    values = sample.rng.integers([-size - 1 for size in sizes], [size + 1 for size in sizes], (*shape, len(sizes)))
-    return values, sample.pick(DataType.Signed32, DataType.Signed64)
+    """Any that the drawn bounds take: some negative, and some outside."""
+    bounds = sample.pick("FromEnd", "NonNegative", "Padded")
+    ends = np.array(sizes) + (bounds == "Padded")
+    values = sample.rng.integers(-ends * (bounds != "NonNegative"), ends, (*shape, len(sizes)))
+    return values, sample.pick(DataType.Signed32, DataType.Signed64), bounds
 
 
 @samples("Pad")
@@ -141,9 +145,9 @@ def gather(sample, data_type, operation):
     source = any_source(sample, data_type)
     axis = sample.size(0, len(source.shape) - 1)
     batch = source.shape[: sample.size(0, axis)]
-    values, kind = indices(sample, (*batch, *sample.shape(sample.size(0, 2))), [source.shape[axis]])
+    values, kind, bounds = indices(sample, (*batch, *sample.shape(sample.size(0, 2))), [source.shape[axis]])
     picks = sample.source(values.shape[:-1], kind, values=values[..., 0])
-    sample.apply(layers.Gather(axis=axis, batch_dims=len(batch)), source, picks)
+    sample.apply(layers.Gather(axis=axis, batch_dims=len(batch), bounds=bounds), source, picks)
 
 
 @samples("GatherNd")
@@ -151,19 +155,19 @@ def gather_nd(sample, data_type, operation):
     source = any_source(sample, data_type)
     batch = sample.size(0, len(source.shape) - 1)
     sizes = source.shape[batch : sample.size(batch + 1, len(source.shape))]
-    values, kind = indices(sample, (*source.shape[:batch], *sample.shape(sample.size(0, 2))), sizes)
-    sample.apply(layers.GatherNd(batch_dims=batch), source, sample.source(values.shape, kind, values=values))
+    values, kind, bounds = indices(sample, (*source.shape[:batch], *sample.shape(sample.size(0, 2))), sizes)
+    layer = layers.GatherNd(batch_dims=batch, bounds=bounds)
+    sample.apply(layer, source, sample.source(values.shape, kind, values=values))
 
 
 @samples("ScatterNd")
 def scatter_nd(sample, data_type, operation):
     source, tuples = sample.source(sample.shape(sample.size(1, 3)), data_type), sample.shape(sample.size(0, 2))
     depth = sample.size(1, len(source.shape))
-    values, kind = indices(sample, tuples, source.shape[:depth])
+    values, kind, bounds = indices(sample, tuples, source.shape[:depth])
     updates = alike(sample, (*tuples, *source.shape[depth:]), source)
-    sample.apply(
-        layers.ScatterNd(operation=operation), source, sample.source(values.shape, kind, values=values), updates
-    )
+    layer = layers.ScatterNd(operation=operation, bounds=bounds)
+    sample.apply(layer, source, sample.source(values.shape, kind, values=values), updates)
 
 
 @samples("OneHot")

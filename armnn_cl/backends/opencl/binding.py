@@ -12,7 +12,7 @@ from armnn_cl.backends.opencl.devices import PORTABLE
 from armnn_cl.backends.opencl.library import Built, Library, Link
 from armnn_cl.backends.opencl.memory import DeviceMemory
 from armnn_cl.codegen.grouping import Step
-from armnn_cl.codegen.kernel import Candidate, Launch, Sides, shrunk
+from armnn_cl.codegen.kernel import Candidate, Flag, Launch, Sides, shrunk
 from armnn_cl.codegen.lowering import Lowering
 from armnn_cl.errors import NoKernelError, RefusedLaunchError
 from armnn_cl.sharing import SHARED_BYTES
@@ -32,12 +32,14 @@ class Choice:
     name: str
     label: str
     sources: tuple[str, ...]
+    flags: tuple[Flag, ...]
 
     @classmethod
     def of(cls, candidate: Candidate) -> "Choice":
         """The description of a candidate."""
         sources = {launch.name: launch.source for launch in candidate.launches}
-        return cls("+".join(sources) or candidate.label, candidate.label, tuple(sources.values()))
+        flags = tuple(flag for launch in candidate.launches for flag in launch.flags)
+        return cls("+".join(sources) or candidate.label, candidate.label, tuple(sources.values()), flags)
 
 
 class Kernels(Protocol):

@@ -39,7 +39,7 @@ def _slice(operator: Operator) -> Results:
     source, begin, size = operator[0], operator[1], operator.integers(2, "size")
     if begin.value is not None or -1 in size:
         return move(operator, layers.Slice(begin=operator.integers(1, "begin"), size=size), source)
-    return move(operator, layers.GatherNd(), source, _box(operator, begin, size, source))
+    return move(operator, layers.GatherNd(bounds="NonNegative"), source, _box(operator, begin, size, source))
 
 
 @converts("DYNAMIC_UPDATE_SLICE")
@@ -55,23 +55,24 @@ def _sparse_to_dense(operator: Operator, *, validate_indices: bool = False) -> R
     (tuples,) = operator.add_inner(layers.Reshape(shape=(-1, len(shape))), operator[0])
     (values,) = operator.add_inner(layers.BroadcastTo(shape=tuples.shape[:1]), operator[2])
     (background,) = operator.add_inner(layers.BroadcastTo(shape=shape), operator[3])
-    return move(operator, layers.ScatterNd(), background, tuples, values)
+    return move(operator, layers.ScatterNd(bounds="NonNegative"), background, tuples, values)
 
 
 @converts("GATHER")
 def _gather(operator: Operator, *, axis: int = 0, batch_dims: int = 0) -> Results:
     batch_dims += len(operator[1].shape) * (batch_dims < 0)
-    return move(operator, layers.Gather(axis=axis, batch_dims=batch_dims), operator[0], operator[1])
+    layer = layers.Gather(axis=axis, batch_dims=batch_dims, bounds="NonNegative")
+    return move(operator, layer, operator[0], operator[1])
 
 
 @converts("GATHER_ND")
 def _gather_nd(operator: Operator) -> Results:
-    return move(operator, layers.GatherNd(), operator[0], operator[1])
+    return move(operator, layers.GatherNd(bounds="NonNegative"), operator[0], operator[1])
 
 
 @converts("EMBEDDING_LOOKUP")
 def _embedding_lookup(operator: Operator) -> Results:
-    indices, table, gather = operator[0], operator[1], layers.Gather()
+    indices, table, gather = operator[0], operator[1], layers.Gather(bounds="NonNegative")
     require_rank("indices", indices, 1)
     if not table.quantized or operator.declared[0].info.dtype.kind != "f":
         return move(operator, gather, table, indices)
@@ -95,7 +96,7 @@ def _scatter_nd(operator: Operator) -> Results:
     if updates.quantization.zero_point:  # LiteRT adds stored values to stored zeros
         raw = replace(updates.info, quantization=Quantization(updates.quantization.scale))
         (updates,) = operator.add_inner(layers.Reshape(shape=updates.shape), updates, like=[raw])
-    layer = layers.ScatterNd(operation="Max" if updates.data_type == DataType.Boolean else "Add")
+    layer = layers.ScatterNd(operation="Max" if updates.data_type == DataType.Boolean else "Add", bounds="NonNegative")
     zero = Tensor("zero", updates.resized(()), np.zeros((), updates.dtype))
     (zeros,) = operator.add_inner(layers.Fill(shape=operator.integers(2, "shape")), zero)
     return move(operator, layer, zeros, indices, updates)

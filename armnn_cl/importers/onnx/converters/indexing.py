@@ -20,7 +20,7 @@ _ON_BOOLEANS = {"add": "max", "mul": "min"}
 
 
 def _indices(operator: Operator, size: int) -> Tensor:
-    """Input 1. The layers give an index outside its axis a meaning, but a constant one is the model's fault."""
+    """Input 1. A constant index outside its axis is the model's fault, and is refused at load."""
     indices = operator[1]
     if indices.value is not None and indices.size:
         lowest, highest = indices.value.min(), indices.value.max()
@@ -111,7 +111,7 @@ def _tensor_scatter(operator: Operator, *, axis: int = -2, mode: str = "linear")
     if mode == "circular":
         length = operator.constant(cache.shape[axis], np.int64)
         places = operator.inner(layers.ElementwiseBinary(operation="FloorMod"), places, length)
-    return _scattered(operator, _tuples(operator, places, axis), update, "none")
+    return operator.add(layers.ScatterNd(bounds="NonNegative"), cache, _tuples(operator, places, axis), update)
 
 
 @converts("OneHot")
@@ -138,5 +138,9 @@ def _reverse_sequence(operator: Operator, *, batch_axis: int = 1, time_axis: int
     lengths, times = operator.reshaped(operator[1], (source.shape[0], 1)), np.arange(source.shape[1], dtype=np.int64)
     inside = operator.inner(layers.Comparison(operation="Less"), operator.constant(times), lengths)
     mirrored = operator.inner(layers.Subtraction(), lengths, operator.constant(times + 1))
-    places = operator.inner(layers.Where(), inside, mirrored, operator.constant(times))
-    return operator.transposed(operator.add(layers.Gather(axis=1, batch_dims=1), source, places), order)
+    # A negative length makes the first place negative, so that the gather refuses it like one that is too long.
+    shortfall = operator.inner(layers.Minimum(), lengths, operator.constant(0, np.int64))
+    kept = operator.inner(layers.Addition(), shortfall, operator.constant(times))
+    places = operator.inner(layers.Where(), inside, mirrored, kept)
+    layer = layers.Gather(axis=1, batch_dims=1, bounds="NonNegative")
+    return operator.transposed(operator.add(layer, source, places), order)

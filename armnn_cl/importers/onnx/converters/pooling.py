@@ -50,7 +50,7 @@ def window_places(operator: Operator, sizes: Shape, sliding: Sliding) -> Array:
 
 def _gathered(operator: Operator, source: Tensor, places: Array) -> Tensor:
     flat = operator.reshaped(source, (*source.shape[:2], math.prod(source.shape[2:])))
-    return operator.inner(layers.Gather(axis=2), flat, operator.constant(places))
+    return operator.inner(layers.Gather(axis=2, bounds="Padded"), flat, operator.constant(places))
 
 
 def _has_layer(source: Tensor, sliding: Sliding) -> bool:

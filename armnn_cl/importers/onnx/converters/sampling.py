@@ -74,7 +74,7 @@ def _max_unpool(
         shape = operator.integers(2, shape)
     require(min(shape) >= 0, f"its result has the shape {shape}; no size may be negative")
     places, values = operator.reshaped(indices, (source.size, 1)), operator.reshaped(source, (source.size,))
-    flat = operator.add(layers.ScatterNd(), _zeros(operator, (math.prod(shape),)), places, values)
+    flat = operator.add(layers.ScatterNd(bounds="NonNegative"), _zeros(operator, (math.prod(shape),)), places, values)
     return operator.reshaped(flat, shape)
 
 
@@ -96,6 +96,9 @@ def _col2im(
     updates = operator.transposed(operator.reshaped(source, (planes, taps, count)), (2, 1, 0))
     places = operator.constant(window_places(operator, sizes, sliding).reshape(count, taps, 1))
     sums = operator.add(
-        layers.ScatterNd(operation="Add"), _zeros(operator, (math.prod(sizes), planes)), places, updates
+        layers.ScatterNd(operation="Add", bounds="Padded"),
+        _zeros(operator, (math.prod(sizes), planes)),
+        places,
+        updates,
     )
     return operator.reshaped(operator.transposed(sums, (1, 0)), (batch, depth // taps, *sizes))
