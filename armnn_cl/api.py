@@ -22,6 +22,7 @@ from armnn_cl.runtime import Feed, checked_feed, checked_shapes
 from armnn_cl.scheduler import StandIns, require_placed
 from armnn_cl.support.rules import BACKENDS, GPU
 from armnn_cl.tensor import Array, DataType, Shape, TensorInfo
+from armnn_cl.writing import Writer
 
 if TYPE_CHECKING:  # a process that only runs a model never imports these
     from armnn_cl.analysis.profile import Profile
@@ -130,6 +131,7 @@ class Executor:
         from armnn_cl.analysis.verify import verify
 
         arrays = checked_feed(feed, self.inputs)
+        Writer(self._origin.files()).check(save or None)
         with self._lock:
             self._require_kernels("verify")
             return verify(self._setup, self._plans, arrays, self._states, self._reopen, save)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import stat
 import tempfile
 import time
 from pathlib import Path
@@ -39,6 +40,11 @@ def write_atomically(path: Path, contents: bytes) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=DRAFT) as folder:
         draft = Path(folder) / path.name
         with draft.open("wb") as file:
+            with contextlib.suppress(OSError):  # there may be no earlier file, and FAT has no modes or owners
+                earlier = path.stat()
+                draft.chmod(stat.S_IMODE(earlier.st_mode))
+                if hasattr(os, "chown"):
+                    os.chown(draft, earlier.st_uid if os.geteuid() == 0 else -1, earlier.st_gid)
             file.write(contents)
             file.flush()
             os.fsync(file.fileno())

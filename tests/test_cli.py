@@ -205,7 +205,7 @@ def test_check_fits_a_terminal_and_keeps_names_as_text(tmp_path):
         (["check", MODEL, "--target", "cpu", "--target", "voodoo"], "'voodoo'"),
         (["check", MODEL, "--target", "cpu,generic", "--backends", "CpuRef"], "no targets to compare"),
         (["check", MODEL, "--html", "missing/page.html"], "cannot write"),
-        (["check", "copy.tflite", "--html", "copy.tflite"], "names the model itself"),
+        (["check", "copy.tflite", "--html", "copy.tflite"], "it is one of the inputs"),
         (["kernels", MODEL, "--target", "cpu", "-o", "text.txt"], "cannot write"),
     ],
 )

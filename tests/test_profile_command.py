@@ -125,9 +125,8 @@ def test_a_wrong_saved_file(run, tmp_path, contents, words):
 @pytest.mark.parametrize("flag", ["--save", "--trace", "--html"])
 def test_a_file_that_cannot_be_written(run, tmp_path, flag):
     status, output, message = run(flag, tmp_path / "missing" / "file")
-    assert status == 2
+    assert (status, output) == (2, "")
     assert "cannot write" in message
-    assert all(name in output for name in LAYERS)
 
 
 @given(st.lists(st.tuples(st.booleans(), st.booleans()), max_size=12))

@@ -21,6 +21,7 @@ from armnn_cl.cli.demo import MODEL, draw_digit
 from armnn_cl.cli.inputs import read_feed
 from armnn_cl.cli.labels import class_names, read_labels
 from armnn_cl.cli.pictures import Scaling, read_picture
+from armnn_cl.writing import Writer
 from tests.harness import ROOT, shared
 from tests.onnx_models import model, node
 
@@ -337,7 +338,7 @@ def test_outputs_are_saved_under_their_own_names(run):
 )
 def test_no_name_loses_an_output(tmp_path_factory, names):
     file = tmp_path_factory.getbasetemp() / "names.npz"
-    write_arrays(file, {name: np.array(index) for index, name in enumerate(names)})
+    write_arrays(file, {name: np.array(index) for index, name in enumerate(names)}, Writer(arrays=True))
     with np.load(file) as archive:
         assert [archive[key] for key in archive] == list(range(len(names)))
 

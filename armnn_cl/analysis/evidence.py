@@ -7,16 +7,15 @@ import json
 import os
 import zipfile
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 
 from armnn_cl.analysis.comparison import Comparison
 from armnn_cl.analysis.tuning_file import identity
 from armnn_cl.backends import Timing, Values
-from armnn_cl.errors import InputError
 from armnn_cl.options import Setup
 from armnn_cl.tensor import Array, Tensor
+from armnn_cl.writing import Writer
 
 VERSION = 1
 MOST_BYTES = 20_000_000  # of arrays; bug trackers take files of 25 MB
@@ -68,10 +67,7 @@ def save_step(
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w") as file:
                 np.save(file, array)
-    try:
-        Path(path).write_bytes(contents.getvalue())
-    except OSError as error:
-        raise InputError(f"cannot write to {os.fspath(path)!r}: {error.strerror}") from None
+    Writer().write(path, contents.getvalue())
 
 
 def _described(tensor: Tensor) -> dict[str, object]:

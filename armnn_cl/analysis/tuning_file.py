@@ -14,10 +14,11 @@ from armnn_cl.codegen.grouping import Step
 from armnn_cl.codegen.kernel import Context
 from armnn_cl.codegen.lowering import Preference
 from armnn_cl.errors import InputError
-from armnn_cl.folders import user_folder, write_atomically
+from armnn_cl.folders import user_folder
 from armnn_cl.graph import Layer
 from armnn_cl.options import Setup
 from armnn_cl.tensor import Tensor
+from armnn_cl.writing import Writer
 
 VERSION = 1
 LOCK_SECONDS = 60
@@ -74,7 +75,7 @@ class TuningFile:
                 document = self._document()
                 steps = self._steps(document)
                 steps.update({key: steps.get(key, {}) | entry for key, entry in entries.items()})
-                write_atomically(self.path, json.dumps(document, indent=1).encode() + b"\n")
+                Writer().write(self.path, json.dumps(document, indent=1).encode() + b"\n")
 
     def _steps(self, document: dict[str, Any]) -> dict[str, Entry]:
         sections = document["devices"]

@@ -10,8 +10,8 @@ import numpy as np
 from armnn_cl.cli import output
 from armnn_cl.cli.files import file_errors
 from armnn_cl.errors import printable
-from armnn_cl.folders import write_atomically
 from armnn_cl.tensor import Array
+from armnn_cl.writing import Writer
 
 SUFFIXES = (".npy", ".npz")
 _LONGEST_KEY = 4096  # characters; a name in a zip file holds 65,535 bytes
@@ -30,7 +30,7 @@ def read_archive(file: Path) -> dict[str, Array]:
         return {name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name)) for name in members}
 
 
-def write_arrays(file: Path, arrays: Mapping[str, Array]) -> None:
+def write_arrays(file: Path, arrays: Mapping[str, Array], writer: Writer) -> None:
     """Save the one array as .npy, or all as .npz. numpy's `savez` would take some names for its own arguments."""
     contents = io.BytesIO()
     # numpy's format has no bfloat16.
@@ -43,8 +43,7 @@ def write_arrays(file: Path, arrays: Mapping[str, Array]) -> None:
             for name, key in _keys(list(stored)).items():
                 with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                     np.save(member, stored[name])
-    with file_errors("write", file):
-        write_atomically(file, contents.getvalue())
+    writer.write(file, contents.getvalue())
 
 
 def _keys(names: list[str]) -> dict[str, str]:

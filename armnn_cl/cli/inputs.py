@@ -1,7 +1,7 @@
 """Turns the files that a user names into a model's inputs."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -13,6 +13,7 @@ from armnn_cl.api import Executor, assumed_shapes
 from armnn_cl.cli import arrays, output
 from armnn_cl.cli.pictures import Scaling, picture_suffixes, read_picture
 from armnn_cl.errors import InputError
+from armnn_cl.importers.origin import model_files
 from armnn_cl.tensor import Array, TensorInfo
 
 Inputs = Annotated[
@@ -43,6 +44,14 @@ def random_input(info: TensorInfo, seed: int = 0) -> Array:
 def read_feed(files: Sequence[str | Path], executor: Executor) -> dict[str, Array]:
     """The arrays for arguments that are each FILE or NAME=FILE."""
     return read_sources([parse_source(str(file), executor.inputs) for file in files], executor)
+
+
+def files_read(model: Path, arguments: Sequence[str] | None, *others: Path | None) -> Iterator[Path]:
+    """Yield each file that a command may read. The model is not loaded yet, so any "=" may end an input's name."""
+    yield from model_files(model)
+    yield from filter(None, others)
+    for parts in (text.split("=") for text in arguments or ()):
+        yield from (Path(os.path.expanduser("=".join(parts[x:]))) for x in range(len(parts)))  # noqa: PTH111
 
 
 def parse_source(text: str, inputs: Mapping[str, TensorInfo]) -> Source:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from armnn_cl.cli import options, output, wording
+from armnn_cl.cli.files import file_errors
 from armnn_cl.cli.page import write_page
 from armnn_cl.cli.placement import print_comparison
 from armnn_cl.cli.placement import print_placement as print_placement
@@ -14,11 +15,13 @@ from armnn_cl.codegen.grouping import Step
 from armnn_cl.codegen.kernel import Launch
 from armnn_cl.codegen.lowering import Lowering
 from armnn_cl.errors import InputError
+from armnn_cl.importers.origin import model_files
 from armnn_cl.options import Forecast, Setup
 from armnn_cl.report import Report, segments_of
 from armnn_cl.scheduler import require_placed
 from armnn_cl.support.rules import GPU, known_backend
 from armnn_cl.support.targets import load_target
+from armnn_cl.writing import Writer
 
 
 @options.with_shared_options
@@ -35,6 +38,7 @@ def check(
     ] = None,
 ) -> None:
     """Say where each layer would run, and why. Exits 1 if one has no backend."""
+    Writer(model_files(model)).check(html)
     if require is not None:
         known_backend(require)
     targets = list(dict.fromkeys(name.strip() for names in target or () for name in names.split(",")))
@@ -72,8 +76,6 @@ def check(
 def _write_forecast(
     path: Path, model: Path, reports: Sequence[Report], lowered: Sequence[tuple[Step, Sequence[Launch]]]
 ) -> None:
-    if path.exists() and path.samefile(model):
-        raise InputError(f"--html names the model itself, {str(model)!r}")
     sources = {launch.name: launch.source for _, launches in lowered for launch in launches}
     steps = [
         {"layers": [node.name for node in step.nodes], "kernel": "+".join(dict.fromkeys(x.name for x in launches))}
@@ -106,14 +108,15 @@ def kernels(
         raise InputError(f"there are no kernels without {GPU} and a device; choose one with --target")
     forecast = setup.forecast({})
     require_placed({node: forecast.placements[node] for stage in forecast.stages for node in stage.nodes})
+    with file_errors("write to", folder):
+        folder.mkdir(parents=True, exist_ok=True)
     launches = [(step, launch) for step, own in _lowered(setup, forecast) for launch in own]
     sources = {launch.name: launch.source for _, launch in launches}
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, source in sources.items():
-            (folder / f"{name}.cl").write_text(source, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write to {str(folder)!r}: {error.strerror}") from None
+    files = {folder / f"{name}.cl": source for name, source in sources.items()}
+    writer = Writer(model_files(model))
+    writer.check(*files)
+    for file, source in files.items():
+        writer.write(file, source.encode())
     rows = [
         {
             "kernel": launch.name,

@@ -11,10 +11,10 @@ from armnn_cl.analysis.baseline import compare, read_saved
 from armnn_cl.analysis.trace import trace
 from armnn_cl.api import Executor, kernel_sources
 from armnn_cl.cli import options, output
-from armnn_cl.cli.inputs import Inputs, read_feed
+from armnn_cl.cli.inputs import Inputs, files_read, read_feed
 from armnn_cl.cli.page import write_page
 from armnn_cl.cli.profile_text import print_comparison, print_profile
-from armnn_cl.errors import InputError
+from armnn_cl.writing import Writer
 
 
 def _file(flag: str, purpose: str) -> Any:
@@ -34,6 +34,8 @@ def profile(
     html: options.Html = None,
 ) -> None:
     """Time each step: where the time goes, and what to do about it."""
+    writer = Writer(files_read(model, inputs, saved_file))
+    writer.check(save_file, trace_file, html)
     saved = saved_file and read_saved(saved_file)
     with Executor(model, **chosen) as executor:
         feed = read_feed(inputs or [], executor)
@@ -47,15 +49,12 @@ def profile(
     else:
         print_profile(result, report)
     if save_file:
-        _write(save_file, asdict(result))
+        writer.write(save_file, _encoded(asdict(result)))
     if trace_file:
-        _write(trace_file, trace(result))
+        writer.write(trace_file, _encoded(trace(result)))
     if html:
         write_page(html, report, profile=result, sources=sources, title=model.name)
 
 
-def _write(path: Path, fields: dict[str, Any]) -> None:
-    try:
-        path.write_text(dumps(fields, indent=2) + "\n", encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write to {str(path)!r}: {error.strerror}") from None
+def _encoded(fields: dict[str, Any]) -> bytes:
+    return dumps(fields, indent=2).encode() + b"\n"

@@ -1,5 +1,6 @@
 """The command that runs a model."""
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,12 +13,13 @@ import typer
 from armnn_cl.api import Executor
 from armnn_cl.cli import arrays, options, output
 from armnn_cl.cli.files import file_errors
-from armnn_cl.cli.inputs import Inputs, Source, folder_files, parse_source, read_sources
+from armnn_cl.cli.inputs import Inputs, Source, files_read, folder_files, parse_source, read_sources
 from armnn_cl.cli.labels import class_names, read_labels
 from armnn_cl.cli.pictures import Scaling, parse_scaling
 from armnn_cl.errors import Error, InputError
 from armnn_cl.rounding import dequantize
 from armnn_cl.tensor import Array, Tensor, TensorInfo
+from armnn_cl.writing import Writer
 
 TOP_CLASSES = 5
 SHOWN_VALUES = 12
@@ -41,8 +43,11 @@ def run(
 ) -> None:
     """Run a model on pictures or arrays, or on each in a folder."""
     names, scaling = read_labels(labels) if labels else {}, parse_scaling(mean, std)
+    writer = Writer(files_read(model, inputs, labels), arrays=True, make_folders=True)
+    if save and not os.path.isdir(save):  # noqa: PTH112 - pathlib's may raise
+        writer.check(save if save.suffix.lower() in arrays.SUFFIXES else save / "outputs.npz")
     with Executor(model, **chosen) as executor:
-        runner = _Runner(executor, scaling, names, json)
+        runner = _Runner(executor, writer, scaling, names, json)
         sources = [parse_source(text, executor.inputs) for text in inputs or ()]
         if scaling and all(source.path.suffix.lower() in arrays.SUFFIXES for source in sources):
             output.message("warning: --mean and --std are for pictures, and there is none")
@@ -66,6 +71,7 @@ class _Runner:
     """What the runs of one command share."""
 
     executor: Executor
+    writer: Writer
     scaling: Scaling | None
     labels: dict[int, str]
     json: bool
@@ -73,9 +79,10 @@ class _Runner:
 
     def run(self, sources: Sequence[Source], destination: Path | None, heading: str | None = None) -> list[Row]:
         """Run once, save the outputs, and describe them."""
+        self.writer.check(destination)
         results = self.executor.run(read_sources(sources, self.executor, self.scaling))
         if destination:
-            arrays.write_arrays(destination, results)
+            arrays.write_arrays(destination, results, self.writer)
         rows = [_describe(name, values, self.executor.outputs[name], self.labels) for name, values in results.items()]
         if self.labels and not self.warned_of_labels and not any(row["top"] for row in rows):
             output.message(f"warning: no output has one score for each of the {len(self.labels)} labels")
@@ -92,6 +99,7 @@ class _Runner:
         if save and (save.suffix.lower() in arrays.SUFFIXES or save.resolve() == folder.path.resolve()):
             raise InputError(f"-o is {str(save)!r}; for a folder of inputs it must be another folder")
         files, entries = folder_files(folder.path, save), list[Row]()
+        self.writer.protect(files)
         if save:
             with file_errors("write to", save):
                 save.mkdir(parents=True, exist_ok=True)
@@ -119,8 +127,6 @@ def _destination(save: Path, sources: Sequence[Source], executor: Executor) -> P
             save /= f"{sources[0].path.name if sources else 'outputs'}.npz"
         elif save.suffix.lower() == ".npy" and len(executor.outputs) != 1:
             raise InputError(f"the model has {len(executor.outputs)} outputs; name a .npz file, which holds them all")
-        if save.exists() and any(save.samefile(source.path) for source in sources):
-            raise InputError("it is one of the inputs")
     return save
 
 

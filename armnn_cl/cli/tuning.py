@@ -10,8 +10,9 @@ from armnn_cl.analysis.tune import Tuning
 from armnn_cl.analysis.tuning_file import tuning_path
 from armnn_cl.api import TUNING_SECONDS, Executor
 from armnn_cl.cli import options, output
-from armnn_cl.cli.inputs import Inputs, read_feed
+from armnn_cl.cli.inputs import Inputs, files_read, read_feed
 from armnn_cl.errors import printable
+from armnn_cl.writing import Writer
 
 INTERRUPTED = 130
 _NAME_WIDTH = 30
@@ -32,6 +33,7 @@ def tune(
     json: options.Json = False,
 ) -> None:
     """Find the fastest right kernels on this device, and store the choice."""
+    Writer(files_read(model, inputs), make_folders=True).check(tuning_file)
     try:
         with Executor(model, **chosen, tuning_file=tuning_file) as executor:
             result = executor.tune(read_feed(inputs, executor) if inputs else None, budget=budget, progress=True)

@@ -10,9 +10,10 @@ from armnn_cl.analysis.comparison import UNBOUNDED
 from armnn_cl.analysis.verify import Verification
 from armnn_cl.api import Executor
 from armnn_cl.cli import options, output
-from armnn_cl.cli.inputs import Inputs, read_feed
+from armnn_cl.cli.inputs import Inputs, files_read, read_feed
 from armnn_cl.cli.tuning import paragraph, short_name
 from armnn_cl.cli.wording import counted
+from armnn_cl.writing import Writer
 
 
 @options.with_shared_options
@@ -25,6 +26,7 @@ def verify(
     json: options.Json = False,
 ) -> None:
     """Compare each GPU step with the reference. Exits with 1 on a difference."""
+    Writer(files_read(model, inputs)).check(save, html)
     with Executor(model, **chosen) as executor:
         result = executor.verify(read_feed(inputs or [], executor), save=save)
         report = executor.report

@@ -13,8 +13,9 @@ from armnn_cl.cli import wording
 from armnn_cl.cli.page import charts
 from armnn_cl.cli.page.layout import lay_out
 from armnn_cl.cli.page.rows import Data, columns_of, rows_of
-from armnn_cl.errors import InputError, printable
+from armnn_cl.errors import printable
 from armnn_cl.report import Report
+from armnn_cl.writing import Writer
 
 
 def write_page(
@@ -60,10 +61,7 @@ def write_page(
         policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
         "base-uri 'none'; form-action 'none'",
     )
-    try:
-        Path(path).write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write to {str(path)!r}: {error.strerror}") from None
+    Writer().write(path, page.encode())
 
 
 def text(value: object) -> str:
