@@ -1,9 +1,11 @@
 """Matrix products, and batch normalization."""
 
 import math
+from dataclasses import replace
 
 from armnn_cl import layers
 from armnn_cl.graph import require
+from armnn_cl.importers.onnx.formulas import cast, widened, working_type
 from armnn_cl.importers.onnx.operator import Kind, Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.layers.geometry import require_rank
@@ -40,8 +42,12 @@ def _scaled(operator: Operator, tensor: Tensor, factor: float) -> Tensor:
 
 
 @converts("Gemm")
-def _gemm(operator: Operator, *, alpha: float = 1.0, beta: float = 1.0, transA: int = 0, transB: int = 0) -> Results:  # noqa: N803
+def _gemm(operator: Operator, *, alpha: float = 1.0, beta: float = 1.0, transA: int = 0, transB: int = 0) -> Tensor:  # noqa: N803
     left, right = operator[0], operator[1]
+    if (alpha != 1 or beta not in (0, 1)) and working_type(left) != left.dtype:
+        # The factors are float32, and neither they nor the product before them need fit in 16 bits.
+        wide = replace(operator, inputs=[widened(operator, tensor) for tensor in operator.present])
+        return cast(operator, _gemm(wide, alpha=alpha, beta=beta, transA=transA, transB=transB), left.dtype)
     require(left.shape, "A is a scalar; must have rank 1 or more")
     require_rank("B", right, 2)
     addends = [_scaled(operator, tensor, beta) for tensor in operator.present[2:] if beta]
