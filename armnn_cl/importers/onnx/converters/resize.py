@@ -9,6 +9,8 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.graph import Node, require
+from armnn_cl.importers.onnx.formulas import binary, cast, unary
+from armnn_cl.importers.onnx.interpolation import interpolated, interpolated_axes
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.layers.geometry import checked_axis
@@ -46,9 +48,9 @@ class _Method:
     exclude_outside: bool = False
     outside: float = 0.0
 
-    def positions(self, axis: _Axis) -> Array:
+    def positions(self, axis: _Axis, real: type[np.floating[Any]] = np.float64) -> Array:
         """Nearest neighbours are chosen in float32, as ONNX Runtime does: that decides the ties."""
-        real = np.float32 if self.mode == "nearest" else np.float64
+        real = np.float32 if self.mode == "nearest" else real
         places: Array = np.arange(axis.new, dtype=real)
         scale, last = real(axis.scale), axis.old - 1
         centres = (places + 0.5) / scale - 0.5
@@ -131,7 +133,9 @@ def _along(values: Array, index: int, tensor: Tensor) -> Array:
 def _by_gathers(operator: Operator, source: Tensor, axes: Sequence[_Axis], method: _Method) -> Tensor:
     widens = method.mode != "nearest" and source.data_type not in (DataType.Float32, DataType.Float64)
     result = operator.inner(layers.Cast(data_type=DataType.Float32), source) if widens else source
-    for index, axis in sorted(enumerate(axes), key=lambda entry: entry[1].scale):
+    # Integers are rounded after each axis, from the last to the first. Otherwise the order only decides the cost.
+    rounds = widens and source.dtype.kind in "iu"
+    for index, axis in sorted(enumerate(axes), key=lambda entry: -entry[0] if rounds else entry[1].scale):
         if not axis.changes:
             continue
         if method.mode == "nearest":
@@ -142,8 +146,9 @@ def _by_gathers(operator: Operator, source: Tensor, axes: Sequence[_Axis], metho
         factors = operator.constant(_along(weights, index, result), result.dtype)
         result = operator.inner(layers.Multiplication(), result, factors)
         result = operator.inner(layers.Reduce(operation="Sum", axes=(index + 1,)), result)
-    if widens and source.dtype.kind in "iu":
-        result = operator.inner(layers.ElementwiseUnary(operation="Round"), result)
+        if rounds:
+            nearest = unary(operator, "Floor", binary(operator, "Add", result, 0.5))
+            result = cast(operator, cast(operator, nearest, source.dtype), np.float32)
     return operator.inner(layers.Cast(data_type=source.data_type), result) if widens else result
 
 
@@ -168,7 +173,11 @@ def _resized(operator: Operator, axes: Sequence[_Axis], method: _Method) -> Tens
             return operator.channels_first(operator.add(layer, operator.channels_last(source)))
         if changed <= {1, 2} and (layer := _layer(source, axes[1:3], method)):
             return operator.add(layer, source)
-    result = _by_gathers(operator, source, axes, method)
+    truncates = source.dtype.kind in "iu" and method.mode == "linear" and not method.antialias
+    if changed and truncates and (along := interpolated_axes(len(axes), changed)):
+        result = interpolated(operator, source, along, [method.positions(axes[index], np.float32) for index in along])
+    else:
+        result = _by_gathers(operator, source, axes, method)
     for index in changed if crops else ():
         positions = method.positions(axes[index])
         beyond = _along((positions < 0) | (positions > axes[index].old - 1), index, result)
