@@ -17,7 +17,7 @@ from armnn_cl.importers.onnx.arrays import numpy_type
 from armnn_cl.importers.onnx.converters import convolution, pooling  # noqa: F401 (`_like` reads their attributes)
 from armnn_cl.importers.onnx.operator import CONVERTERS, Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
-from armnn_cl.layers.geometry import checked_axis
+from armnn_cl.layers.geometry import Padding, checked_axis
 from armnn_cl.tensor import Quantization, Tensor, TensorInfo, describe
 
 
@@ -174,14 +174,25 @@ def _integer_sums(
     for side, (tensor, zero) in enumerate(zip(stored, zeros, strict=True)):
         fits = tensor.dtype == zero.dtype and tensor.dtype in (np.int8, np.uint8)
         require(fits, f"input {side} is {tensor.dtype} and its zero point {zero.dtype}; must be like 8-bit integers")
+
+    def is_taken_out(tensor: Tensor, zero: Tensor) -> bool:
+        return not _Steps(one, zero).label(tensor) and (zero.value is None or bool(zero.constant.any()))
+
     sizes = stored[0].shape
-    ones = [(1, *sizes[1:]) if is_conv else (1, *sizes[-1:])[-len(sizes) :], stored[1].shape]
+    ones = [(1, *sizes[-1:])[-len(sizes) :], stored[1].shape]
+    if is_conv and is_taken_out(stored[0], zeros[0]):
+        # Without padding, f(1, w) is the same at every place, so that one window's worth of ones gives it.
+        window = {name: attributes[name] for name in ("strides", "dilations", "pads", "auto_pad") if name in attributes}
+        sliding = convolution.Sliding.of(sizes[2:], stored[1].shape[2:], **window)
+        stored = _padded(operator, stored[0], sliding.padding, zeros[0]), stored[1]
+        attributes |= {"pads": (), "auto_pad": "VALID"}
+        ones[0] = (1, sizes[1], *sliding.spans)
 
     def product(pair: Sequence[Tensor], offsets: Sequence[Tensor]) -> Tensor:
         own = [offsets[0], _spread(operator, _flat(operator, offsets[1]), pair[1], 0) if is_conv else offsets[1]]
         steps = [_Steps(one, zero) for zero in own]
         for side in (0, 1):
-            if not steps[side].label(pair[side]) and (offsets[side].value is None or offsets[side].constant.any()):
+            if is_taken_out(pair[side], own[side]):
                 operator.reserve(*ones[side])
                 unit = operator.constant(np.ones(ones[side], pair[side].dtype))
                 none = _with(offsets, side, operator.constant(0, unit.dtype))
@@ -192,6 +203,18 @@ def _integer_sums(
         return _cast(operator, _as(operator, kind, values, **attributes), np.int32)
 
     return product(stored, zeros)
+
+
+def _padded(operator: Operator, source: Tensor, padding: Padding, fill: Tensor) -> Tensor:
+    """A channels-first picture with a border of a value that may be computed, which a Pad layer's cannot be."""
+    if not any(map(any, padding)):
+        return source
+    padded = operator.inner(layers.Pad(padding=((0, 0), *padding, (0, 0))), operator.channels_last(source))
+    operator.reserve(*padded.shape[1:-1])
+    border = np.pad(np.zeros(source.shape[2:], bool), padding, constant_values=True)[None, ..., None]
+    choices = (_cast(operator, tensor, np.int32) for tensor in (fill, padded))  # GpuAcc chooses among no plain bytes
+    filled = operator.inner(layers.Where(), operator.constant(border), *choices)
+    return operator.channels_first(_cast(operator, filled, source.dtype))
 
 
 def _with(tensors: Sequence[Tensor], index: int, other: Tensor) -> list[Tensor]:
