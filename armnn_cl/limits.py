@@ -47,6 +47,7 @@ class Budget:
     folding: int = FOLDING_WORK
     tables: int = MAX_TABLE_ELEMENTS
     operators: int = 0  # converted so far
+    tries_sizes: bool = False  # whether open sizes are only being tried, so that larger ones can take their place
 
     def allow_for(self, constant_bytes: int) -> None:
         """A model's own weights may be gone over a few times, however large they are."""

@@ -130,7 +130,7 @@ def test_guessed_stages_share_one_budget():
     feed = {"v0": X, "square": np.broadcast_to(np.float32(0), (4096, 4096))}
     feed |= {f"shape{number}": np.array([3, 1]) for number in range(20)}
     with pytest.raises(UnsupportedError, match="needs an array of"):
-        armnn_cl.check(model(nodes, feed, ["v20"]).SerializeToString())
+        armnn_cl.check(model(nodes, feed, ["v20", *(f"eye{number}" for number in range(20))]).SerializeToString())
 
 
 def test_a_long_scan_is_refused():

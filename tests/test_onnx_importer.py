@@ -202,10 +202,10 @@ def test_a_stand_in_runs_an_unknown_operator():
 @pytest.mark.parametrize(
     ("nodes", "opset", "error", "cause"),
     [
-        ([node("Relu", ["x"], ["y"])], 6, UnsupportedError, "opset 6; must be from 7"),
+        ([node("Relu", ["x"], ["y"])], 0, UnsupportedError, "opset 0; must be from 1"),
         ([node("Relu", ["x"], ["y"])], 999, UnsupportedError, "opset 999"),
         ([node("Relu", ["nothing"], ["y"])], 17, ModelError, "nothing writes 'nothing'"),
-        ([node("Relu", ["y"], ["z"]), node("Relu", ["z"], ["y"])], 17, ModelError, "read before anything writes it"),
+        ([node("Relu", ["y"], ["z"]), node("Relu", ["z"], ["y"])], 17, ModelError, "form a cycle"),
         ([node("MatMul", ["x", "x"], ["y"], name="product")], 17, ModelError, "'product'"),
         ([node("Softmax", ["x"], ["y"], axis="last")], 17, ModelError, "axis"),
     ],

@@ -15,6 +15,7 @@ from armnn_cl.importers.onnx.definitions import has_type
 from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord
 from armnn_cl.importers.onnx.functions import as_function, function_schema
 from armnn_cl.importers.onnx.operator import CONVERTERS, Expansion, Operator, Results, ValueNeededError
+from armnn_cl.importers.onnx.sequence import TensorSequence, replaced, unpacked
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.limits import Budget
 from armnn_cl.passes import rewrite_and_fuse
@@ -119,6 +120,8 @@ class Conversion:
         for name in self._main.graph.outputs:
             if isinstance(tensor := self._tensor((self._main, name)), str):
                 raise UnsupportedError(f"an output is not supported: {tensor}")
+            if isinstance(tensor, TensorSequence):
+                raise UnsupportedError(f"an output is not supported: {name!r} is a sequence")
             self.network.outputs[name] = tensor
         return rewrite_and_fuse(self.network)
 
@@ -172,7 +175,8 @@ class Conversion:
         self.enter(scope)
 
     def _stand_in(self, operator: Operator, scope: Scope, reason: str) -> Results:
-        like = operator.present[0].info if operator.present else TensorInfo((), DataType.Float32)
+        inputs = unpacked(operator.inputs)
+        like = inputs[0].info if inputs else TensorInfo((), DataType.Float32)
         declared = (scope.graph.declared.get(name) for name in operator.record.outputs)
         outputs = tuple(
             replace(info, shape=tuple(1 if size is None else size for size in info.shape))
@@ -181,14 +185,14 @@ class Conversion:
             for info in declared
         )
         layer = layers.StandIn(operation=operator.record.operator, outputs=outputs or (like,), reason=reason)
-        return add_or_fold(self.network, layer, operator.present, layer.outputs, operator.name)
+        return add_or_fold(self.network, layer, inputs, layer.outputs, operator.name)
 
     def _cut(self, needed: ValueNeededError) -> Network:
         """End the stage. What the rest reads becomes its outputs, and then the next stage's inputs."""
         read = [key for pending in self._waiting for key in pending.read]
         read += [(self._main, name) for name in self._main.graph.outputs]
         live = {key: self.tensors[key] for key in read if key in self.tensors}
-        computed = (tensor for tensor in live.values() if isinstance(tensor, Tensor) and tensor.value is None)
+        computed = (tensor for tensor in unpacked(live.values()) if tensor.value is None)
         names = {tensor: f"{number}:{tensor.name}" for number, tensor in enumerate(dict.fromkeys(computed))}
         self.network.outputs.update({name: tensor for tensor, name in names.items()})
         main, waiting, guessed = self._main, tuple(self._waiting), frozenset(self._guessed.intersection(live))
@@ -196,13 +200,13 @@ class Conversion:
 
         def specialize(values: Mapping[str, Array], budget: Budget = whole) -> Network:
             rest = Conversion(main, replace(budget), waiting, guessed)
-            passed: dict[Tensor | str, Tensor] = {
+            passed = {
                 tensor: Tensor(tensor.name, tensor.info, values[name].copy())
                 if name in values
                 else rest.network.input(name, tensor.info)
                 for tensor, name in names.items()
             }
-            rest.tensors = {key: passed.get(tensor, tensor) for key, tensor in live.items()}
+            rest.tensors = {key: replaced(value, lambda old: passed.get(old, old)) for key, value in live.items()}
             return rest.finish()
 
         network = rewrite_and_fuse(self.network)

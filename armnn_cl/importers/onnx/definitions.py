@@ -11,6 +11,7 @@ import onnx
 
 from armnn_cl.errors import ModelError
 from armnn_cl.graph import require
+from armnn_cl.importers.onnx.sequence import TensorSequence
 from armnn_cl.tensor import Tensor
 
 _TYPE_NAMES = {"float": "float32", "double": "float64"}
@@ -22,6 +23,7 @@ class _Operand:
     variable: str | None  # operands that share it have one type
     allowed: frozenset[str]  # as numpy names them
     required: bool
+    takes_sequences: bool
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,12 @@ class Definition:
             if tensor is None:
                 require(not operand.required, f"input {index} is missing")
                 continue
-            if (name := _name_of(tensor.dtype)) not in operand.allowed:
+            name = _name_of(tensor.dtype)
+            if isinstance(tensor, TensorSequence):
+                require(operand.takes_sequences, f"{operand.name} is a sequence; must be a tensor")
+                continue
+            require(operand.allowed or not operand.takes_sequences, f"{operand.name} is a tensor; must be a sequence")
+            if name not in operand.allowed:
                 raise ModelError(f"{operand.name} is {name}; must be one of {', '.join(sorted(operand.allowed))}")
             if operand.variable and (first := seen.setdefault(operand.variable, tensor)).dtype != tensor.dtype:
                 raise ModelError(f"{operand.name} is {name}; must be {first.dtype}, like {first.name!r}")
@@ -64,6 +71,12 @@ class Definition:
 @functools.cache
 def _name_of(dtype: Any) -> str:
     return str(dtype.name)  # numpy works it out anew each time
+
+
+@functools.lru_cache(maxsize=64)
+def newest_opset(domain: str) -> int:
+    """Return the last version of a domain that the onnx package knows, or 1 if it knows none."""
+    return max((schema.since_version for schema in onnx.defs.get_all_schemas() if schema.domain == domain), default=1)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -84,7 +97,8 @@ def definition_of(operator: str, domain: str, opset: int) -> Definition | None:
         names = (name[len("tensor(") : -1] for name in formal.types if name.startswith("tensor("))
         allowed = frozenset(_TYPE_NAMES.get(name, name) for name in names)
         variable = formal.type_str if exact and formal.is_homogeneous else None
-        return _Operand(formal.name, variable, allowed, formal.option.name == "Single")
+        sequences = any(name.startswith("seq(") for name in formal.types)
+        return _Operand(formal.name, variable, allowed, formal.option.name == "Single", sequences)
 
     return Definition(
         {name: entry.type.value for name, entry in schema.attributes.items()},

@@ -12,12 +12,15 @@ from onnx import helper
 from armnn_cl.errors import ModelError, UnsupportedError, printable
 from armnn_cl.graph import require
 from armnn_cl.importers.onnx.arrays import Arrays, numpy_type
-from armnn_cl.importers.onnx.definitions import Definition, definition_of
+from armnn_cl.importers.onnx.definitions import Definition, definition_of, newest_opset
 from armnn_cl.importers.onnx.inlining import with_functions_inlined
+from armnn_cl.importers.onnx.ordering import needed_in_order
+from armnn_cl.importers.onnx.upgrading import upgraded
 from armnn_cl.limits import check_operators, check_shape
 from armnn_cl.tensor import Array, Tensor, TensorInfo, describe
 
-OLDEST_OPSET = 7
+OLDEST_OPSET = 1
+_FIRST_IR_WITH_OPSETS = 3  # an older file imports none, and means the oldest
 # What the onnx package raises for a message that makes no sense.
 ONNX_ERRORS = (
     ValueError, TypeError, KeyError, IndexError, RuntimeError, OSError, DecodeError, onnx.checker.ValidationError,
@@ -43,6 +46,11 @@ class NodeRecord:
         """Its branches or body."""
         return [value for value in self.attributes.values() if isinstance(value, GraphRecord)]
 
+    @property
+    def read(self) -> list[str]:
+        """The names that it reads, with those that its graphs take from around them."""
+        return [*filter(None, self.inputs), *(name for graph in self.graphs for name in sorted(graph.captured))]
+
 
 @dataclass(frozen=True, eq=False)
 class GraphRecord:
@@ -63,7 +71,9 @@ def parse(contents: bytes, label: str) -> onnx.ModelProto:
         model: onnx.ModelProto = onnx.ModelProto.FromString(contents)
     except DecodeError:
         model = onnx.ModelProto()
-    if not (model.ir_version and model.graph.output and model.opset_import):
+    if not (
+        model.ir_version and model.graph.output and (model.opset_import or model.ir_version < _FIRST_IR_WITH_OPSETS)
+    ):
         raise ModelError(f"{label} is truncated, or is not a TFLite model or an ONNX model")
     return model
 
@@ -73,7 +83,7 @@ def read_file(model: onnx.ModelProto, label: str, arrays: Arrays) -> tuple[Graph
     try:
         if model.functions:
             model = with_functions_inlined(model)
-        opsets = opsets_of(model)
+        opsets = opsets_of(model) or {"": OLDEST_OPSET}
         if not OLDEST_OPSET <= opsets.get("", OLDEST_OPSET) <= onnx.defs.onnx_opset_version():
             newest = f"{onnx.defs.onnx_opset_version()}, the newest of the installed onnx package"
             raise UnsupportedError(f"{label} has opset {opsets['']}; must be from {OLDEST_OPSET} to {newest}")
@@ -96,7 +106,7 @@ def read_graph(graph: onnx.GraphProto, opsets: dict[str, int], reader: Arrays | 
     arrays = {_text(tensor.name): read.read(tensor) for tensor in graph.initializer}
     arrays |= {_text(tensor.values.name): read.read_sparse(tensor) for tensor in graph.sparse_initializer}
     constants = {name: constant(name, array) for name, array in arrays.items()}
-    nodes = [_node(node, opsets, reader) for node in graph.node]
+    nodes = [new for node in graph.node for new in upgraded(_node(node, opsets, reader))]
     inputs = [name for value in graph.input if (name := _text(value.name)) not in constants]  # old files list both
     outputs = [_text(value.name) for value in graph.output]
     listed = (*graph.value_info, *graph.output, *graph.input)
@@ -104,8 +114,8 @@ def read_graph(graph: onnx.GraphProto, opsets: dict[str, int], reader: Arrays | 
     own = Counter([*inputs, *constants, *(name for node in nodes for name in node.outputs if name)])
     if twice := [name for name, count in own.items() if count > 1]:
         raise ModelError(f"{twice[0]!r} is written more than once")
-    used = {name for node in nodes for name in (*node.inputs, *(x for inner in node.graphs for x in inner.captured))}
-    captured = frozenset(used.difference([""]).union(outputs).difference(own))
+    nodes = needed_in_order(nodes, outputs)
+    captured = frozenset(name for node in nodes for name in node.read).union(outputs).difference(own)
     return GraphRecord(nodes, inputs, outputs, constants, declared, frozenset(own), captured)
 
 
@@ -147,8 +157,8 @@ def _node(node: onnx.NodeProto, opsets: dict[str, int], reader: Arrays | None) -
     inputs, outputs = tuple(map(_text, node.input)), tuple(map(_text, node.output))
     domain, kind = _domain(node.domain), _text(node.op_type)
     name = _text(node.name) or next(filter(None, outputs), kind)
-    require(domain in opsets, f"{name!r} is of the domain {domain!r}, which the model does not import")
-    operator, definition = f"{domain}.{kind}" if domain else kind, definition_of(kind, domain, opsets[domain])
+    opset = opsets[domain] if domain in opsets else newest_opset(domain)  # as ONNX Runtime assumes
+    operator, definition = f"{domain}.{kind}" if domain else kind, definition_of(kind, domain, opset)
     require(not operator.startswith("#"), f"{name!r} is of the type {operator!r}, which no operator can have")
     try:
         if definition and reader:
@@ -161,7 +171,7 @@ def _node(node: onnx.NodeProto, opsets: dict[str, int], reader: Arrays | None) -
     if definition and definition.is_function:
         own = onnx.NodeProto()  # a copy, so that the file's message, with all its weights, can be freed
         own.CopyFrom(node)
-    return NodeRecord(operator, name, inputs, outputs, attributes, opsets[domain], own, definition if reader else None)
+    return NodeRecord(operator, name, inputs, outputs, attributes, opset, own, definition if reader else None)
 
 
 def _attribute(attribute: onnx.AttributeProto, opsets: dict[str, int], reader: Arrays | None) -> Any:

@@ -9,7 +9,9 @@ from onnx import helper, inliner
 from armnn_cl.errors import ModelError, printable
 from armnn_cl.importers.onnx.file import ONNX_ERRORS, GraphRecord, NodeRecord, opsets_of, read_graph
 from armnn_cl.importers.onnx.operator import Expansion, Operator
+from armnn_cl.importers.onnx.sequence import TensorSequence
 from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.tensor import Tensor
 
 _DOMAIN = "expanded"
 
@@ -33,15 +35,15 @@ def as_function(operator: Operator) -> Expansion:
     node.output[:] = [name and f"#out{index}" for index, name in enumerate(record.outputs)]
     defaults = (attribute for name, attribute in schema.attributes.items() if name not in record.attributes)
     node.attribute.extend(attribute.default_value for attribute in defaults if attribute.default_value.name)
-    types = tuple(
-        b""
-        if tensor is None
-        else helper.make_tensor_type_proto(
-            helper.np_dtype_to_tensor_dtype(tensor.dtype), tensor.shape
-        ).SerializeToString()
-        for tensor in inputs
-    )
+    types = tuple(b"" if tensor is None else _type_of(tensor).SerializeToString() for tensor in inputs)
     return Expansion(_body(node.SerializeToString(), record.opset, types), inputs)
+
+
+def _type_of(tensor: Tensor) -> onnx.TypeProto:
+    element = helper.np_dtype_to_tensor_dtype(tensor.dtype)
+    if isinstance(tensor, TensorSequence):
+        return helper.make_sequence_type_proto(helper.make_tensor_type_proto(element, None))
+    return helper.make_tensor_type_proto(element, tensor.shape)
 
 
 @functools.lru_cache(maxsize=256)

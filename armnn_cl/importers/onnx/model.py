@@ -51,7 +51,7 @@ class OnnxModel:
         started = None  # the smallest that the first stage takes, in case none suits the guesses behind it
         problem, spent = "", 0
         for assumed in tried:
-            budget = Budget()
+            budget = Budget(tries_sizes=True)
             try:
                 network = self._convert(assumed, budget)
                 started = started or network

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from armnn_cl import layers
 from armnn_cl.graph import Layer, Network, budget_of, infer, require
 from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord, constant
+from armnn_cl.importers.onnx.sequence import TensorSequence
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.limits import MAX_OPERATORS, check_operators, check_shape
 from armnn_cl.passes.folding import add_or_fold
@@ -80,6 +81,7 @@ class Operator:
 
         Each new value then costs a new plan, so ask only for what shapes or options depend on.
         """
+        require(not isinstance(self[index], TensorSequence), f"input {index} is a sequence; must be a tensor")
         if self[index].value is None:
             self.reserve(self[index].size)
             raise ValueNeededError(self[index], guess)
@@ -120,6 +122,7 @@ class Operator:
         self, layer: Layer, inputs: Sequence[Tensor], kinds: Sequence[Kind] = (), name: str | None = None
     ) -> Sequence[Tensor]:
         """Like `add`, with all the layer's results."""
+        require(not any(isinstance(x, TensorSequence) for x in inputs), "an input is a sequence; must be a tensor")
         outputs = infer(layer, inputs, name or self.name)
         for index, kind in enumerate(kinds):
             if isinstance(kind, TensorInfo):

@@ -105,7 +105,18 @@ def _split(
         split = operator.integers(1, even)
     sizes = tuple(split or even)
     require(len(sizes) == count, f"it has the sizes {sizes} for {count} outputs")
-    return operator.add_all(layers.Splitter(sizes=sizes, axis=axis), [operator[0]])
+    return split_into(operator, sizes, axis)
+
+
+def split_into(operator: Operator, sizes: Shape, axis: int) -> list[Tensor]:
+    """Split the first input. Empty parts are constants, since a device has no empty buffers."""
+    source, axis = operator[0], checked_axis(axis, operator[0])
+    fits = min(sizes, default=0) >= 0 and sum(sizes) == source.shape[axis]
+    require(fits, f"the sizes {sizes} must add up to {source.shape[axis]}, with none negative")
+    filled = tuple(filter(None, sizes))
+    parts = iter(operator.add_all(layers.Splitter(sizes=filled, axis=axis), [source]) if filled else ())
+    empty = operator.constant(np.empty((*source.shape[:axis], 0, *source.shape[axis + 1 :]), source.dtype))
+    return [next(parts) if size else empty for size in sizes]
 
 
 def _kept(size: int, start: int, end: int, step: int) -> range:

@@ -8,11 +8,12 @@ from typing import Literal
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import require
+from armnn_cl.graph import budget_of, require
 from armnn_cl.importers.onnx.converters.convolution import Sliding, slide
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.layers.geometry import windows
+from armnn_cl.limits import check_shape
 from armnn_cl.tensor import Array, Shape, Tensor
 
 
@@ -24,6 +25,33 @@ def _reaching(sliding: Sliding, sizes: Shape, ceil_mode: int) -> Sliding:
         padding.append((before, far if ceil_mode and far < span else after))
         require(size + sum(padding[-1]) >= span, f"a window that spans {sliding.spans} does not fit the input, {sizes}")
     return replace(sliding, padding=tuple(padding))
+
+
+def _fitted(sliding: Sliding, sizes: Shape, counts_overhang: bool = False) -> Sliding:
+    """Cut a window that overhangs the padded input by less than a stride down to it, or pad the input up to it."""
+    window, stride, padding = list(sliding.window), list(sliding.stride), list(sliding.padding)
+    for axis, (size, span, (before, after)) in enumerate(zip(sizes, sliding.spans, sliding.padding, strict=True)):
+        padded = before + size + after
+        if not (size and 0 < span - padded < stride[axis]):
+            continue
+        if counts_overhang:
+            padding[axis] = before, after + span - padded
+        else:
+            window[axis], stride[axis] = (padded - 1) // sliding.dilation[axis] + 1, padded
+    return replace(sliding, window=tuple(window), stride=tuple(stride), padding=tuple(padding))
+
+
+def _empty_result(operator: Operator, sliding: Sliding, ceil_mode: int) -> Tensor | None:
+    """ONNX Runtime rounds a negative count of strides towards zero, so an overhang below two strides gives nothing."""
+    source, counts = operator[0], []
+    for size, span, step, pair in zip(source.shape[2:], sliding.spans, sliding.stride, sliding.padding, strict=True):
+        room = size + sum(pair) - span
+        rounds_up = room < 0 or (ceil_mode and pair[1] + -room % step < span)
+        counts.append(1 + (-(-room // step) if rounds_up else room // step))
+    if min(counts) or budget_of(operator.network).tries_sizes:  # a size that leaves nothing is a bad guess
+        return None
+    check_shape(shape := (*source.shape[:2], *counts), operator.name)
+    return operator.constant(np.empty(shape, source.dtype))
 
 
 def _reserve(operator: Operator, sizes: Shape, sliding: Sliding) -> None:
@@ -84,7 +112,10 @@ def _max_pool(
     strides: Sequence[int] = (),
 ) -> Results:
     source, sizes = operator[0], operator[0].shape[2:]
-    sliding = _reaching(Sliding.of(sizes, kernel_shape, strides, dilations, pads, auto_pad), sizes, ceil_mode)
+    sliding = _fitted(Sliding.of(sizes, kernel_shape, strides, dilations, pads, auto_pad), sizes)
+    if empty := _empty_result(operator, sliding, ceil_mode):
+        return [empty, operator.constant(empty.constant, np.int64)] if operator.gives(1) else empty
+    sliding = _reaching(sliding, sizes, ceil_mode)
     if _has_layer(source, sliding) and not operator.gives(1):
         return _pooled(operator, source, sliding, "Max")
     places, count = window_places(operator, sizes, sliding), math.prod(sizes)
@@ -120,6 +151,10 @@ def _average_pool(
 ) -> Results:
     source, sizes = operator[0], operator[0].shape[2:]
     sliding = Sliding.of(sizes, kernel_shape, strides, dilations, pads, auto_pad)
+    # Before opset 19, ONNX Runtime counts what overhangs as padding, unless ceil_mode lets it overhang.
+    sliding = _fitted(sliding, sizes, bool(count_include_pad and not ceil_mode and operator.opset < 19))
+    if empty := _empty_result(operator, sliding, ceil_mode):
+        return empty
     if _has_layer(source, sliding):
         return _pooled(
             operator, source, sliding, "Average", count_padding=bool(count_include_pad), ceil_mode=bool(ceil_mode)
@@ -155,7 +190,10 @@ def _lp_pool(
 ) -> Results:
     require(p > 0, f"p is {p}; must be positive")
     sizes = operator[0].shape[2:]
-    sliding = _reaching(Sliding.of(sizes, kernel_shape, strides, dilations, pads, auto_pad), sizes, ceil_mode)
+    sliding = _fitted(Sliding.of(sizes, kernel_shape, strides, dilations, pads, auto_pad), sizes)
+    if empty := _empty_result(operator, sliding, ceil_mode):
+        return empty
+    sliding = _reaching(sliding, sizes, ceil_mode)
     return _raised(operator, _sums(operator, _raised(operator, operator[0], p), sliding), 1 / p)
 
 
