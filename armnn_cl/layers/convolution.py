@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from armnn_cl.graph import Computation, Layer, Node, Trait, require
 from armnn_cl.layers.geometry import (
     Padding,
+    Pair,
+    bands,
     checked_padding,
     require_rank,
     require_steps,
@@ -32,6 +34,8 @@ from armnn_cl.rounding import (
 )
 from armnn_cl.sharing import identity, shared
 from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
+
+BAND_ELEMENTS = 2**21  # of the working memory for one band of a convolution's result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,15 +75,8 @@ class Weighted(Layer):
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
         if not node.output.size:
             return [np.empty(node.output.shape, node.output.dtype)]
-        if node.inputs[0].quantized:
-            return [self._quantized(node, *arrays[1:])(arrays[0])]
-        working = node.output.dtype if node.output.dtype.itemsize >= 4 else np.float32
-        sums = self.sums(node, *(array.astype(working, copy=False) for array in arrays[:2]))
-        for bias in arrays[2:]:
-            sums += bias
-        if self.clamp != UNCLAMPED:
-            np.clip(sums, *self.clamp, out=sums, casting="unsafe")
-        return [sums.astype(node.output.dtype, copy=False)]
+        prepare = self._quantized if node.inputs[0].quantized else self._unquantized
+        return [prepare(node, *arrays[1:])(arrays[0])]
 
     def bind(self, node: Node) -> Computation:
         if not (node.inputs[0].quantized and node.output.size) or any(x.value is None for x in node.inputs[1:]):
@@ -101,13 +98,38 @@ class Weighted(Layer):
             require(bias.shape == (channels,), f"bias has the shape {bias.shape}; must be ({channels},)")
         return channels
 
+    def _in_bands(self, node: Node, source: Array, compute: Callable[[Node, Array], Array]) -> Array:
+        """Apply `compute` to the node, or to smaller nodes that each give a part of its result."""
+        return compute(node, source)
+
+    def _unquantized(self, node: Node, weights: Array, bias: Array | None = None) -> Callable[[Array], Array]:
+        """The layer as a function of its input. It sums in at least 32 bits."""
+        working = node.output.dtype if node.output.dtype.itemsize >= 4 else np.float32
+        weights = weights.astype(working, copy=False)
+
+        def compute(part: Node, values: Array) -> Array:
+            sums = _sums(part, values.astype(working, copy=False), weights)
+            if bias is not None:
+                sums += bias
+            if self.clamp != UNCLAMPED:
+                np.clip(sums, *self.clamp, out=sums, casting="unsafe")
+            return sums.astype(node.output.dtype, copy=False)
+
+        return lambda values: self._in_bands(node, values, compute)
+
     def _quantized(self, node: Node, weights: Array, bias: Array | None = None) -> Callable[[Array], Array]:
         """The layer as a function of its input. Its sums are whole numbers, in floats wide enough to be exact."""
         source = node.inputs[0]
         dtype = np.float32 if largest_sum(node, weights) <= 2**24 else np.float64
         weights = centred(weights, node.inputs[1]).astype(dtype, "C", copy=False)
-        finish = self._requantizer(node, bias)
-        return lambda values: finish(self.sums(node, centred(values, source).astype(dtype, copy=False), weights))
+        finishers: dict[Shape, Callable[[Array], Array]] = {}
+
+        def compute(part: Node, values: Array) -> Array:
+            if part.output.shape not in finishers:
+                finishers[part.output.shape] = self._requantizer(part, bias)
+            return finishers[part.output.shape](_sums(part, centred(values, source).astype(dtype, copy=False), weights))
+
+        return lambda values: self._in_bands(node, values, compute)
 
     def _requantizer(self, node: Node, bias: Array | None) -> Callable[[Array], Array]:
         """8-bit layers sum in 32 bits. 16-bit ones sum in 64, unless their bias has 32 and the sum fits."""
@@ -131,6 +153,11 @@ class Weighted(Layer):
             return saturate(steps, result, self.clamp)
 
         return finish
+
+
+def _sums(node: Node, source: Array, weights: Array) -> Array:
+    assert isinstance(node.layer, Weighted)
+    return node.layer.sums(node, source, weights)
 
 
 def largest_sum(node: Node, weights: Array | None) -> int:
@@ -179,6 +206,35 @@ class Windowed(Weighted):
         packed = shared(("contiguous", identity(weights)), weights.copy)  # or each run would copy a transposed view
         return lambda arrays: self.compute(node, [arrays[0], packed, *arrays[2:]])
 
+    def _in_bands(self, node: Node, source: Array, compute: Callable[[Node, Array], Array]) -> Array:
+        """The windows of a whole picture, written out, would take many times the picture's own memory."""
+        (first, weights, *others), output = node.inputs, node.output
+        # A band as large as the weights costs no more than they do, and spreads the cost of reading them.
+        positions = max(max(BAND_ELEMENTS, weights.size) // self._scratch(node), 1)
+        if math.prod(output.shape[:-1]) <= positions:
+            return compute(node, source)
+        result, reach = np.empty(output.shape, output.dtype), spans(self.window(weights), self.dilation)
+        for band in bands(output.shape[:-1], positions):
+            befores = (before for before, _ in self.padding)
+            axes = map(self._needed, band[1:], first.shape[1:-1], reach, self.stride, befores)
+            taken, padding = zip(*axes, strict=True)
+            values, destination = source[(band[0], *taken)], result[band]
+            inputs = (Tensor(first.name, first.resized(values.shape)), weights, *others)
+            outputs = (Tensor(output.name, output.resized(destination.shape)),)
+            destination[...] = compute(Node(node.name, replace(self, padding=padding), inputs, outputs), values)
+        return result
+
+    def _scratch(self, node: Node) -> int:
+        """Roughly how many elements `sums` holds for each position of the result."""
+        return node.inputs[0].shape[-1] * math.prod(self.stride) + 2 * node.output.shape[-1]
+
+    def _needed(self, band: slice, size: int, span: int, step: int, before: int) -> tuple[slice, Pair]:
+        """Along one axis, the part of the input that a band of the result reads, and that part's padding."""
+        start, length = band.start * step - before, (band.stop - band.start - 1) * step + span
+        first, end = (min(max(place, 0), size) for place in (start, start + length))
+        leading = min(max(-start, 0), length)
+        return slice(first, end), (leading, length - leading - (end - first))
+
     def _check_depth(self, depth: int, weights: Tensor, channels: int) -> None:
         raise NotImplementedError
 
@@ -222,6 +278,9 @@ class Grouped(Windowed):
         needed = weights.size // channels // math.prod(self.window(weights)) * self.groups
         require(depth == needed, f"input has {depth} channels; the weights need {needed}")
         require(self.groups > 0 and channels % self.groups == 0, f"{channels} channels are not {self.groups} groups")
+
+    def _scratch(self, node: Node) -> int:
+        return super()._scratch(node) + self.groups * self.terms(node)
 
     def _products(self, rows: Array, filters: Array) -> Array:
         """(..., group, term) times (channel, term), as (row, channel)."""
@@ -275,6 +334,14 @@ class Transposed(Grouped):
             taken, reached = zip((slice(None), slice(None)), *axes, strict=True)
             sums[reached] += self._products(source[taken], filters[(slice(None), *tap)]).reshape(sums[reached].shape)
         return sums
+
+    def _scratch(self, node: Node) -> int:
+        return node.inputs[0].shape[-1] + 2 * node.output.shape[-1]
+
+    def _needed(self, band: slice, size: int, span: int, step: int, before: int) -> tuple[slice, Pair]:
+        # Where no window reaches the band's start, what is cut off there is negative.
+        taken, _ = _landing(span - 1 - before - band.start, step, size, band.stop - band.start + span - 1)
+        return taken, (band.start + before - taken.start * step, 0)
 
     def _positions(self, source: Tensor, window: Shape) -> Shape:
         rank = len(window)

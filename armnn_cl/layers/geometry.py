@@ -1,6 +1,7 @@
 """Axes and sliding windows, for the layers that have them."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,16 @@ def covered_shape(node: Node) -> Shape:
     steps = map(max, layer.stride, getattr(layer, "dilation", layer.stride))
     axes = zip(source[1:-1], result[1:-1], layer.padding, steps, strict=True)
     return source[0], *(max(old, new) + sum(pair) + step - 1 for old, new, pair, step in axes), source[-1]
+
+
+def bands(shape: Shape, most: int) -> Iterator[tuple[slice, ...]]:
+    """Cut a shape into boxes of at most so many elements, keeping the later axes whole where they fit."""
+    cuts: list[list[slice]] = []
+    for size in reversed(shape):
+        length = min(size, most)
+        cuts.insert(0, [slice(start, min(start + length, size)) for start in range(0, size, length)])
+        most //= length
+    return itertools.product(*cuts)
 
 
 def windows(values: Array, window: Shape, stride: Shape, dilation: Shape, padding: Padding, fill: float = 0) -> Array:
