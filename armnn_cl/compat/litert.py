@@ -14,6 +14,7 @@ from armnn_cl.compat._common import ExecutorOptions, also, checked_options, rais
 from armnn_cl.compat._delegate import Delegate, delegate_options, load_delegate
 from armnn_cl.compat._subgraph import Subgraph
 from armnn_cl.errors import InputError, ModelError
+from armnn_cl.importers.foreign import refuse_by_content
 from armnn_cl.importers.tflite.schema import read_file
 from armnn_cl.tensor import Array
 
@@ -192,5 +193,6 @@ def _contents(path: str | os.PathLike[str] | None, content: bytes | None) -> tup
     except OSError as error:
         raise ModelError(f"cannot read {label}: {error.strerror}") from None
     if contents[4:8] != b"TFL3":
+        refuse_by_content(contents, label)
         raise ModelError(f"{label} is not a TFLite model")
     return contents, label

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from armnn_cl.errors import InputError, ModelError, UnsupportedError
 from armnn_cl.graph import Model, Network, require
+from armnn_cl.importers.foreign import refuse_by_content, refuse_by_name
 from armnn_cl.limits import MAX_FILE_BYTES
 from armnn_cl.passes import rewrite
 from armnn_cl.tensor import Shape
@@ -63,12 +64,17 @@ def open_model(source: ModelSource, signature: str | None = None) -> Model:
         from armnn_cl.importers.tflite.model import TFLiteModel
 
         return TFLiteModel(contents, label, signature)
+    refuse_by_content(contents, label)
 
     from armnn_cl.importers.onnx.file import parse
     from armnn_cl.importers.onnx.model import OnnxModel
 
+    try:
+        message = parse(contents, label)
+    except ModelError:
+        refuse_by_name(path, label)
+        raise
     _require_no_signature(signature, label)
-    message = parse(contents, label)
     del contents  # the weights are about to be copied once more, into arrays
     return OnnxModel(message, label, path)
 
