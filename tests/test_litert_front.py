@@ -208,7 +208,7 @@ def resized(interpreter, shape):
         (lambda x: x.resize_tensor_input(X, [2, 3, 1], strict=True), "strict"),
         (lambda x: x.resize_tensor_input(X, [[2, 3]]), "list of sizes"),
         (lambda x: x.resize_tensor_input(X, [-1, 3]), "list of sizes"),
-        (lambda x: x.resize_tensor_input(CONSTANT, [2, 3]), "no input"),
+        (lambda x: x.resize_tensor_input(CONSTANT, [2, 3]), "a constant"),
         (lambda x: x.get_signature_runner(), "has none"),
         (lambda x: x.get_signature_runner("other"), "'other'"),
         (lambda x: type(x)(), "either"),

@@ -73,9 +73,10 @@ class Subgraph:
         return self._details.of(index, record.name, self._shapes.get(index, record.default_shape))
 
     def resize(self, index: int, sizes: ArrayLike, strict: bool = False) -> None:
+        """As in LiteRT, a computed tensor takes any shape until the next allocation gives it the one that it needs."""
         name, wanted = self._record(index).name, np.array(sizes, np.int32)
-        if index not in self.graph.inputs:
-            raise also(InputError(f"tensor {index} ({name!r}) is no input, so it cannot be resized"), RuntimeError)
+        if index not in self.graph.inputs and self._record(index).value is not None:
+            raise also(InputError(f"tensor {index} ({name!r}) is a constant, so it cannot be resized"), RuntimeError)
         shape = tuple(wanted.ravel().tolist())
         if wanted.ndim != 1 or np.any(wanted < 0):
             error = InputError(f"the new shape of input {name!r} is {wanted.tolist()}; must be a list of sizes")
@@ -83,7 +84,7 @@ class Subgraph:
         if strict and not _fits(shape, declared := self.details(index)["shape_signature"].tolist()):
             error = InputError(f"input {name!r} cannot become {list(shape)}: strict changes only the -1 in {declared}")
             raise also(error, RuntimeError)
-        if shape != self._shapes[index]:
+        if index in self._shapes and shape != self._shapes[index]:
             self._shapes[index], self._arrays = shape, None
 
     @raising(RuntimeError)

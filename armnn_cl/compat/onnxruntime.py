@@ -13,6 +13,7 @@ import numpy as np
 
 from armnn_cl.api import Executor
 from armnn_cl.compat._common import ExecutorOptions, also, checked_options, raising
+from armnn_cl.compat._providers import CPU_PROVIDER, GPU_PROVIDER, check_providers
 from armnn_cl.compat._session_options import (
     ExecutionMode,
     ExecutionOrder,
@@ -43,7 +44,6 @@ __all__ = [
 ]
 __version__ = "1.20.0"  # of the interface, for libraries that ask for a least version
 
-_GPU_PROVIDER, _CPU_PROVIDER = "GpuAccExecutionProvider", "CPUExecutionProvider"
 _Providers = Sequence[str | tuple[str, Mapping[Any, Any]]] | None
 _ProviderOptions = Sequence[Mapping[Any, Any]] | None
 
@@ -51,7 +51,7 @@ _ProviderOptions = Sequence[Mapping[Any, Any]] | None
 class InferenceSession:
     """Runs an ONNX model, on the GPU whichever providers are named. `executor_options` are `armnn_cl.Executor`'s.
 
-    `sess_options` and `run_options` may be ONNX Runtime's own. Like it, a session ignores other keywords.
+    `sess_options` and `run_options` may be ONNX Runtime's own. Like it, a session ignores unknown keywords.
     """
 
     def __init__(
@@ -66,8 +66,9 @@ class InferenceSession:
     ) -> None:
         if not isinstance(path_or_bytes, str | bytes | os.PathLike):
             raise also(ModelError(f"a model is a path or bytes, not {type(path_or_bytes).__name__}"), TypeError)
-        self.set_providers(providers, provider_options)
         with raising(ValueError):
+            # ONNX Runtime falls back on its CPU if it cannot make sense of the providers, unless it is told not to.
+            check_providers(providers, provider_options, strict=not int(kwargs.get("enable_fallback", 1)))
             self._options = checked_options(executor_options)
         self._source = path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes).absolute()
         self._session_options = sess_options or SessionOptions()
@@ -88,9 +89,10 @@ class InferenceSession:
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
     ) -> list[Array]:
-        """The named outputs, or all of them. An input may be a nested list, which gets the input's type."""
+        """The named outputs, or all of them. An input may be a nested list, and None counts as left out."""
         if missing := [name for name in self._executor.inputs if name not in input_feed]:
             raise also(InputError(f"the inputs {missing} are missing from the feed {list(input_feed)}"), ValueError)
+        input_feed = {name: value for name, value in input_feed.items() if value is not None}
         if isinstance(output_names, str):
             raise also(InputError(f"output_names is {output_names!r}; must be a list of names, or None"), TypeError)
         outputs = [output.name for output in self._interface.outputs]
@@ -126,7 +128,7 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         """GpuAcc's comes first if it has a device. As in ONNX Runtime, the CPU's is always there."""
-        return get_available_providers() if self._executor.report.device else [_CPU_PROVIDER]
+        return get_available_providers() if self._executor.report.device else [CPU_PROVIDER]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
         """No provider has any."""
@@ -135,20 +137,7 @@ class InferenceSession:
     @raising(ValueError)
     def set_providers(self, providers: _Providers = None, provider_options: _ProviderOptions = None) -> None:
         """Only checks the arguments: the executor's options decide where the model runs."""
-        if providers is None:
-            return
-        if isinstance(providers, str) or not isinstance(providers, Sequence):
-            raise InputError(f"providers is {providers!r}; must be a list")
-        if provider_options is not None and len(provider_options) != len(providers):
-            raise InputError(f"there are {len(providers)} providers, but {len(provider_options)} provider_options")
-        for entry in providers if provider_options is None else zip(providers, provider_options, strict=True):
-            match entry:
-                case (str(name), Mapping() as options) if name == _GPU_PROVIDER and options:
-                    raise InputError(f"{_GPU_PROVIDER} has no options; pass {options} as executor_options")
-                case str() | (str(), Mapping()):
-                    pass
-                case _:
-                    raise InputError(f"a provider is {entry!r}; must be a name, or a name and a dict of options")
+        check_providers(providers, provider_options, strict=True)
 
     def disable_fallback(self) -> None:
         """Changes nothing: a session never moves to other providers after an error."""
@@ -171,7 +160,7 @@ class InferenceSession:
 
 def get_available_providers() -> list[str]:
     """The providers that this package has, whether or not the machine has a device for them."""
-    return [_GPU_PROVIDER, _CPU_PROVIDER]
+    return [GPU_PROVIDER, CPU_PROVIDER]
 
 
 def get_all_providers() -> list[str]:
@@ -201,12 +190,14 @@ def preload_dlls(cuda: bool = True, cudnn: bool = True, msvc: bool = True, direc
 
 
 def _typed(executor: Executor, name: str, value: Any) -> Any:
-    if not isinstance(value, list) or name not in executor.inputs:
+    """A list gets the input's type, and a single element of any rank stands for a scalar."""
+    if not isinstance(value, list | np.ndarray) or name not in executor.inputs:
         return value
     try:
-        return np.array(value, executor.inputs[name].dtype)
+        array = np.array(value, executor.inputs[name].dtype) if isinstance(value, list) else value
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"input {name!r} is no array of {executor.inputs[name].dtype}: {error}") from None
+    return array.reshape(()) if array.size == 1 and not executor.inputs[name].shape else array
 
 
 @contextlib.contextmanager
