@@ -8,7 +8,7 @@ import numpy as np
 
 from armnn_cl.graph import Node
 from armnn_cl.layers.indexing import Gathering
-from armnn_cl.layers.movement import Slice, StridedSlice, View
+from armnn_cl.layers.movement import BitCast, Slice, StridedSlice, View
 from armnn_cl.scheduler import Segment
 from armnn_cl.tensor import Array, Tensor
 
@@ -37,7 +37,7 @@ def moved_bytes(
     first: Node, inputs: Sequence[Tensor], outputs: Sequence[Tensor], stored: Callable[[Tensor], np.dtype[Any]]
 ) -> int:
     """What a step must read and write. A view moves nothing, and a gather or a slice reads only what it picks."""
-    if isinstance(first.layer, View):
+    if isinstance(first.layer, View | BitCast):
         return 0
     sizes = {tensor: tensor.size for tensor in (*inputs, *outputs)}
     if isinstance(first.layer, Gathering | Slice | StridedSlice):

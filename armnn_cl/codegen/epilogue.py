@@ -216,13 +216,13 @@ class Epilogue:
         ties: Ties = layer.rounding if isinstance(layer, Quantize) else "TiesAway"
         if isinstance(layer, Cast):
             self._cast(source, result)
+        elif isinstance(layer, Quantize) and np.int32 in (source.dtype, result.dtype):
+            self._requantize_steps(source, result)
         elif requantizes and source.dtype.itemsize == 1:
             self.look_up(layer.table(node), source)
         elif requantizes and ties == "TiesAway":
             assert isinstance(layer, Quantize)
-            self._centre(source)
-            self.rescale(*fixed_point(source.quantization.scale / result.quantization.scale))
-            self.saturate(result)
+            self._requantize_steps(source, result)
         elif isinstance(layer, ElementwiseUnary):
             self._stage("unary", self._type, operation=layer.operation, type=self._type)
         elif not isinstance(layer, Activation):
@@ -233,6 +233,14 @@ class Epilogue:
         else:
             a, b = layer.parameters
             self._stage("activation", "float", operation=layer.operation, a=self._real("a", a), b=self._real("b", b))
+
+    def _requantize_steps(self, source: Tensor, result: Tensor) -> None:
+        self._centre(source)
+        self.rescale(*fixed_point(source.quantization.scale / result.quantization.scale))
+        if result.quantized:
+            self.saturate(result)
+        else:
+            self._stage("shift", "int", by=self._integer("zero_point", result.quantization.zero_point))
 
     def _centre(self, source: Tensor) -> None:
         if source.quantization.axis is None:

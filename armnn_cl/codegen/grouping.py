@@ -9,7 +9,7 @@ from armnn_cl.graph import Node
 from armnn_cl.layers import Cast, Resize
 from armnn_cl.layers.convolution import Weighted
 from armnn_cl.layers.elementwise import Elementwise
-from armnn_cl.layers.movement import Movement, View
+from armnn_cl.layers.movement import BitCast, Movement, View
 from armnn_cl.layers.pooling import Pooling
 from armnn_cl.scheduler import Segment
 from armnn_cl.support.targets import Target
@@ -51,7 +51,7 @@ class Step:
     @property
     def is_view(self) -> bool:
         """Whether the result is the input's memory under another shape or name."""
-        return isinstance(self.chain[0].layer, View) or all(map(_only_renames, self.chain))
+        return isinstance(self.chain[0].layer, View | BitCast) or all(map(_only_renames, self.chain))
 
     @property
     def stores_anywhere(self) -> bool:

@@ -40,7 +40,8 @@ def find_inlays(
             while views[-1] in makers and makers[views[-1]].is_view:
                 views.append(makers[views[-1]].inputs[0])
             unchanged = stored(part) == stored(whole) and node.layer.table(part, whole) is None
-            if unchanged and all(uses[x] == 1 for x in views) and _writes_runs(makers.get(views[-1]), rows, run):
+            unshared = all(uses[x] == 1 and x.dtype == part.dtype for x in views)
+            if unchanged and unshared and _writes_runs(makers.get(views[-1]), rows, run):
                 inlays |= dict.fromkeys(views, Inlay(whole, start, run, whole.size // rows))
             start += run
     return inlays

@@ -53,6 +53,9 @@ def _stored_by(steps: Iterable[Step], data_type: DataType) -> frozenset[Tensor]:
 
 def _with_views(tensors: set[Tensor], steps: Sequence[Step]) -> set[Tensor]:
     views = [(step.inputs[0], step.outputs[0]) for step in steps if step.is_view]
+    tensors.update(
+        x for pair in views if pair[0].dtype != pair[1].dtype for x in pair
+    )  # a bit cast reads the very bits
     for pair in [*reversed(views), *views]:  # first towards the tensor that owns the memory, then back
         if tensors.intersection(pair):
             tensors.update(pair)

@@ -12,7 +12,7 @@ from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.elementwise import stored_values
 from armnn_cl.layers.geometry import Padding, checked_axis, checked_padding, require_rank
 from armnn_cl.rounding import quantize, round_away, saturate
-from armnn_cl.tensor import Array, DataType, Quantization, Shape, Tensor, TensorInfo
+from armnn_cl.tensor import Array, DataType, Quantization, Shape, Tensor, TensorInfo, normal_booleans
 
 
 def require_each_axis(name: str, values: Sequence[object], tensor: Tensor) -> None:
@@ -316,19 +316,19 @@ class Fill(BroadcastTo):
 
 @dataclass(frozen=True, kw_only=True)
 class BitCast(Movement):
-    """The same bits, read as another type of the same width."""
+    """The same bits, read as another type. A narrower type adds a last axis, and a wider one takes it away."""
 
     data_type: DataType
 
-    def traits(self, node: Node) -> Trait:
-        return Trait.ABSOLUTE
-
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
-        source, result = inputs[0], TensorInfo(inputs[0].shape, self.data_type)
-        require(result.dtype.itemsize == source.dtype.itemsize, f"{source.info} and {result} differ in width")
-        return [result]
+        shape, old, new = inputs[0].shape, inputs[0].dtype.itemsize, TensorInfo((), self.data_type).dtype.itemsize
+        if new > old:
+            fits = shape[-1:] == (new // old,)
+            require(
+                fits, f"input is {inputs[0].info}; its last axis must have the {new // old} parts of a {self.data_type}"
+            )
+        return [TensorInfo(shape[:-1] if new > old else (*shape, old // new) if new < old else shape, self.data_type)]
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
-        if self.data_type is DataType.Boolean:  # numpy's Booleans must be 0 or 1
-            return [arrays[0].astype(bool)]
-        return [arrays[0].view(node.output.dtype)]
+        values = np.ravel(arrays[0]).view(node.output.dtype)
+        return [normal_booleans(values).reshape(node.output.shape)]

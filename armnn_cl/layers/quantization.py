@@ -18,12 +18,19 @@ class Quantize(Unary):
     """Stores real or quantized numbers in the quantization of its result.
 
     With TiesAway, one scale is changed for another in fixed point. With TiesToEven, it is always done in float32.
+    A Signed32 tensor counts in the quantization that its description has, or else in ones, and always in fixed point.
     """
 
     rounding: Ties = "TiesAway"
 
     def apply(self, node: Node, values: Array) -> Array:
         source, result = node.inputs[0], node.output
+        if result.data_type == DataType.Signed32:
+            return np.asarray(
+                rescaled(steps_of(values, source), source, result) + result.quantization.zero_point, np.int32
+            )
+        if source.data_type == DataType.Signed32:
+            return saturate(rescaled(steps_of(values, source), source, result), result)
         if not source.quantized or is_per_axis(node) or self.rounding == "TiesToEven":
             return quantize(dequantize(values, source), result, self.rounding)
         return saturate(rescaled(steps_of(values, source), source, result), result)

@@ -84,6 +84,8 @@ def conversion(sample, data_type, operation):
     source = sample.source(whole, data_type, along_an_axis(sample, whole, data_type))
     kind = sample.pick(*QUANTIZED if sample.layer_type == "Quantize" else (DataType.Float32, DataType.Float16))
     result = sample.info(whole, kind, along_an_axis(sample, whole, kind))
+    if sample.layer_type == "Quantize" and data_type == DataType.QSymmS16 and sample.pick(False, True):
+        result = sample.info(whole, DataType.Signed32, Quantization(1e-4, 7))
     fields = {"rounding": sample.pick("TiesAway", "TiesToEven")} if sample.layer_type == "Quantize" else {}
     sample.apply(getattr(layers, sample.layer_type)(**fields), source, result=result)
 

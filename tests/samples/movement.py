@@ -207,7 +207,7 @@ def non_max_suppression(sample, data_type, operation):
 def bit_cast(sample, data_type, operation):
     source = any_source(sample, data_type, 0)
     result = {1: DataType.Boolean, 2: DataType.Float16, 4: DataType.Signed32, 8: DataType.Float64}
-    sample.apply(layers.BitCast(data_type=result[source.dtype.itemsize]), source)
+    sample.apply(layers.BitCast(data_type=sample.pick(result[source.dtype.itemsize], DataType.Unsigned8)), source)
 
 
 @samples("Truncate")

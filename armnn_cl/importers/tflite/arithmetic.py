@@ -1,12 +1,14 @@
 """Converters for elementwise operators."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from armnn_cl import layers
 from armnn_cl.graph import Layer, require
 from armnn_cl.importers.tflite.operator import Operator, Results, converts, fused_clamp
-from armnn_cl.tensor import DataType, Tensor, TensorInfo
+from armnn_cl.importers.tflite.schema import TensorRecord
+from armnn_cl.tensor import DataType, Tensor, TensorInfo, describe
 
 _FUNCTIONS: list[Any] = ["Abs", "Ceil", "Cos", "Exp", "Floor", "Log", "Round", "Rsqrt", "Sign", "Sin", "Sqrt"]
 _UNARY: dict[str, Layer] = {
@@ -21,7 +23,6 @@ _UNARY: dict[str, Layer] = {
     "ELU": layers.Activation(operation="Elu"),
     "HARD_SWISH": layers.Activation(operation="HardSwish"),
     "SQUARE": layers.Activation(operation="Square"),
-    "QUANTIZE": layers.Quantize(),
     "DEQUANTIZE": layers.Dequantize(),
 }
 _BINARY: dict[str, Layer] = {
@@ -72,6 +73,30 @@ def _gelu(operator: Operator, *, approximate: bool = False) -> Results:
 def _cast(operator: Operator, *, in_data_type: int = 0, out_data_type: int = 0) -> Results:
     """The options only repeat the tensors' types."""
     return operator.add(layers.Cast(), operator[0])
+
+
+@converts("BITCAST")
+def _bitcast(operator: Operator) -> Results:
+    plain = describe((), operator.declared[0].info.dtype)
+    return operator.add(layers.BitCast(data_type=plain.data_type), operator[0])
+
+
+@converts("QUANTIZE")
+def _quantize(operator: Operator) -> Results:
+    """An int32 tensor has its scale only next to this layer, since other operators take its values as they are."""
+    source, result = operator[0], operator.declared[0]
+    if source.data_type == DataType.Signed32:
+        (source,) = operator.add_inner(
+            layers.Cast(), source, like=[_scaled(operator.records[operator.record.inputs[0]])]
+        )
+    if result.info.data_type != DataType.Signed32:
+        return operator.add(layers.Quantize(), source)
+    return operator.add(layers.Cast(), *operator.add_inner(layers.Quantize(), source, like=[_scaled(result)]))
+
+
+def _scaled(record: TensorRecord) -> TensorInfo:
+    require(record.wide_quantization, f"{record.name!r} must have one positive scale")
+    return replace(_INTEGERS, quantization=record.wide_quantization)
 
 
 @converts("FAKE_QUANT")

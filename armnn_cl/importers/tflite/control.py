@@ -1,10 +1,11 @@
-"""Converters for branches and loops. Those that constants decide are inlined, so that their layers reach the GPU."""
+"""Converters for branches, loops and composites. What constants decide is inlined, to reach the GPU."""
 
 from collections.abc import Sequence
 
 from armnn_cl import layers
 from armnn_cl.errors import ModelError
 from armnn_cl.graph import Layer, Network, budget_of, require, with_budget
+from armnn_cl.importers.tflite.moving import relabelled
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts
 from armnn_cl.limits import MAX_UNROLLED_OPERATORS
 from armnn_cl.passes import rewrite
@@ -65,6 +66,20 @@ def _while(operator: Operator, *, cond_subgraph_index: int = 0, body_subgraph_in
         _inner(operator, index, values, unchanged) for index in (cond_subgraph_index, body_subgraph_index)
     )
     return _add(operator, layers.While(condition=condition, body=body), values)
+
+
+@converts("STABLEHLO_COMPOSITE")
+def _composite(operator: Operator, *, decomposition_subgraph_index: int = 0) -> Results:
+    """A composite means what its decomposition computes. Its name and attributes are only hints for accelerators."""
+    results = operator.caller.call(decomposition_subgraph_index, operator.present, operator.network)
+    types, declared = ([str(x.info.dtype) for x in tensors] for tensors in (results, operator.declared))
+    require(types == declared, f"its decomposition gives {types}; must give {declared}")
+    return [
+        result
+        if result.info.quantization == record.info.quantization
+        else relabelled(operator, result, result.shape, number)
+        for number, (result, record) in enumerate(zip(results, operator.declared, strict=True))
+    ]
 
 
 @converts("DENSIFY")

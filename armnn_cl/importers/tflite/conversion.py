@@ -8,7 +8,16 @@ import numpy as np
 from armnn_cl import layers
 from armnn_cl.errors import ModelError, UnsupportedError
 from armnn_cl.graph import Network, State, budget_of, require
-from armnn_cl.importers.tflite import arithmetic, control, custom, movement, recurrent, reduction, spatial  # noqa: F401 (they register converters)
+from armnn_cl.importers.tflite import (  # noqa: F401 (they register converters)
+    arithmetic,
+    control,
+    custom,
+    movement,
+    recurrent,
+    reduction,
+    simple_recurrent,
+    spatial,
+)
 from armnn_cl.importers.tflite.operator import BUILTINS, CUSTOMS, NotUnderstoodError, Operator, Results
 from armnn_cl.importers.tflite.schema import GraphRecord, OperatorRecord
 from armnn_cl.importers.tflite.variables import Variables

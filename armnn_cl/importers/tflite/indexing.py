@@ -11,6 +11,7 @@ from armnn_cl import layers
 from armnn_cl.graph import require
 from armnn_cl.importers.tflite.moving import move, single_integer
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts
+from armnn_cl.importers.tflite.weights import as_signed
 from armnn_cl.layers.geometry import require_rank
 from armnn_cl.tensor import DataType, Quantization, Shape, Tensor
 
@@ -76,6 +77,7 @@ def _embedding_lookup(operator: Operator) -> Results:
     require_rank("indices", indices, 1)
     if not table.quantized or operator.declared[0].info.dtype.kind != "f":
         return move(operator, gather, table, indices)
+    table = as_signed(operator, 1)
     if table.dtype != np.int8 or table.quantization.axis not in (None, 0):
         raise NotUnderstoodError(f"it makes floats from a {table.data_type} table with {table.quantization}")
     if table.quantization.axis is None:
@@ -83,7 +85,9 @@ def _embedding_lookup(operator: Operator) -> Results:
     # The table stays in bytes; only the rows that are picked are scaled.
     require(not any(table.quantization.zero_points), "a table with a scale for each row must have no zero points")
     scales = np.array(table.quantization.scales, np.float32)
-    rows = operator.add_inner(gather, operator.made(operator.constant(1, "table"), Quantization(1)), indices)
+    rows = operator.add_inner(
+        gather, operator.made(operator.constant(1, "table").view(np.int8), Quantization(1)), indices
+    )
     factors = operator.add_inner(gather, operator.made(scales.reshape(-1, *[1] * (len(table.shape) - 1))), indices)
     return operator.add(
         layers.ElementwiseBinary(operation="Mul"), *operator.add_inner(layers.Dequantize(), *rows), *factors

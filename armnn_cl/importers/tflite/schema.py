@@ -17,7 +17,8 @@ from armnn_cl.errors import ModelError
 from armnn_cl.graph import require
 from armnn_cl.importers.tflite.sparsity import Level, densify
 from armnn_cl.limits import MAX_OPERATORS, MAX_RANK, Budget, check_shape
-from armnn_cl.tensor import Array, DataType, Quantization, Shape, TensorInfo, describe, normal_booleans
+from armnn_cl.rounding import along_axis
+from armnn_cl.tensor import Array, DataType, Quantization, Shape, Tensor, TensorInfo, describe, normal_booleans
 
 
 def _names(enumeration: type) -> dict[int, str]:
@@ -35,6 +36,8 @@ _BUILTIN_CODE_FIELD = 3
 _EXTERNAL_BUFFER_FIELD = 10
 _VERSION = 3
 _PADDING = 16  # writers may fill a buffer up to their alignment
+# A pruned channel's scale is zero. The least normal float gives the same results, and can be divided by.
+_NO_SCALE = 2.0**-126
 _TABLE_BYTES = 8  # the least that an entry of a vector of tables takes
 _MOST_OPTIONS = 256  # entries of a custom operator's map, or of a list in it
 # What the flatbuffers package raises for an offset that points nowhere.
@@ -51,6 +54,7 @@ class TensorRecord:
     value: Array | None
     problem: str | None
     variable: bool = False
+    wide_quantization: Quantization | None = None  # of an int32 tensor, whose values are plain to all but QUANTIZE
 
 
 @dataclass(frozen=True)
@@ -243,9 +247,12 @@ def _tensor(tensor: Any, buffers: list[Array], reading: _Reading) -> TensorRecor
                 reading.budget.reserve(value.size, name)
                 value = normal_booleans(value.copy())
         quantization = _quantization(tensor.Quantization(), reading) if dtype in (np.int8, np.uint8, np.int16) else None
-        return TensorRecord(
-            name, describe(declared, dtype, quantization), shape, value, None, bool(tensor.IsVariable())
-        )
+        info, wide = describe(declared, dtype, quantization), _wide_quantization(tensor) if dtype == np.int32 else None
+        if value is not None and quantization and _NO_SCALE in quantization.scales:
+            reading.budget.reserve(value.size, name)
+            scales, zero_points = along_axis(Tensor(name, info))
+            value = np.where(scales == _NO_SCALE, zero_points, value).astype(dtype)
+        return TensorRecord(name, info, shape, value, None, bool(tensor.IsVariable()), wide)
     except ModelError as error:
         raise ModelError(f"tensor {name!r}: {error}") from None
 
@@ -274,9 +281,19 @@ def _level(level: Any, reading: _Reading) -> Level:
 
 def _quantization(parameters: Any, reading: _Reading) -> Quantization | None:
     reading.count(scales := numbers_of(parameters, "Scale") if parameters else [])
-    if not any(scales):
+    if len(scales) < 2 and not any(scales):
         return None
+    scales = [scale or _NO_SCALE for scale in scales]
     return Quantization(scales, numbers_of(parameters, "ZeroPoint") or 0, parameters.QuantizedDimension())
+
+
+def _wide_quantization(tensor: Any) -> Quantization | None:
+    """An int32 tensor's one scale, if it has a usable one. Most are biases, whose scales nothing reads."""
+    parameters = tensor.Quantization()
+    if not (parameters and parameters.ScaleLength() == 1 and 0 < parameters.Scale(0) < math.inf):
+        return None
+    zero_point = parameters.ZeroPoint(0) if parameters.ZeroPointLength() else 0
+    return Quantization(parameters.Scale(0), zero_point) if abs(zero_point) < 2**31 else None
 
 
 @functools.cache
@@ -297,6 +314,10 @@ def _option_fields(kind: str) -> tuple[dict[str, tuple[Callable[[Any], Any], Any
 
 
 def _options(operator: Any) -> dict[str, Any]:
+    if operator.BuiltinOptions2Type() == tflite.BuiltinOptions2.StableHLOCompositeOptions:
+        table, composite = operator.BuiltinOptions2(), tflite.StableHLOCompositeOptions()
+        composite.Init(table.Bytes, table.Pos)
+        return {"decomposition_subgraph_index": composite.DecompositionSubgraphIndex()}
     table, kind = operator.BuiltinOptions(), _OPTIONS.get(operator.BuiltinOptionsType())
     if table is None or kind == "NONE":
         return {}

@@ -7,14 +7,14 @@ import numpy as np
 from armnn_cl import layers
 from armnn_cl.graph import require
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts, fused_clamp
+from armnn_cl.importers.tflite.weights import as_floats
 from armnn_cl.layers.convolution import Transposed
 from armnn_cl.layers.geometry import Padding, require_rank, require_steps, spans, window_positions
-from armnn_cl.rounding import dequantize
-from armnn_cl.sharing import identity, shared
-from armnn_cl.tensor import Array, DataType, Shape, Tensor
+from armnn_cl.tensor import DataType, Shape, Tensor
 
 SAME, VALID = 0, 1
 _POOLINGS: dict[str, Any] = {"AVERAGE_POOL_2D": "Average", "MAX_POOL_2D": "Max", "L2_POOL_2D": "L2"}
+_WITH_OLD_WEIGHTS = ("CONV_2D", "FULLY_CONNECTED")  # LiteRT refuses uint8 weights beside floats in the others
 _INT32 = 2  # in the schema's tensor types
 
 
@@ -31,16 +31,11 @@ def explicit_padding(scheme: int, shape: Shape, window: Shape, stride: Shape, di
 
 
 def _weighted_inputs(operator: Operator, source: int = 0, bias: int = 2) -> list[Tensor]:
-    """Input, weights and bias. Dynamic-range weights become floats, where LiteRT quantizes each input instead."""
+    """Input, weights and bias. Dynamic-range weights become floats."""
     weights = operator[1]
-    if operator[source].data_type == DataType.Float32 and weights.quantized and weights.dtype == np.int8:
-        stored = operator.constant(1, "int8 weights")
-
-        def widened() -> Array:
-            operator.reserve(stored.size)
-            return dequantize(stored, operator[1])
-
-        weights = operator.made(shared(("floats", identity(stored), weights.info), widened), name=weights.name)
+    known = weights.dtype == np.int8 or operator.record.name in _WITH_OLD_WEIGHTS
+    if operator[source].data_type == DataType.Float32 and known:
+        weights = as_floats(operator, 1)
     return [operator[source], weights, *([operator[bias]] if operator.has(bias) else [])]
 
 

@@ -275,4 +275,6 @@ def _space_to_depth(operator: Operator, *, blocksize: int = 0, mode: str = "DCR"
 
 @converts("BitCast")
 def _bit_cast(operator: Operator, *, to: int = 0) -> Results:
-    return operator.add(layers.BitCast(data_type=operator.constant(0, numpy_type(to)).data_type), operator[0])
+    source, like = operator[0], operator.constant(0, numpy_type(to))
+    require(like.dtype.itemsize == source.dtype.itemsize, f"{source.data_type} and {like.data_type} differ in width")
+    return operator.add(layers.BitCast(data_type=like.data_type), source)
