@@ -97,10 +97,11 @@ def test_a_factor_does_not_take_float16_weights_out_of_range(size, factor, backe
     assert_close_in_each_channel(model(nodes, {"x": x}, constants=constants), x, backend)
 
 
-def test_an_ordinary_factor_still_folds_into_float16_weights():
+@pytest.mark.parametrize(("factor", "count"), [(4, 1), (0.3, 2)])
+def test_only_a_factor_that_loses_no_bit_folds_into_float16_weights(factor, count):
     nodes = [node("MatMul", ["x", "w"], ["p"]), node("Mul", ["p", "k"], ["y"])]
-    proto = model(nodes, {"x": halves(2, 8)}, constants={"w": halves(8, 4), "k": np.float16(0.3)})
-    assert len(open_model(proto.SerializeToString()).specialize({}).nodes) == 1
+    proto = model(nodes, {"x": halves(2, 8)}, constants={"w": halves(8, 4), "k": np.float16(factor)})
+    assert len(open_model(proto.SerializeToString()).specialize({}).nodes) == count
 
 
 @BOTH

@@ -14,12 +14,6 @@ from armnn_cl.tensor import Array, DataType, Tensor
 _FLOATS = (DataType.Float32, DataType.Float16)
 
 
-def _fits_halves(scaled: Array, old: Array, factors: Array) -> bool:
-    """Whether scaled weights keep their precision as halves, to a bit or two. Below 2^-14 a half has fewer bits."""
-    errors = np.abs(scaled.astype(np.float16) - scaled)
-    return bool(np.all(errors <= np.spacing(np.abs(old)) * np.abs(2 * factors).astype(np.float32)))
-
-
 def _folded(rewriter: Rewriter, source: Tensor, factors: Array, shifts: Array, clamp: Clamp) -> Tensor | None:
     """clamp(source * factors + shifts), from the weighted layer that makes `source`, perhaps in another shape."""
     reshape = rewriter.producer(source, layers.Reshape)
@@ -34,9 +28,9 @@ def _folded(rewriter: Rewriter, source: Tensor, factors: Array, shifts: Array, c
         shifts = shifts + sum(tensor.constant * factors for tensor in bias)
         offsets = np.broadcast_to(shifts, source.shape[-1:]).astype(source.dtype)
         if (factors != 1).any():
-            old = np.moveaxis(weights.constant, layer.channel_axis, -1)
-            scaled = old * factors.astype(np.float32)
-            if source.data_type == DataType.Float16 and not _fits_halves(scaled, old, factors):
+            scaled = np.moveaxis(weights.constant, layer.channel_axis, -1) * factors.astype(np.float32)
+            # Rounding halves a second time loses bits, and all of them below 2^-24. A kernel applies the factor anyway.
+            if not np.array_equal(scaled.astype(source.dtype), scaled):
                 return None
             values = np.ascontiguousarray(np.moveaxis(scaled, -1, layer.channel_axis), source.dtype)
             weights = Tensor(weights.name, weights.info, values)
