@@ -16,6 +16,7 @@ from armnn_cl.graph import Network
 from armnn_cl.importers import ModelSource, open_model
 from armnn_cl.importers.origin import Origin
 from armnn_cl.options import Setup, Shapes
+from armnn_cl.overflow import OverflowWatch
 from armnn_cl.plans import Plans
 from armnn_cl.report import Report
 from armnn_cl.runtime import Feed, checked_feed, checked_shapes
@@ -83,6 +84,7 @@ class Executor:
         self._lock = threading.Lock()
         _EXECUTORS.add(self)
         self._states: dict[str, Array] = {}
+        self._overflow = OverflowWatch(precision == "fp16" and setup.gpu is not None)
         self.metadata = dict(setup.model.metadata)
         self.inputs = {
             name: replace(info, shape=setup.shapes.get(name, info.shape)) for name, info in setup.model.inputs.items()
@@ -109,7 +111,9 @@ class Executor:
         """Run on {input name: array}, or on one array. Returns {output name: array}."""
         arrays = checked_feed(feed, self.inputs)
         with self._lock:
-            return self._plans.run(arrays, self._states)
+            results = self._plans.run(arrays, self._states)
+            self._overflow.check(arrays, results)
+            return results
 
     def prepare(self, input_shapes: Shapes) -> None:
         """Plan and compile for these shapes ahead of the first run."""

@@ -107,7 +107,8 @@ def test_fp16_stores_inner_tensors_as_halves_unless_a_layer_needs_floats(scale, 
 def test_an_override_mends_an_overflow_in_fp16():
     network, feed = block(scale=100)[0], {"x": np.full(SHAPE, 1000, F32)}
     right = Executor(network, ["CpuRef"]).run(feed)
-    assert not np.isfinite(Executor(network, ["GpuAcc"], precision="fp16").run(feed)["y"]).all()
+    with pytest.warns(UserWarning, match="fp16 may have overflowed"):
+        assert not np.isfinite(Executor(network, ["GpuAcc"], precision="fp16").run(feed)["y"]).all()
     assert_same(Executor(network, ["GpuAcc"], precision="fp16", overrides={"first": "fp32"}).run(feed), right)
 
 

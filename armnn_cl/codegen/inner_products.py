@@ -35,7 +35,8 @@ def inner_products(step: Step, context: Context, product: Product) -> Iterator[t
     def launches() -> tuple[Launch]:
         parameters, source = Parameters(context), node.inputs[0]
         if not source.quantized:
-            weights = without_denormals(product.filters.astype(np.float16 if context.half_arithmetic else np.float32))
+            half = context.half_arithmetic and context.stored(source) == np.float16
+            weights = without_denormals(product.filters.astype(np.float16 if half else np.float32))
         else:
             weights = (
                 (product.filters - product.zeros[:, None]).astype(np.int16) if product.zeros.any() else product.filters

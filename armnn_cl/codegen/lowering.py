@@ -17,7 +17,7 @@ from armnn_cl.codegen.grouping import Step, count_uses, group
 from armnn_cl.codegen.history import History
 from armnn_cl.codegen.inlays import find_inlays
 from armnn_cl.codegen.kernel import LOWERINGS, Candidate, Context, Flag, Launch
-from armnn_cl.codegen.precision import half_steps, half_tensors, widened_tensors
+from armnn_cl.codegen.precision import choose_halves, widened_tensors
 from armnn_cl.graph import Node
 from armnn_cl.layers.checked import possible_error
 from armnn_cl.scheduler import Policy, Segment
@@ -41,10 +41,10 @@ class Lowering:
         self._preference = preference
         self.steps_by_segment = dict(zip(segments, group(segments, target), strict=True))
         self.steps = [step for steps in self.steps_by_segment.values() for step in steps]
-        self._halved = half_steps(self.steps, policy)
+        self._halved, halves = choose_halves(self.steps, segments, policy)
         general, self._ragged = history.note(self.steps, target) if history else (False, set())
         widened = widened_tensors(self.steps, segments) if target.serial else frozenset()
-        context = Context(target, half_tensors(self.steps, self._halved, segments), widened, general=general)
+        context = Context(target, halves, widened, general=general)
         context = replace(context, flags=_flags(self.steps))
         self.context = replace(context, inlays=find_inlays(self.steps, count_uses(segments), context.stored))
 
