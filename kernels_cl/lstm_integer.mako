@@ -76,7 +76,7 @@
   % endif
 </%def>
 
-<%def name="sigmoid(gate)" buffered="True">sigmoid_table[${argument(gate)} & 65535]</%def>
+<%def name="opening(gate)" buffered="True">sigmoid_table[${argument(gate)} & 65535]</%def>
 
 <%def name="next_cell(gate)" buffered="True" filter="trim">
   clamp(

@@ -1,17 +1,7 @@
 ## The formulas of `lstm.mako` in float32.
+<%namespace name="gates" file="gate_functions.mako"/>
 
-<%def name="helpers()">
-  #ifndef LSTM_REAL
-  #define LSTM_REAL
-  INLINE float lstm_sigmoid(const float x) {
-    return 1.0f / (1.0f + exp(-x));
-  }
-  // By comparing, so that a NaN stays one.
-  INLINE float lstm_clamp(const float x, const float low, const float high) {
-    return x < low ? low : x > high ? high : x;
-  }
-  #endif
-</%def>
+<%def name="helpers()">${gates.define(1)}</%def>
 
 <%def name="one()" buffered="True">1.0f</%def>
 
@@ -46,22 +36,14 @@
   % endif
 </%def>
 
-<%def name="activation(x)" buffered="True" filter="trim">
-  % if layer.activation in clamps:
-    lstm_clamp(${x}, activation_low, activation_high)
-  % else:
-    ${'tanh' if layer.activation == 'TanH' else 'lstm_sigmoid'}(${x})
-  % endif
-</%def>
-
-<%def name="sigmoid(gate)" buffered="True">lstm_sigmoid(${argument(gate)})</%def>
+<%def name="opening(gate)" buffered="True">${gates.apply(0, argument(gate), 1)}</%def>
 
 <%def name="next_cell(gate)" buffered="True" filter="trim">
-  lstm_clamp(forget * cell[unit] + admit * ${activation(argument(gate))}, -cell_clip, cell_clip)
+  gate_Clamp1(forget * cell[unit] + admit * ${gates.apply(1, argument(gate), 1)}, -cell_clip, cell_clip)
 </%def>
 
-<%def name="hidden()" buffered="True">emit * ${activation('cell[unit]')}</%def>
+<%def name="hidden()" buffered="True">emit * ${gates.apply(2, 'cell[unit]', 1)}</%def>
 
 <%def name="projected()" buffered="True" filter="trim">
-  lstm_clamp(sums[unit] + projection_bias[unit], -projection_clip, projection_clip)
+  gate_Clamp1(sums[unit] + projection_bias[unit], -projection_clip, projection_clip)
 </%def>

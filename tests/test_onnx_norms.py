@@ -1,4 +1,4 @@
-"""ONNX's reductions, normalizations and recurrent operators against ONNX Runtime, in forms that the node cases lack."""
+"""ONNX's reductions and normalizations against ONNX Runtime, in forms that the node cases lack."""
 
 import numpy as np
 import onnxruntime
@@ -126,38 +126,6 @@ def test_spelled_out_log_softmax(axis):
         "y": ("Sub", ["d", "log"], {}),
     }
     assert fuses_to("LogSoftmax", steps) == (axis == 1)
-
-
-def recurrent(kind, lengths=None, backends=CPU, **attributes):
-    """Two directions of 5 units, over 4 steps of 3 rows."""
-    rows, states = 5 * {"LSTM": 4, "GRU": 3, "RNN": 1}[kind], 1 + (kind == "LSTM")
-    operands = [normal(2, rows, 6), normal(2, rows, 5), normal(2, 2 * rows), lengths and np.int32(lengths)]
-    operands += [normal(2, 3, 5, seed=seed) for seed in range(states)] + [normal(2, 15)] * (kind == "LSTM")
-    options = {"hidden_size": 5, "direction": "bidirectional", "outputs": ("y", "h", "c")[: 1 + states]}
-    return check(kind, normal(4, 3, 6) / 2, *operands, backends=backends, **options, **attributes)
-
-
-def test_a_usual_lstm_is_a_layer_for_each_direction():
-    assert recurrent("LSTM", [4, 4, 4], GPU).count("UnidirectionalSequenceLstm") == 2
-
-
-@pytest.mark.parametrize("kind", ["LSTM", "GRU", "RNN"])
-@pytest.mark.parametrize("options", [{}, {"clip": 0.6}, {"lengths": [2, 4, 1]}])
-def test_recurrent_options(kind, options):
-    recurrent(kind, **options)
-
-
-@pytest.mark.parametrize("kind", ["LSTM", "GRU", pytest.param("RNN", marks=corrected_since("gives another state"))])
-def test_an_empty_sequence(kind):
-    recurrent(kind, lengths=[2, 4, 0])
-
-
-def test_recurrent_variants():
-    recurrent("LSTM", input_forget=1)
-    recurrent("GRU", [1, 4, 3], linear_before_reset=1)
-    names = ["HardSigmoid", "Softsign", "LeakyRelu", "Sigmoid", "ScaledTanh", "Elu"]
-    recurrent("LSTM", activations=names, activation_alpha=[0.3, 0.1, 0.8, 0.5], activation_beta=[0.4, 1.5])
-    recurrent("GRU", activations=["Sigmoid", "Relu", "Sigmoid", "ThresholdedRelu"], activation_alpha=[0.3])
 
 
 def test_fourier_transforms():

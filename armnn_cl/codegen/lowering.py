@@ -6,8 +6,9 @@ from dataclasses import replace
 from armnn_cl.codegen import (  # noqa: F401 (they register lowerings)
     attention,
     elementwise,
+    gru,
+    lstm,
     movement,
-    recurrent,
     reduction,
     resize,
     weighted,

@@ -1,6 +1,8 @@
-"""Lowers the LSTMs: one matrix product for the inputs of all steps, then a team for each row walks through time."""
+"""What the lowerings of the recurrent layers share.
 
-import math
+One matrix product gives the input's share of the gates for all steps. Then a team for each row walks through time.
+"""
+
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,23 +10,22 @@ from typing import Any
 import numpy as np
 
 from armnn_cl.codegen.grouping import Step
-from armnn_cl.codegen.kernel import LOWERINGS, Candidate, Context, Parameters, ceiling, generate, lowers
+from armnn_cl.codegen.kernel import LOWERINGS, Candidate, Context, Launch, Parameter, Parameters, ceiling, generate
 from armnn_cl.codegen.scratch import needs_scratch, scratch
 from armnn_cl.graph import Node
-from armnn_cl.layers import FullyConnected, Lstm, QLstm
-from armnn_cl.layers.fixed_point import GATE_BITS, sigmoid_table, tanh_table
-from armnn_cl.layers.lstm_cells import CLAMPS, NORM_EPSILON, Scales, is_integer
+from armnn_cl.layers import FullyConnected
+from armnn_cl.layers.gate_functions import GateFunction
+from armnn_cl.layers.lstm_cells import is_integer
 from armnn_cl.layers.recurrent import Recurrent
-from armnn_cl.rounding import dequantize, fixed_point
 from armnn_cl.support.targets import Target
-from armnn_cl.tensor import Array, DataType, Quantization, Tensor, TensorInfo, describe
+from armnn_cl.tensor import Array, DataType, Quantization, Tensor, TensorInfo
 
 ALIGNMENT = 16  # elements: the widest vector
 
 
 @dataclass(frozen=True)
 class Sizes:
-    """An LSTM's extents, and those of a row's working memory: sums, output state, cell state, hidden values."""
+    """A layer's extents, and those of a row's working memory: sums, the output state, and two arrays of units."""
 
     batch: int
     steps: int
@@ -34,10 +35,12 @@ class Sizes:
 
     @classmethod
     def of(cls, node: Node) -> "Sizes":
-        """The sizes of a node."""
-        batch, outputs = node.inputs[1].shape
-        gates, units, _ = node.inputs[3].shape
-        return cls(batch, node.output.size // (batch * outputs), gates, units, outputs)
+        """Return the sizes of a node."""
+        layer, operands, source = node.layer, dict(node.operands), node.inputs[0]
+        assert isinstance(layer, Recurrent)
+        state = operands["output_state"]
+        units = operands.get("cell_state", state).shape[1]
+        return cls(layer.batch(source), layer.steps(source), operands["bias"].size // units, units, state.shape[1])
 
     @property
     def sums(self) -> int:
@@ -52,12 +55,39 @@ class Sizes:
 
 @dataclass(frozen=True)
 class Matrix:
-    """Weights as (depth, block, vector, lane): neighbouring work-items read neighbouring blocks."""
+    """Weights whose rows are cut into blocks of `vectors` times `width`. A work-item sums one block at a time.
 
+    The block's weights for one element of the state lie side by side, at
+    `start + block * block_stride + element * depth_stride`.
+    """
+
+    weights: Parameter
     depth: int
     blocks: int
     vectors: int
     width: int
+    block_stride: int
+    depth_stride: int
+    start: int = 0
+
+
+def packed(parameters: Parameters, name: str, weights: Array) -> Matrix:
+    """Add constant weights as a parameter, in the layout of the target's tile for a single row."""
+    context, rows = parameters.context, weights.reshape(-1, weights.shape[-1])
+    width, tile = context.width(len(rows)), min(context.target.tiles["float"], key=lambda tile: tile.rows)
+    vectors, depth = min(tile.vectors, len(rows) // width), rows.shape[1]
+    length = vectors * width
+    blocks = np.pad(rows, [(0, -len(rows) % length), (0, 0)]).reshape(-1, length, depth)
+    if context.target.team > 1:  # neighbouring work-items read neighbouring blocks
+        axes, strides = (2, 0, 1), (length, len(blocks) * length)
+    else:  # a lone work-item reads all the weights from first to last
+        axes, strides = (0, 2, 1), (depth * length, length)
+    return Matrix(parameters.read(name, blocks.transpose(axes)), depth, len(blocks), vectors, width, *strides)
+
+
+def unpacked(weights: Parameter, rows: range, depth: int) -> Matrix:
+    """Describe some rows of weights that are read where they lie, since they are no constants."""
+    return Matrix(weights, depth, len(rows), 1, 1, depth, 1, rows.start * depth)
 
 
 @needs_scratch(Recurrent)
@@ -71,46 +101,74 @@ def _describe_scratch(node: Node, context: Context) -> list[TensorInfo]:
     ]
 
 
-@lowers(Recurrent)
-def lower_lstm(step: Step, context: Context) -> Iterator[Candidate]:
-    """The largest team first. A sequence that is too long for the watchdog is cut into launches of the same kernel."""
-    node, target, sizes = step.chain[0], context.target, Sizes.of(step.chain[0])
-    layer, (input_sums, working) = node.layer, scratch(step, context)
-    assert isinstance(layer, Recurrent)
-    scales = layer.scales(node) if isinstance(layer, QLstm) and is_integer(node) else None
-    constants = {role: x.constant if scales else dequantize(x.constant, x) for role, x in node.operands[3:]}
-    products = _input_products(node, constants, scales, input_sums, context)
+def input_products(step: Step, context: Context, *operands: Tensor) -> tuple[Launch, ...]:
+    """Return the launches of a fully-connected layer with these weights and bias, into float32 or 16-bit sums."""
+    node, (input_sums, _) = step.chain[0], scratch(step, context)
+    product = Step.of(Node(node.name, FullyConnected(), (node.inputs[0], *operands), (input_sums,)))
+    candidates = LOWERINGS[FullyConnected](product, replace(context, half_arithmetic=False))
+    return next(x.launches for x in candidates if not any(launch.fixed for launch in x.launches))
 
-    parameters = Parameters(context)
-    fields: dict[str, Any] = {role: parameters.read(role, tensor) for role, tensor in node.operands[1:3]}
-    fields |= {role: parameters.write(role, tensor) for role, tensor in node.results}
-    fields |= {"input_sums": parameters.read("input_sums", input_sums), "working": parameters.write("working", working)}
-    for role, values in constants.items():
-        if role in ("recurrent_weights", "projection_weights"):
-            narrow = dict(node.operands)[role].dtype == np.float16 or (context.half_arithmetic and not scales)
-            matrix, packed = _packed(values.astype(np.float16) if narrow else values, context)
-            fields[role] = matrix, parameters.read(role, packed)
-        elif role != "input_weights" and (role != "bias" or layer.layer_norm):
-            parameters.read(role, values)
-    if scales:
-        _integer_parameters(parameters, layer, scales)
-    else:
-        _real_parameters(parameters, layer)
+
+def walk_parameters(step: Step, parameters: Parameters) -> dict[str, Any]:
+    """Add the buffers that `recurrent.mako` reads and writes, and return its fields."""
+    node, (input_sums, working) = step.chain[0], scratch(step, parameters.context)
+    operands, sizes = dict(node.operands), Sizes.of(node)
+    results = {role: parameters.write(role, tensor) for role, tensor in node.results}
+    states = [
+        (array, count, parameters.read(role, operands[role]), results[f"next_{role}"])
+        for role, array, count in (("output_state", "state", sizes.outputs), ("cell_state", "cell", sizes.units))
+        if role in operands
+    ]
+    return {
+        "layer": node.layer,
+        "sizes": sizes,
+        "states": states,
+        "output": results["output"],
+        "lengths": parameters.read("lengths", operands["lengths"]) if "lengths" in operands else None,
+        "input_sums": parameters.read("input_sums", input_sums),
+        "working": parameters.write("working", working),
+    }
+
+
+def gate_parameters(parameters: Parameters, layer: Recurrent) -> tuple[GateFunction, ...]:
+    """Add the numbers that `gate_functions.mako` reads, and return the layer's functions."""
+    functions = layer.functions()
+    for index, function in enumerate(functions):
+        for name, value in zip(("alpha", "beta"), function.parameters, strict=False):
+            parameters.real(f"{name}{index}", value)
+        if function.clip is not None:
+            parameters.real(f"clip{index}", function.clip)
+    return functions
+
+
+def walks(
+    template: str,
+    step: Step,
+    parameters: Parameters,
+    products: tuple[Launch, ...],
+    fields: dict[str, Any],
+    lanes: int = 1,
+) -> Iterator[Candidate]:
+    """Yield a candidate for each size of team, the largest first. A team of one works on `lanes` units at a time."""
+    node, target, sizes = step.chain[0], parameters.context.target, fields["sizes"]
     parameters.integer("first_step", 0)
     parameters.integer("end_step", sizes.steps)
-    fields |= {"layer": layer, "sizes": sizes, "clamps": CLAMPS, "epsilon": NORM_EPSILON}
-
-    step_work = 2 * sizes.units * sizes.outputs * (sizes.gates + layer.projection)
-    span = min(max(target.launch_work // (target.compute_units * step_work), 1), sizes.steps)  # a row has one unit
-    for team in _teams(target, fields["recurrent_weights"][0].blocks):
+    step_work = 2 * sum(x.size for role, x in node.operands if role in ("recurrent_weights", "projection_weights"))
+    for team in _teams(target, fields["recurrent_weights"].blocks):
         items, group = (team, sizes.batch), (team, 1) if team > 1 else None
-        whole = generate("lstm", parameters, items, span * sizes.batch * step_work, group, team=team, **fields)
-        *shared, first, end = whole.parameters
-        launches = []
-        for start in range(0, sizes.steps, span):
-            limits = replace(first, value=np.int32(start)), replace(end, value=np.int32(min(start + span, sizes.steps)))
-            launches.append(replace(whole, parameters=(*shared, *limits)))
-        yield Candidate(f"team of {team}", (*products.launches, *launches))
+        work, width = sizes.steps * sizes.batch * step_work, lanes if team == 1 else 1
+        whole = generate(template, parameters, items, work, group, team=team, lanes=width, **fields)
+        yield Candidate(f"team of {team}", (*products, *_cut_for_watchdog(whole, sizes, step_work, target)))
+
+
+def _cut_for_watchdog(whole: Launch, sizes: Sizes, step_work: int, target: Target) -> Iterator[Launch]:
+    """Cut a walk into launches of the same kernel, each of which goes on where the one before it ended."""
+    *shared, first, end = whole.parameters
+    span = max(target.launch_work // (target.compute_units * step_work), 1)  # a row has one compute unit
+    for start in range(0, sizes.steps, span):
+        stop = min(start + span, sizes.steps)
+        limits = replace(first, value=np.int32(start)), replace(end, value=np.int32(stop))
+        yield replace(whole, parameters=(*shared, *limits), work=(stop - start) * sizes.batch * step_work)
 
 
 def _teams(target: Target, blocks: int) -> list[int]:
@@ -118,57 +176,3 @@ def _teams(target: Target, blocks: int) -> list[int]:
     most = min(target.limits.group_size, target.limits.group_sides[0], 2 * blocks - 1) if target.team > 1 else 1
     largest = 1 << most.bit_length() - 1
     return list(dict.fromkeys([largest, min(largest, target.team), 1]))
-
-
-def _input_products(
-    node: Node, constants: dict[str, Array], scales: Scales | None, result: Tensor, context: Context
-) -> Candidate:
-    """A fully-connected layer with float32 or 16-bit results. The bias is in it, unless it follows a normalization."""
-    weights, bias = constants["input_weights"], constants["bias"]
-    # The result has the input's scale, so the weights' scales are the whole factor, and it is not rounded again.
-    factors = Quantization(np.repeat(scales.input, bias.shape[1]), axis=0) if scales else None
-    operands: list[tuple[Array, Quantization | None]] = [(weights.reshape(bias.size, -1), factors)]
-    if "norm_weights" not in constants:
-        operands.append((bias.ravel(), None))
-    inputs = [Tensor(node.name, describe(x.shape, x.dtype, quantization), x) for x, quantization in operands]
-    product = Step.of(Node(node.name, FullyConnected(), (node.inputs[0], *inputs), (result,)))
-    candidates = LOWERINGS[FullyConnected](product, replace(context, half_arithmetic=False))
-    return next(candidate for candidate in candidates if not any(launch.fixed for launch in candidate.launches))
-
-
-def _packed(weights: Array, context: Context) -> tuple[Matrix, Array]:
-    """The layout of the target's tile for a single row, and the weights in it."""
-    rows = weights.reshape(-1, weights.shape[-1])
-    width, tile = context.width(len(rows)), min(context.target.tiles["float"], key=lambda tile: tile.rows)
-    vectors = min(tile.vectors, len(rows) // width)
-    matrix = Matrix(rows.shape[1], ceiling(len(rows), vectors * width), vectors, width)
-    return matrix, np.pad(rows.T, [(0, 0), (0, -len(rows) % (vectors * width))])
-
-
-def _real_parameters(parameters: Parameters, layer: Recurrent) -> None:
-    assert isinstance(layer, Lstm)
-    parameters.real("cell_clip", layer.cell_clip or math.inf)
-    if layer.projection:
-        parameters.real("projection_clip", layer.projection_clip or math.inf)
-    for name, limit in zip(("activation_low", "activation_high"), CLAMPS.get(layer.activation, ()), strict=False):
-        parameters.real(name, limit)
-
-
-def _integer_parameters(parameters: Parameters, layer: Recurrent, scales: Scales) -> None:
-    factors = {"recurrent": scales.recurrent, "hidden": scales.hidden}
-    numbers = {"state_zero": scales.state_zero, "hidden_zero": scales.hidden_zero, "cell_bits": scales.cell_bits}
-    numbers["cell_low"], numbers["cell_high"] = scales.cell_limits
-    if layer.peephole:
-        factors["peephole"] = scales.peephole
-    if layer.projection:
-        factors["projection"] = scales.projection
-        numbers["output_low"], numbers["output_high"] = scales.output_limits
-    if layer.layer_norm:
-        parameters.read("norm_scales", scales.norms.astype(np.int32))
-    for name, factor in factors.items():
-        parameters.read(f"{name}_scales", np.stack(fixed_point(factor), axis=1).astype(np.int32))
-    for name, number in numbers.items():
-        parameters.integer(name, number)
-    tables = {"sigmoid": sigmoid_table(), "gate_tanh": tanh_table(GATE_BITS), "cell_tanh": tanh_table(scales.cell_bits)}
-    for name, table in tables.items():
-        parameters.read(f"{name}_table", table.astype(np.int16))

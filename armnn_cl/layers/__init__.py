@@ -27,7 +27,9 @@ from armnn_cl.layers.convolution import (
 )
 from armnn_cl.layers.detection import DetectionPostProcess
 from armnn_cl.layers.fourier import ComplexPart, Dft, RealDft
+from armnn_cl.layers.gru import Gru, Rnn
 from armnn_cl.layers.indexing import Gather, GatherNd, OneHot, ScatterNd
+from armnn_cl.layers.lstm import Lstm, QLstm, QuantizedLstm, UnidirectionalSequenceLstm
 from armnn_cl.layers.matrices import BatchMatMul, FullyConnected
 from armnn_cl.layers.movement import (
     BitCast,
@@ -62,7 +64,6 @@ from armnn_cl.layers.quantization import (
     FakeQuantization,
     Quantize,
 )
-from armnn_cl.layers.recurrent import Lstm, QLstm, QuantizedLstm, UnidirectionalSequenceLstm
 from armnn_cl.layers.reduction import ArgMinMax, CumProd, CumSum, Mean, Reduce, TopK
 from armnn_cl.layers.resize import Resize
 from armnn_cl.layers.sampling import GridSample, RoiAlign
@@ -107,6 +108,7 @@ __all__ = [
     "Gather",
     "GatherNd",
     "GridSample",
+    "Gru",
     "If",
     "Input",
     "InstanceNormalization",
@@ -143,6 +145,7 @@ __all__ = [
     "Reshape",
     "Resize",
     "ReverseV2",
+    "Rnn",
     "RoiAlign",
     "ScatterNd",
     "Shape",

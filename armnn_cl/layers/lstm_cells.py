@@ -10,11 +10,12 @@ import numpy as np
 
 from armnn_cl.graph import Node
 from armnn_cl.layers.fixed_point import GATE_BITS, ONE, inverse_root, saturated, shifted, sigmoid_table, tanh_table
-from armnn_cl.rounding import UNCLAMPED, Clamp, Rescaler, dequantize, fixed_point, quantize
+from armnn_cl.layers.recurrent import real_operands
+from armnn_cl.rounding import UNCLAMPED, Clamp, Rescaler, fixed_point, quantize
 from armnn_cl.tensor import Array, DataType, Tensor
 
 if TYPE_CHECKING:
-    from armnn_cl.layers.recurrent import Lstm, QLstm
+    from armnn_cl.layers.lstm import Lstm, QLstm
 
 INPUT, FORGET, CELL, OUTPUT = -4, -3, -2, -1
 PEEPHOLES = {INPUT: -3, FORGET: -2, OUTPUT: -1}
@@ -34,36 +35,41 @@ def _products(values: Array, weights: Array) -> Array:
     return np.asarray(sums).reshape(*rows, gates, units)
 
 
-def _sigmoid(values: Array) -> Array:
-    return np.asarray(1 / (1 + np.exp(-values)))
-
-
 def _clipped(values: Array, clip: float) -> Array:
     return np.clip(values, -float(clip), float(clip)) if clip else values
 
 
 class RealCell:
-    """Computes in float32, whatever the tensors store."""
-
-    stored = staticmethod(quantize)
+    """Computes in float32, unless the tensors are doubles."""
 
     def __init__(self, layer: "Lstm", tensors: dict[str, Tensor], operands: dict[str, Array]) -> None:
-        self._layer = layer
-        self._operands = {role: dequantize(values, tensors[role]) for role, values in operands.items()}
+        self._layer, self._functions = layer, layer.functions()
+        self._operands = real_operands(tensors, operands)
         self.states = self._operands["output_state"], self._operands["cell_state"]
+
+    @staticmethod
+    def stored(values: Array, tensor: Tensor) -> Array:
+        """Values in a result's type."""
+        return quantize(values, tensor)
 
     def input_sums(self) -> Array:
         """The input's share of the gates, for all steps."""
         return _products(self._operands["input"], self._operands["input_weights"])
 
-    def step(self, sums: Array, state: Array, memory: Array) -> tuple[Array, Array]:
+    def step(self, sums: Array, states: tuple[Array, ...]) -> tuple[Array, ...]:
         """The next output state and cell state."""
+        state, memory = states
         layer, operands = self._layer, self._operands
         sums = sums + _products(state, operands["recurrent_weights"])
-        forget = _sigmoid(self._gate(FORGET, sums, memory))
-        admit = 1 - forget if layer.cifg else _sigmoid(self._gate(INPUT, sums, memory))
-        memory = _clipped(forget * memory + admit * self._activation(self._gate(CELL, sums, memory)), layer.cell_clip)
-        hidden = _sigmoid(self._gate(OUTPUT, sums, memory)) * self._activation(memory)
+        gate, candidate, activation = self._functions
+        if getattr(layer, "input_forget", False):
+            admit = gate(self._gate(INPUT, sums, memory))
+            forget = 1 - admit
+        else:
+            forget = gate(self._gate(FORGET, sums, memory))
+            admit = 1 - forget if layer.cifg else gate(self._gate(INPUT, sums, memory))
+        memory = _clipped(forget * memory + admit * candidate(self._gate(CELL, sums, memory)), layer.cell_clip)
+        hidden = gate(self._gate(OUTPUT, sums, memory)) * activation(memory)
         if not layer.projection:
             return hidden, memory
         projected = hidden @ operands["projection_weights"].T + operands["projection_bias"]
@@ -77,12 +83,6 @@ class RealCell:
             deviation = np.sqrt(values.var(1, keepdims=True) + np.float32(NORM_EPSILON))
             values = (values - values.mean(1, keepdims=True)) / deviation * operands["norm_weights"][gate]
         return np.asarray(values + operands["bias"][gate])
-
-    def _activation(self, values: Array) -> Array:
-        name = self._layer.activation
-        if name in CLAMPS:
-            return np.asarray(np.clip(values, *CLAMPS[name]))
-        return _sigmoid(values) if name == "Sigmoid" else np.asarray(np.tanh(values))
 
 
 class Scales:
@@ -149,8 +149,9 @@ class IntegerCell:
         biased = sums if self._layer.layer_norm else sums + operands["bias"]
         return saturated(_rescaler(self._scales.input)(_whole(biased)))
 
-    def step(self, sums: Array, state: Array, memory: Array) -> tuple[Array, Array]:
+    def step(self, sums: Array, states: tuple[Array, ...]) -> tuple[Array, ...]:
         """The next output state and cell state."""
+        state, memory = states
         layer, scales, operands, sigmoid = self._layer, self._scales, self._operands, sigmoid_table()
         weights, rescale = self._recurrent
         sums = saturated(sums + rescale(_whole(_products(state - scales.state_zero, weights))))

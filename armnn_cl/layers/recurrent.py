@@ -1,100 +1,96 @@
-"""The LSTM layers. They are pure: the states are inputs, and the next states further results.
-
-Weights and biases have a first axis of gates: input, forget, cell, output. Quantized ones may have a scale for each.
-"""
+"""What the recurrent layers share. They are pure: the states are inputs, and the next states further results."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import ClassVar, Protocol
 
 import numpy as np
 
 from armnn_cl.graph import Layer, Node, Trait, require
-from armnn_cl.layers.fixed_point import GATE_BITS, saturated, shifted, sigmoid_table, tanh_table, times
-from armnn_cl.layers.geometry import require_rank
-from armnn_cl.layers.lstm_cells import IntegerCell, RealCell, Scales, is_integer
-from armnn_cl.rounding import Rescaler, centred, fixed_point
-from armnn_cl.tensor import Array, Quantization, Shape, Tensor, TensorInfo
+from armnn_cl.layers.gate_functions import DEFAULTS, GateFunction, with_parameters
+from armnn_cl.rounding import dequantize
+from armnn_cl.tensor import Array, Shape, Tensor
 
 
-def _require_shapes(operands: dict[str, Tensor], shapes: dict[str, Shape]) -> None:
+class Cell(Protocol):
+    """The arithmetic of one step, in numpy."""
+
+    @property
+    def states(self) -> tuple[Array, ...]:
+        """The states before the first step, the output state first."""
+
+    def input_sums(self) -> Array:
+        """Return the input's share of the gates, for all steps."""
+
+    def step(self, sums: Array, states: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Return the next states."""
+
+    def stored(self, values: Array, tensor: Tensor) -> Array:
+        """Return values in a result's type."""
+
+
+def real_operands(tensors: dict[str, Tensor], operands: dict[str, Array]) -> dict[str, Array]:
+    """Return the operands as float32, except that doubles stay doubles."""
+    return {role: x if x.dtype == np.float64 else dequantize(x, tensors[role]) for role, x in operands.items()}
+
+
+def require_shapes(operands: dict[str, Tensor], shapes: dict[str, Shape]) -> None:
+    """Reject operands that do not have the shapes given for their roles."""
     for role, tensor in operands.items():
         shape, axis = shapes.get(role, tensor.shape), tensor.quantization.axis
         require(tensor.shape == shape, f"{role} has the shape {tensor.shape}; must be {shape}")
         require(axis in (None, 0), f"{role} is quantized along axis {axis}; must be 0")
-    require(operands["cell_state"].shape[1], "cell_state has no units")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recurrent(Layer):
-    """With `cifg` the input gate is 1 - forget, and has no weights. The cell gate has no peephole. 0 is no clip."""
+    """A layer that takes its states through one step, or through several if it is also `Sequential`."""
 
-    operands = ("input", "output_state", "cell_state", "input_weights", "recurrent_weights", "bias")
-    results = ("output", "next_output_state", "next_cell_state")
     rank: ClassVar[int] = 2
-
-    cifg: bool = False
-    peephole: bool = False
-    projection: bool = False
-    layer_norm: bool = False
-    cell_clip: float = 0.0
-    projection_clip: float = 0.0
 
     def traits(self, node: Node) -> Trait:
         return Trait.MULTIPLIES
 
-    def roles(self) -> tuple[str, ...]:
-        return (
-            self.operands
-            + ("peephole_weights",) * self.peephole
-            + ("projection_weights", "projection_bias") * self.projection
-            + ("norm_weights",) * self.layer_norm
-        )
-
     def batch(self, source: Tensor) -> int:
-        """How many independent rows the input has."""
+        """Return how many independent rows the input has."""
         return source.shape[0]
 
+    def steps(self, source: Tensor) -> int:
+        """Return how many steps the input has."""
+        return 1
+
     def by_step(self, values: Array) -> Array:
-        """A view of the input or the output whose first axis is the order of the steps."""
+        """Return a view of the input or the output whose first axis is the order of the steps."""
         return values[None]
 
-    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
-        operands = dict(zip(self.roles(), inputs, strict=True))
-        source, state, cell = inputs[:3]
-        for role, rank in (("input", self.rank), ("output_state", 2), ("input_weights", 3)):
-            require_rank(role, operands[role], rank)
-        for name, clip in (("cell_clip", self.cell_clip), ("projection_clip", self.projection_clip)):
-            require(clip >= 0, f"{name} is {clip}; must not be negative")
-        batch, gates, units = self.batch(source), 4 - self.cifg, operands["input_weights"].shape[1]
-        outputs = state.shape[1] if self.projection else units
-        shapes: dict[str, Shape] = {
-            "output_state": (batch, outputs),
-            "cell_state": (batch, units),
-            "input_weights": (gates, units, source.shape[-1]),
-            "recurrent_weights": (gates, units, outputs),
-            "bias": (gates, units),
-            "peephole_weights": (gates - 1, units),
-            "projection_weights": (outputs, units),
-            "projection_bias": (outputs,),
-            "norm_weights": (gates, units),
-        }
-        _require_shapes(operands, shapes)
-        return [state.resized((*source.shape[:-1], outputs)), state.info, cell.info]
+    def functions(self) -> tuple[GateFunction, ...]:
+        """Return the activation functions of a step on real numbers, that of the gates first."""
+        raise NotImplementedError
 
-    def cell(self, node: Node, operands: dict[str, Array]) -> RealCell | IntegerCell:
-        """The arithmetic of a step."""
+    def cell(self, node: Node, operands: dict[str, Array]) -> Cell:
+        """Return the arithmetic of a step."""
         raise NotImplementedError
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
-        cell = self.cell(node, dict(zip(self.roles(), arrays, strict=True)))
-        state, memory = cell.states
-        output = np.empty(node.output.shape, state.dtype)
-        for sums, row in zip(self.by_step(cell.input_sums()), self.by_step(output), strict=True):
-            state, memory = cell.step(sums, state, memory)
-            row[...] = state
-        return list(map(cell.stored, (output, state, memory), node.outputs))
+        operands = dict(zip(self.roles(), arrays, strict=True))
+        lengths = operands.pop("lengths", None)
+        cell = self.cell(node, operands)
+        states = cell.states
+        output = np.empty(node.output.shape, states[0].dtype)
+        rows, sums = self.by_step(output), self.by_step(cell.input_sums())
+        times = range(len(rows))[:: -1 if isinstance(self, Sequential) and self.reverse else 1]
+        for turn, time in enumerate(times):
+            following = cell.step(sums[turn], states)
+            if lengths is None:
+                states, rows[turn] = following, following[0]
+            else:
+                going = time < lengths[:, None]
+                states = tuple(np.where(going, new, old) for new, old in zip(following, states, strict=True))
+                rows[turn] = np.where(going, states[0], 0)
+        if lengths is not None:
+            states = tuple(np.where(lengths[:, None] > 0, state, 0) for state in states)
+        return list(map(cell.stored, (output, *states), node.outputs))
 
     def flops(self, node: Node) -> int:
         weights = sum(tensor.size for role, tensor in node.operands if role.endswith("weights"))
@@ -102,86 +98,42 @@ class Recurrent(Layer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lstm(Recurrent):
-    """One step on real numbers. `activation` is that of the cell gate and the cell state; ReLu1 clamps to [-1, 1]."""
-
-    activation: Literal["TanH", "Sigmoid", "Linear", "ReLu", "ReLu1", "ReLu6"] = "TanH"
-
-    def cell(self, node: Node, operands: dict[str, Array]) -> RealCell | IntegerCell:
-        return RealCell(self, dict(node.operands), operands)
-
-
-@dataclass(frozen=True, kw_only=True)
-class QLstm(Recurrent):
-    """One step in integers: 8-bit values and weights, and a 16-bit cell state.
-
-    `gate_scales` are those of the four gates before layer normalization. `hidden` is the quantization of the result
-    before any projection; by default, the output state's.
-    """
-
-    gate_scales: tuple[float, ...] = (2.0**-GATE_BITS,) * 4
-    hidden: Quantization | None = None
-
-    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
-        valid = len(self.gate_scales) == 4 and all(0 < scale < math.inf for scale in self.gate_scales)
-        require(valid, f"gate_scales is {self.gate_scales}; must be four positive numbers")
-        return super().infer(inputs)
-
-    def scales(self, node: Node) -> Scales:
-        """The factors and limits between the stages of a step."""
-        with np.errstate(over="ignore"):  # such a factor saturates
-            return Scales(self, dict(node.operands), node.output)
-
-    def cell(self, node: Node, operands: dict[str, Array]) -> RealCell | IntegerCell:
-        return IntegerCell(self, self.scales(node), operands)
-
-
-@dataclass(frozen=True, kw_only=True)
-class UnidirectionalSequenceLstm(Lstm, QLstm):
-    """Lstm steps along the time axis, or QLstm steps if the bias is Signed32. The input is (batch, time, features)."""
+class Sequential(Recurrent):
+    """A recurrent layer that steps along a time axis. The input is (batch, time, features), unless `time_major`."""
 
     rank = 3
+    usual_activations: ClassVar[tuple[str, ...]]
 
     time_major: bool = False
     reverse: bool = False  # whether the last step comes first
+    lengths: bool = False  # whether a last operand gives each row's length
+    gate_clip: float | None = None
+    activations: tuple[str, ...] = ()
+    activation_alpha: tuple[float, ...] = ()
+    activation_beta: tuple[float, ...] = ()
+
+    def roles(self) -> tuple[str, ...]:
+        return super().roles() + ("lengths",) * self.lengths
 
     def batch(self, source: Tensor) -> int:
         return source.shape[int(self.time_major)]
 
+    def steps(self, source: Tensor) -> int:
+        return source.shape[int(not self.time_major)]
+
     def by_step(self, values: Array) -> Array:
         return (values if self.time_major else values.swapaxes(0, 1))[:: -1 if self.reverse else 1]
 
-    def cell(self, node: Node, operands: dict[str, Array]) -> RealCell | IntegerCell:
-        return (QLstm if is_integer(node) else Lstm).cell(self, node, operands)
+    def functions(self) -> tuple[GateFunction, ...]:
+        named = with_parameters(self.activations or self.usual_activations, self.activation_alpha, self.activation_beta)
+        return tuple(replace(function, clip=self.gate_clip) for function in named)
 
-
-@dataclass(frozen=True, kw_only=True)
-class QuantizedLstm(Layer):
-    """One step of a plain LSTM with fixed scales. Its weights take the input and the output state side by side."""
-
-    operands = ("input", "output_state", "cell_state", "weights", "bias")
-    results = ("output", "next_cell_state")
-
-    def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
-        source, state, cell = inputs[:3]
-        require_rank("input", source, 2)
-        require_rank("output_state", state, 2)
-        (batch, features), units = source.shape, state.shape[1]
-        shapes: dict[str, Shape] = {"weights": (4, units, features + units), "bias": (4, units)}
-        shapes |= dict.fromkeys(("output_state", "cell_state"), (batch, units))
-        _require_shapes(dict(zip(self.operands, inputs, strict=True)), shapes)
-        return [state.info, cell.info]
-
-    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
-        source, state, memory, weights, bias = arrays
-        values = centred(np.hstack([source, state]), node.inputs[0]).astype(np.float64)
-        sums = (values @ centred(weights, node.inputs[3]).swapaxes(1, 2)).astype(np.int64) + bias[:, None]
-        scale = node.inputs[0].quantization.scale * node.inputs[3].quantization.scale * 2**GATE_BITS
-        gates = saturated(Rescaler(*fixed_point(scale), negatives=False)(sums))  # LiteRT rounds both ties up here
-        sigmoid, tanh = sigmoid_table(), tanh_table(GATE_BITS)
-        memory = saturated(shifted(times(sigmoid[gates[0]], tanh[gates[2]]), 4) + times(sigmoid[gates[1]], memory))
-        output = saturated(shifted(times(sigmoid[gates[3]], tanh[saturated(memory << 1)]), 8), 8)
-        return [(output + 128).astype(np.uint8), memory.astype(np.int16)]
-
-    def flops(self, node: Node) -> int:
-        return 2 * node.inputs[3].size * node.output.shape[0]
+    def require_valid(self, inputs: Sequence[Tensor]) -> None:
+        """Reject invalid values of the fields above, and lengths that are not one for each row."""
+        count, clip = len(self.usual_activations), self.gate_clip
+        require(len(self.activations) in (0, count), f"it has {len(self.activations)} activations; must have {count}")
+        for name in self.activations:
+            require(name in DEFAULTS, f"an activation is {name!r}; must be one of {', '.join(DEFAULTS)}")
+        require(clip is None or clip >= 0, f"gate_clip is {clip}; must not be negative")
+        if self.lengths:
+            require_shapes({"lengths": inputs[-1]}, {"lengths": (self.batch(inputs[0]),)})

@@ -1,4 +1,4 @@
-"""The named checks of the LSTM layers."""
+"""The named checks of the recurrent layers."""
 
 import math
 
@@ -17,6 +17,9 @@ def integer_lstm(node: Node, target: Target) -> Reasons:
     tensors = dict(tensors_of(node))
     if (activation := getattr(node.layer, "activation", "TanH")) != "TanH":
         yield f"activation is {activation}; must be TanH in integers"
+    for name in ("lengths", "activations", "gate_clip", "input_forget"):
+        if (value := getattr(node.layer, name, None)) != getattr(type(node.layer), name, None):
+            yield f"{name} is {value}; only an LSTM on real numbers may set it"
     for role, tensor in node.operands[2:]:
         if any(tensor.quantization.zero_points):
             yield f"{role} has {tensor.quantization}; must have the zero point 0"

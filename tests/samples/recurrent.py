@@ -1,13 +1,14 @@
-"""The LSTM layers."""
+"""The recurrent layers."""
 
 import numpy as np
 
 from armnn_cl import DataType, Quantization, layers
 from armnn_cl.graph import choices
+from armnn_cl.layers.gate_functions import DEFAULTS
 from tests.cases.recurrent import draw_form
 from tests.samples.sampling import samples
 
-FLOATS = (DataType.Float32, DataType.Float16)
+FLOATS = (DataType.Float32, DataType.Float16, DataType.Float64)
 
 
 def weights(sample, shape, data_type):
@@ -20,6 +21,45 @@ def weights(sample, shape, data_type):
     count = shape[0] if len(shape) == 3 and data_type == DataType.QSymmS8 else 1
     scales = sample.rng.uniform(1, 2, count) * size / (32767 if data_type == DataType.QSymmS16 else 127)
     return sample.constant(shape, data_type, Quantization(scales, axis=0))
+
+
+def sequence_fields(sample, kind):
+    """The options that ONNX has. ThresholdedRelu is left out, since a rounding at its step has no bound."""
+    names = [name for name in DEFAULTS if name != "ThresholdedRelu"]
+    drawn = [sample.pick(*names) for _ in kind.usual_activations]
+    fields = {"lengths": sample.pick(False, True), "gate_clip": sample.pick(None, 0.8)}
+    return fields | {
+        "activations": sample.pick((), tuple(drawn)),
+        "activation_alpha": (0.4,),
+        "activation_beta": (0.3,),
+    }
+
+
+def lengths(sample, layer, batch, steps):
+    values = sample.rng.integers(-1, steps + 2, batch)
+    return [sample.source((batch,), DataType.Signed32, values=values)] if getattr(layer, "lengths", False) else []
+
+
+@samples("Gru", "Rnn")
+def gru(sample, data_type, operation):
+    kind = getattr(layers, sample.layer_type)
+    batch, steps, features, units = sample.size(1, 3), sample.size(1, 5), sample.size(1, 9), sample.pick(1, 5, 12, 48)
+    fields = sequence_fields(sample, kind) | {
+        "time_major": sample.pick(False, True),
+        "reverse": sample.pick(False, True),
+    }
+    if kind is layers.Gru:
+        fields["linear_before_reset"] = sample.pick(False, True)
+    layer, rows = kind(**fields), kind.gates * units
+    shapes = [(rows, features), (rows, units), (rows,), *[(units,)] * ("recurrent_bias" in layer.roles())]
+    operands = [weights(sample, shape, data_type) for shape in shapes]
+    sample.apply(
+        layer,
+        sample.source((steps, batch, features) if layer.time_major else (batch, steps, features), data_type),
+        sample.source((batch, units), data_type),
+        *(x if sample.pick(True, True, False) else sample.source(x.shape, data_type, values=x.value) for x in operands),
+        *lengths(sample, layer, batch, steps),
+    )
 
 
 @samples("Lstm", "QLstm", "UnidirectionalSequenceLstm")
@@ -35,6 +75,9 @@ def lstm(sample, data_type, operation):
     if kind is layers.UnidirectionalSequenceLstm:
         fields |= {"time_major": sample.pick(False, True), "reverse": sample.pick(False, True)}
         shape.insert(0 if fields["time_major"] else 1, sample.size(1, 5))
+        if not integer and sample.pick(False, True):
+            fields |= sequence_fields(sample, kind) | {"activation": "TanH"}
+            fields["input_forget"] = not form.cifg and sample.pick(False, True)
     layer, gates = kind(**fields), 4 - form.cifg
 
     matrices = sample.pick(data_type, DataType.QSymmS8) if data_type in FLOATS or integer else data_type
@@ -54,7 +97,8 @@ def lstm(sample, data_type, operation):
         sample.source(shape, data_type),
         sample.source((form.batch, form.outputs), data_type),
         sample.source((form.batch, form.units), vectors, cell_scale),
-        *(weights(sample, *constants[role]) for role in layer.roles()[3:]),
+        *(weights(sample, *constants[role]) for role in layer.roles()[3:] if role != "lengths"),
+        *lengths(sample, layer, form.batch, 4),
     )
 
 

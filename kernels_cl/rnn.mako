@@ -1,0 +1,12 @@
+## One step of a plain RNN, in the frame of `recurrent.mako`.
+<%inherit file="recurrent.mako"/>
+<%namespace name="memory" file="memory.mako"/>
+<%namespace name="gates" file="gate_functions.mako"/>
+    ${self.product(recurrent_weights, 'state[i]')}
+    ${self.each(sizes.units // lanes)} {
+      const ${memory.vector('float', lanes)} total = ${self.at('sums')} + ${self.given()};
+      ${self.at('state')} = ${gates.apply(0, 'total', lanes)};
+    }
+    ${self.meet()}
+
+<%def name="helpers()">${gates.define(lanes)}</%def>
