@@ -16,6 +16,8 @@ RUNS = [
     ("weighted.convolution-float32", "nvidia", "fp32", "first"),
     ("weighted.pointwise_convolution-float32", "nvidia", "fp32", "first"),
     ("Normalization", "mali-g610", "fp32", "first"),
+    ("Gru", "mali-g610", "fp32", "first"),
+    ("Rnn", "mali-g610", "fp32", "buffers"),
     ("algorithms", "mali-g610", "fp32", "special"),
     ("weighted", "cpu", "fp16", "first"),
 ]
@@ -37,7 +39,8 @@ def test_every_template_runs_clean():
         # Only LiteRT, the oracle, may have said something.
         assert (done.returncode, re.sub(r"WARNING: Read-only tensor.*\n", "", done.stderr)[:3000]) == (0, ""), run
         ran.update(done.stdout.split())
-    assert ran == {file.stem for file in data_folder("kernels_cl").glob("*.mako") if "<%inherit" in file.read_text()}
+    templates = {file.stem: file.read_text() for file in data_folder("kernels_cl").glob("*.mako")}
+    assert ran == {name for name, text in templates.items() if "<%inherit" in text and "next.body()" not in text}
 
 
 def test_a_planted_overrun_is_reported():
