@@ -9,10 +9,10 @@
   % endif
 </%def>
 
-## The value that changes nothing.
+## The value that changes nothing. For an extreme it is a NaN, which remains if there is nothing but NaNs.
 <%def name="neutral(operation, type)" buffered="True" filter="trim">
   % if type == 'float':
-    ${{'Sum': '0.0f', 'Prod': '1.0f', 'Max': '-INFINITY', 'Min': 'INFINITY'}[operation]}
+    ${{'Sum': '0.0f', 'Prod': '1.0f', 'Max': 'NAN', 'Min': 'NAN'}[operation]}
   % else:
     ${{'Sum': '0', 'Prod': '1', 'Max': 'INT_MIN', 'Min': 'INT_MAX'}[operation]}
   % endif

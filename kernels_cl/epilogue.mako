@@ -15,6 +15,9 @@
   % if 'rescale_as_float64' in kinds:
     ${arithmetic.define_rescale_as_float64(epilogue.width)}
   % endif
+  % if 'quantize' in kinds:
+    ${functions.define_divide(epilogue.width)}
+  % endif
   % if epilogue.rounds:
     ${functions.define_round_to_half(epilogue.width)}
   % endif
@@ -130,7 +133,9 @@
   ${convert('%s(fmin(fmax(%s, -65536.0f), 65536.0f))' % ('round' if ties == 'TiesAway' else 'rint', x), 'int')}
 </%def>
 
-<%def name="quantize(x, scale, ties)" buffered="True">${to_steps('%s / %s' % (x, read(scale)), ties)}</%def>
+<%def name="quantize(x, scale, ties)" buffered="True" filter="trim">
+  ${to_steps('divide_float%d(%s, %s)' % (epilogue.width, x, read(scale)), ties)}
+</%def>
 
 <%def name="rescale(x, scale)" buffered="True" filter="trim">
   rescale${epilogue.width}(${x}${' << ' + read(scale['left']) if 'left' in scale else ''}, ${read(scale['multiplier'])}, ${read(scale['right'])})

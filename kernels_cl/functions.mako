@@ -20,7 +20,7 @@
   UNARY = {
       'Abs': '{x} < 0 ? -{x} : {x}',
       'Neg': '-{x}',
-      'Sign': '{x} > 0 ? ({type})(1) : {x} < 0 ? ({type})(-1) : ({type})(0)',
+      'Sign': '{x} > 0 ? ({type})(1) : {x} < 0 ? ({type})(-1) : {x} - {x}',  # zero, or a NaN that stays one
       'LogicalNot': '{x} ^ 1',
       'Rsqrt': '1.0f / sqrt({x})',
       'Round': 'rint({x})',
@@ -75,6 +75,24 @@
   #endif
 </%def>
 
+<%def name="define_divide(width)">
+  <% floats, ints = memory.vector('float', width), memory.vector('int', width) %>
+  #ifndef DIVIDE_FLOAT${width}
+  #define DIVIDE_FLOAT${width}
+  // The nearest float to x / y. OpenCL's own may be 2.5 places off, so that floor(82 / 41) is 1.
+  INLINE ${floats} divide_float${width}(const ${floats} x, const ${floats} y) {
+    // The scale keeps the reciprocal and the remainders from becoming denormals, which a device may flush.
+    const ${floats} scale = fabs(y) > 0x1p64f ? (${floats})0x1p-32f : fabs(x) < 0x1p-64f ? (${floats})0x1p32f : (${floats})1.0f;
+    const ${floats} a = x * scale, b = y * scale, rough = a / b, error = fma(-rough, b, a);
+    // One correction leaves the right float or its neighbour. The exact remainders tell which.
+    const ${floats} close = rough + error / b, rest = fma(-close, b, a);
+    const ${floats} next = as_${floats}(as_${ints}(close) + ((as_${ints}(rest) ^ as_${ints}(a)) >> 31 | 1));
+    const ${floats} nearest = fabs(fma(-next, b, a)) < fabs(rest) ? next : close;
+    return rough != 0.0f && fabs(close) < INFINITY ? nearest : rough;
+  }
+  #endif
+</%def>
+
 <%def name="define_erf(width)">
   <% floats = memory.vector('float', width) %>
   #ifndef ERF_FLOAT${width}
@@ -102,13 +120,16 @@
 <%def name="define_binary(operation, type, width)">\
   % if operation not in OPERATORS:
     <% values = memory.vector(type, width) %>
+    % if type == 'float' and operation in ('Div', 'FloorDiv'):
+      ${define_divide(width)}
+    % endif
     #ifndef ${operation.upper()}_${type.upper()}${width}
     #define ${operation.upper()}_${type.upper()}${width}
     INLINE ${values} ${operation}_${type}${width}(const ${values} a, const ${values} b) {
     % if operation == 'SqDiff':
       return (a - b) * (a - b);
     % elif type == 'float':
-      ${of_floats(operation, values)}\
+      ${of_floats(operation, values, width)}\
     % else:
       ${of_integers(operation, values, 63 if type == 'long' else 31)}\
     % endif
@@ -117,18 +138,20 @@
   % endif
 </%def>
 
-<%def name="of_floats(operation, values)" buffered="True">
+<%def name="of_floats(operation, values, width)" buffered="True">
   % if operation in ('Maximum', 'Minimum'):
     return a ${'>' if operation == 'Maximum' else '<'} b || a != a ? a : b;
   % elif operation == 'FloorDiv':
-    // The rounded quotient may lie across an integer from the true one. The exact remainder tells.
-    const ${values} quotient = floor(a / b), rest = fma(-quotient, b, a) * sign(b);
-    return rest < 0.0f ? quotient - 1.0f : rest > fabs(b) ? quotient + 1.0f : quotient;
+    // The quotient may have been rounded up to an integer. The exact remainder tells.
+    const ${values} quotient = floor(divide_float${width}(a, b)), rest = fma(-quotient, b, a) * sign(b);
+    return rest < 0.0f ? quotient - 1.0f : quotient;
+  % elif operation == 'Div':
+    return divide_float${width}(a, b);
   % elif operation == 'FloorMod':
     const ${values} rest = fmod(a, b);
     return rest * sign(b) < 0.0f ? rest + b : rest;
   % else:
-    return ${{'Div': 'a / b', 'Power': 'pow(a, b)', 'TruncMod': 'fmod(a, b)', 'Atan2': 'atan2(a, b)', 'Prelu': 'a >= 0.0f ? a : a * b'}[operation]};
+    return ${{'Power': 'pow(a, b)', 'TruncMod': 'fmod(a, b)', 'Atan2': 'atan2(a, b)', 'Prelu': 'a >= 0.0f ? a : a * b'}[operation]};
   % endif
 </%def>
 

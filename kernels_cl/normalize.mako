@@ -10,6 +10,9 @@
   % if formula in ('Softmax', 'LogSoftmax'):
     ${functions.define_exp(epilogue.width)}
   % endif
+  % if formula in ('InstanceNormalization', 'LayerNormalization'):
+    ${functions.define_divide(1 if along else epilogue.width)}
+  % endif
   % if input.working_type == 'int':
     ${arithmetic.define_rescale(epilogue.width)}
     % if along:
@@ -85,7 +88,7 @@
 % elif formula in ('InstanceNormalization', 'LayerNormalization'):
   ## The variance comes from the deviations: the difference of two large means would lose it.
   ${statistic('sum', 'Sum', 'x')}
-  const ${kept} mean = sum / ${sized(length, '.0f')};
+  const ${kept} mean = divide_float${kept_width}(sum, (${kept})(${sized(length, '.0f')}));
   ${statistic('squares', 'Sum', '(x - mean) * (x - mean)')}
   <% gamma, beta = ('gamma', ' + beta') if formula == 'InstanceNormalization' else ('1.0f', '') %>
   const ${kept} factor = ${gamma} / sqrt(squares / ${sized(length, '.0f')} + epsilon);

@@ -1,6 +1,13 @@
 ## Pooling. A work-item walks the part of one window that lies inside the input, for a vector of channels.
+## fmax skips NaNs, so a maximum that starts as one stays one only if the window holds nothing else.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
+<%namespace name="functions" file="functions.mako"/>
+<%def name="helpers()">
+  % if layer.operation != 'Max' and input.working_type == 'float':
+    ${functions.define_divide(epilogue.width)}
+  % endif
+</%def>\
 <%
   import math
   width, real, channels = epilogue.width, input.working_type == 'float', epilogue.columns
@@ -18,13 +25,13 @@
 % endfor
   global const ${input.ctype} *image = input + down / ${sized(math.prod(result))} * ${sized(math.prod(source) * channels)} + column;
 
-  ${values} pooled = ${'0' if layer.operation != 'Max' else '-INFINITY' if real else 'INT_MIN'};
+  ${values} pooled = ${'0' if layer.operation != 'Max' else 'NAN' if real else 'INT_MIN'};
 % for axis in names:
   for (int ${axis} = first_${axis}; ${axis} < end_${axis}; ++${axis}) {
 % endfor
     const ${values} value = ${memory.load(input, 'image + (%s)' % at, width, epilogue.aligned)};
 % if layer.operation == 'Max':
-    pooled = value > pooled ? value : pooled;
+    pooled = ${'fmax' if real else 'max'}(pooled, value);
 % else:
     pooled += value${' * value' if layer.operation == 'L2' else ''};
 % endif
@@ -37,7 +44,7 @@
     pooled += (count - ${inside}) * ${zero_point};
   % endif
   % if real:
-    pooled /= (float)count;
+    pooled = divide_float${width}(pooled, (${values})((float)count));
   % else:
     pooled = (pooled < 0 ? pooled - count / 2 : pooled + count / 2) / count;
   % endif

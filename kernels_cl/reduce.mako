@@ -1,7 +1,13 @@
 ## A reduction over any axes. A team shares one vector of results; `lanes` reduced neighbours come in one load.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
+<%namespace name="functions" file="functions.mako"/>
 <%namespace name="combining" file="combining.mako"/>
+<%def name="helpers()">
+  % if averaged and not zero:
+    ${functions.define_divide(epilogue.width)}
+  % endif
+</%def>\
 <%
   width, type = epilogue.width, input.working_type
   vectors, loaded = sized(-(-epilogue.columns // width)), max(width, lanes)
@@ -29,5 +35,8 @@
   }
   ${memory.vector(type, width)} total = ${self.across_lanes('part', lanes, pair)};
   ${self.share('total', 'scratch', pair)}
-  if (across == 0) ${self.finish('total - %s' % zero if zero else 'total / ' + sized(count, '.0f') if averaged else 'total', 'row', 'column')}
+  % if averaged and not zero:
+    total = divide_float${width}(total, (${memory.vector(type, width)})(${sized(count, '.0f')}));
+  % endif
+  if (across == 0) ${self.finish('total - %s' % zero if zero else 'total', 'row', 'column')}
 % endif

@@ -125,7 +125,7 @@ class Activation(Unary):
 _EXACT_FOR_INTEGERS: dict[str, Function] = {
     "Abs": np.abs,
     "Neg": np.negative,
-    "Sign": lambda x: np.subtract(x > 0, x < 0, dtype=x.dtype),
+    "Sign": np.sign,
     "LogicalNot": np.logical_not,
 }
 _FUNCTIONS: dict[str, Function] = _EXACT_FOR_INTEGERS | {

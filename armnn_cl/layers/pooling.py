@@ -15,7 +15,10 @@ from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
 
 @dataclass(frozen=True, kw_only=True)
 class Pooling(Layer):
-    """Pools windows of a channels-last tensor. L2 is the root of the mean square."""
+    """Pools windows of a channels-last tensor. L2 is the root of the mean square.
+
+    Max skips NaNs, unless there is nothing else.
+    """
 
     rank: ClassVar[int]
 
@@ -62,7 +65,7 @@ class Pooling(Layer):
             return windows(array, self.window, self.stride, (1,) * len(axes), reach, fill)
 
         if self.operation == "Max":
-            return np.asarray(gathered(values.astype(np.float32, copy=False), -np.inf).max(axes))
+            return np.asarray(np.fmax.reduce(gathered(values.astype(np.float32, copy=False), np.nan), axes))
         inside = counts = gathered(np.ones((1, *values.shape[1:-1], 1), np.int64)).sum(axes)
         if self.count_padding:
             padded = np.pad(np.ones(values.shape[1:-1], np.int64), self.padding, constant_values=1)[None, ..., None]

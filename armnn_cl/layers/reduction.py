@@ -27,7 +27,10 @@ def _reduced_shape(source: Tensor, axes: Shape, keep: bool) -> Shape:
 
 @dataclass(frozen=True, kw_only=True)
 class Reduce(Layer):
-    """Reduces the given axes, or all of them. Max and Min skip NaNs; the Mean of plain integers is truncated."""
+    """Reduces the given axes, or all of them. The Mean of plain integers is truncated.
+
+    Max and Min skip NaNs, unless there is nothing else.
+    """
 
     operation: Literal["Sum", "Mean", "Max", "Min", "Prod", "Any", "All"]
     axes: Shape | None = None
@@ -80,7 +83,9 @@ class Reduce(Layer):
             return np.asarray(combine(values, axes, f"{kind}8"))
         low, high = (-np.inf, np.inf) if kind == "f" else (False, True) if kind == "b" else _limits(values)
         extreme, initial = (np.fmax, low) if self.operation in ("Max", "Any") else (np.fmin, high)
-        return np.asarray(extreme.reduce(values, axes, initial=initial))
+        return np.asarray(
+            extreme.reduce(values, axes) if values.size else extreme.reduce(values, axes, initial=initial)
+        )
 
     def _quantized(self, node: Node, values: Array) -> Array:
         source, result = node.inputs[0], node.output

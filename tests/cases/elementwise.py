@@ -252,12 +252,12 @@ def fake_quant(draw, dtype):
     return draw.operator("FAKE_QUANT", [sweep(draw, dtype)], [draw.result(dtype)], "FakeQuant", **options)
 
 
-@case(F32, steps=1)
+@case(F32)
 def quantize(draw, dtype):
     return draw.operator("QUANTIZE", [draw.source(draw.shape(3), dtype)], [draw.result(draw.pick(I8, U8))])
 
 
-@case(F32, steps=1, half=False)
+@case(F32, half=False)
 def quantize_to_16_bits(draw, dtype):
     return draw.operator("QUANTIZE", [draw.source(draw.shape(3), dtype)], [draw.result(I16)])
 
