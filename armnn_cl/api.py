@@ -152,7 +152,9 @@ class Executor:
             self._require_kernels("tune")
             latest = self._plans.latest[0].network.inputs if self._plans.latest else {}
             shapes = self._prepared | {name: tensor.shape for name, tensor in latest.items()}
-            arrays = checked_feed(random_feed(self.inputs, shapes) if feed is None else feed, self.inputs)
+            if feed is None:
+                feed = accepted_random_feed(self, random_feed(self.inputs, shapes))
+            arrays = checked_feed(feed, self.inputs)
             file = TuningFile(self._tuning_path, self._setup)
             self._plans.clear()  # two more are about to be loaded, and these will be out of date
             try:
@@ -231,6 +233,13 @@ def _use_tuning(setup: Setup, path: Path) -> None:
 def assumed_shapes(executor: Executor) -> Mapping[str, Shape]:
     """The inputs' shapes, with open sizes as they were assumed at load."""
     return executor._shapes
+
+
+def accepted_random_feed(executor: Executor, drawn: dict[str, Array]) -> dict[str, Array]:
+    """Return random inputs with their integers changed, if the model refuses them as indices or divisors."""
+    from armnn_cl.analysis.drawn_feeds import accepted_feed
+
+    return accepted_feed(executor._plans, executor.inputs, drawn)
 
 
 def kernel_sources(executor: Executor, feed: Mapping[str, Array]) -> dict[str, str]:

@@ -5,6 +5,8 @@ import pyopencl as cl
 import pytest
 
 from armnn_cl import DataType, Executor, InputError, ModelError, Network, Quantization, TensorInfo, layers
+from armnn_cl.backends.opencl import compiler
+from armnn_cl.cli.inputs import read_feed
 from armnn_cl.compat import litert as litert_front
 from armnn_cl.compat import onnxruntime as onnxruntime_front
 from armnn_cl.tensor import describe
@@ -83,6 +85,42 @@ def test_tflite_has_no_negative_indices(options):
             with pytest.raises(InputError, match="outside its axis; must be from 0 to 3"):
                 executor.run(feed)
             assert_same(executor.run(good), right)
+
+
+@pytest.mark.parametrize("backend", ["CpuRef", "GpuAcc"])
+def test_a_slice_must_start_at_zero_on_an_axis_that_it_spans(backend):
+    draw = Draw()
+    operands = [draw.constant(X.reshape(2, 2)), draw.source((2,), I32, values=[1, 0]), draw.integers([1, 2])]
+    contents = draw.finish(draw.operator("SLICE", operands, [draw.result(F32)]))
+    with Executor(contents, [backend]) as executor:
+        assert_same(executor.run(draw.feed), litert(contents, draw.feed))
+        with pytest.raises(InputError, match="outside its axis"):
+            executor.run(np.int32([1, 1]))
+
+
+def test_random_feeds_are_made_to_suit_the_model():
+    feed = {"index": np.zeros(16, np.int64), "count": np.ones(16, np.int64)}
+    nodes = [node("Gather", ["table", "index"], ["total"]), node("Div", ["total", "count"], ["y"])]
+    with Executor(model(nodes, feed, constants={"table": np.int64([7])}).SerializeToString(), ["GpuAcc"]) as executor:
+        assert executor.verify(read_feed([], executor)).ok
+        assert executor.tune(budget=1).complete
+        with pytest.raises(InputError, match="divided by zero"):
+            executor.verify(feed | {"count": feed["index"]})
+    nodes = [node("Sub", ["count", "count"], ["none"]), node("Div", ["index", "none"], ["y"])]
+    with pytest.raises(InputError, match=r"give it real inputs.*divided by zero"):
+        read_feed([], Executor(model(nodes, feed).SerializeToString(), ["CpuRef"]))
+
+
+def test_verify_names_the_wrong_kernel_that_made_a_bad_index(monkeypatch):
+    build = compiler.build
+    monkeypatch.setattr(
+        compiler, "build", lambda *given, cache: build(*given[:2], given[2].replace("= x0 + ", "= 9 + x0 + "), cache)
+    )
+    feed = {"x": X, "i": np.int32([0, 1])}
+    proto = model([node("Add", ["i", "i"], ["twice"], "add"), node("Gather", ["x", "twice"], ["y"])], feed)
+    result = Executor(proto.SerializeToString()).verify(feed)
+    assert result.steps[result.first_wrong].layers == ["add"]
+    assert result.overrides == {"add": "CpuRef"}
 
 
 def test_a_box_of_no_batch_is_refused():

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from armnn_cl import layers
+from armnn_cl.errors import InputError
 from armnn_cl.graph import Computation, Node
 from armnn_cl.layers.convolution import Weighted
 from armnn_cl.layers.elementwise import Elementwise, convert
@@ -111,7 +112,10 @@ def _carried(node: Node, compute: Computation, operands: list[Expected], results
             continue
         arrays, most = [x.value for x in operands], [np.zeros((), np.float32) for _ in results]
         for arrays[index] in _moved(operand, local):
-            moved = zip(most, compute(arrays), results, strict=True)
+            try:
+                moved = zip(most, compute(arrays), results, strict=True)
+            except InputError:  # a divisor moved to zero, where a kernel has no result either
+                continue
             most = [np.maximum(old, distance(np.asarray(new), result)) for old, new, result in moved]
         # Random moves may cancel in one element, but hardly in a whole row.
         most = [x if local or not x.ndim else x.max(-1, keepdims=True, initial=0) for x in most]

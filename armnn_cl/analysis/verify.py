@@ -12,7 +12,7 @@ from armnn_cl.analysis.evidence import save_step
 from armnn_cl.analysis.shadow import Shadow
 from armnn_cl.analysis.tolerance import distance, is_float, largest
 from armnn_cl.backends import Timing, Values
-from armnn_cl.errors import Error
+from armnn_cl.errors import Error, InputError
 from armnn_cl.graph import Node
 from armnn_cl.layers import StandIn
 from armnn_cl.options import Setup
@@ -80,12 +80,21 @@ class _Inspection:
         self.sources: dict[str, str] = {}
         self.notes: list[str] = []
         self.drift = 0.0  # the largest error of a float that leaves the device
-        plain = plans.run(feed, dict(states))  # which also shows the stages that this data leads to
-        stages = [plan.network for plan in plans.latest]
-        hosted = [x for plan in plans.latest for x, where in plan.placements.items() if where.backend != GPU]
+        try:
+            plain, loaded = plans.run(feed, dict(states)), plans.latest  # the stages that this data leads to
+        except InputError:  # a wrong kernel may have made the bad index or divisor, and the watched run will tell
+            plain, loaded = {}, [plans.first({name: array.shape for name, array in feed.items()})]
+        stages = [plan.network for plan in loaded]
+        hosted = [x for plan in loaded for x, where in plan.placements.items() if where.backend != GPU]
         self._leaving = {*stages[-1].results, *(tensor for node in hosted for tensor in node.inputs)}
         self._shadow = Shadow(stages)
-        watched = plans.run(feed, dict(states), None, self._watch)
+        try:
+            watched = plans.run(feed, dict(states), None, self._watch)
+        except InputError as error:
+            if all(finding.step.ok for finding in self.findings):
+                raise
+            watched = {}
+            self.notes.append(f"the run stopped behind a wrong step: {error}")
 
         self.ok = all(finding.step.ok for finding in self.findings)
         if self.ok and self.drift > DRIFT and any(finding.halved for finding in self.findings):
@@ -93,7 +102,7 @@ class _Inspection:
             self.notes.append("no single step is wrong, but fp16's roundings add up to a wrong result")
         # A watched run waits after each step, which hides a driver that starts one too early.
         repeatable = not any(isinstance(node.layer, StandIn) for node in hosted)
-        if self.ok and repeatable and not all(_alike(plain[name], array) for name, array in watched.items()):
+        if self.ok and repeatable and not all(x in plain and _alike(plain[x], y) for x, y in watched.items()):
             self.ok = False
             self.notes.append("each step is right on its own, but a run without pauses gave another result")
         if skipped := sum(not finding.step.checked for finding in self.findings):

@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import typer
 
-from armnn_cl.api import Executor, assumed_shapes
+from armnn_cl.api import Executor, accepted_random_feed, assumed_shapes
 from armnn_cl.cli import arrays, output
 from armnn_cl.cli.pictures import Scaling, picture_suffixes, read_picture
 from armnn_cl.errors import InputError
@@ -73,7 +73,8 @@ def read_sources(sources: Sequence[Source], executor: Executor, scaling: Scaling
     inputs = executor.inputs
     if not sources:
         sized = {name: replace(inputs[name], shape=shape) for name, shape in assumed_shapes(executor).items()}
-        return {name: random_input(info, seed) for seed, (name, info) in enumerate(sized.items())}
+        drawn = {name: random_input(info, seed) for seed, (name, info) in enumerate(sized.items())}
+        return accepted_random_feed(executor, drawn)
     named: dict[str, Path | Array] = {}
     unnamed: list[Path | Array] = []
     for source in sources:

@@ -32,6 +32,12 @@ def _box(operator: Operator, start: Tensor, size: Shape, source: Tensor, clamped
     for operation, values in steps.items():
         other = operator.made(np.asarray(values, start.dtype))
         (tuples,) = operator.add_inner(layers.ElementwiseBinary(operation=operation), tuples, other)
+    if not clamped and depth < len(size):
+        # The box must start at 0 on the axes that it spans. Only that start finds the zero in this table.
+        (rest,) = operator.add_inner(layers.Slice(begin=(depth,), size=(len(size) - depth,)), start)
+        table = operator.made(np.zeros((1,) * rest.size, start.dtype))
+        zero = operator.add_inner(layers.GatherNd(bounds="NonNegative"), table, rest)
+        (tuples,) = operator.add_inner(layers.Addition(), tuples, *zero)
     return tuples
 
 
