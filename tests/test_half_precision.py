@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 import onnx.parser
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -29,16 +28,30 @@ NUMBERS = {"tiny": 1e-12, "small": 1e-4, "almost": 0.9999, "one": 1, "turn": 188
 CONSTANTS |= {name: np.float32(number) for name, number in NUMBERS.items()}
 
 
-def written(body, feed, outputs=("y",)):
-    nodes = onnx.parser.parse_graph(f"g () => () {{ {body} }}").node
-    used = {name: value for name, value in CONSTANTS.items() if any(name in node.input for node in nodes)}
+def parsed(body):
+    return list(onnx.parser.parse_graph(f"g () => () {{ {body} }}").node)
+
+
+def assembled(nodes, feed, outputs):
+    used = {name: value for name, value in CONSTANTS.items() if any(name in each.input for each in nodes)}
     return model(nodes, feed, outputs, used)
 
 
-def check(body, feed, outputs=("y",), error=HALF_ERROR, backends=("GpuAcc",), **options):
-    proto = written(body, feed, outputs)
-    ours = Executor(proto.SerializeToString(), backends, **HALF, **options).run(feed)
-    assert_same(ours, onnx_runtime(proto, feed), error=error)
+def written(body, feed):
+    return assembled(parsed(body), feed, ["y"])
+
+
+def check(bodies, feed, error=HALF_ERROR, backends=("GpuAcc",), **options):
+    """The bodies share one model, which compiles once, but only its constants. Their outputs' names start with y."""
+    nodes, feeds = [], {f"{case}: {name}": array for case in bodies for name, array in feed.items()}
+    for case, body in bodies.items():
+        for each in parsed(body):
+            for names in (each.input, each.output):
+                names[:] = [name if name in CONSTANTS else f"{case}: {name}" for name in names]
+            nodes.append(each)
+    proto = assembled(nodes, feeds, [name for each in nodes for name in each.output if ": y" in name])
+    ours = Executor(proto.SerializeToString(), backends, **HALF, **options).run(feeds)
+    assert_same(ours, onnx_runtime(proto, feeds), error=error)
 
 
 # Each s is an output too, so one side of the comparison is never rounded.
@@ -50,19 +63,17 @@ EXTREMES = {
     "m = Reshape(k, flat) y = Equal(s, m)",
     "moves": "t = Transpose(s) k = ReduceMax<axes=[0]>(t) m = Transpose(k) y = Equal(s, m)",
     "difference": "m = ReduceMax<axes=[1]>(s) d = Sub(s, m) y = Sign(d)",
-    "also multiplied": "t = Gather(s, order) q = MatMul(t, w) m = ReduceMax(t) y = Equal(s, m)",
+    "also multiplied": "t = Gather(s, order) yq = MatMul(t, w) m = ReduceMax(t) y = Equal(s, m)",
 }
 
 
-@pytest.mark.parametrize("name", EXTREMES)
-def test_a_value_matches_its_own_extreme(name):
-    outputs = ("y", "s", "q") if "q =" in EXTREMES[name] else ("y", "s")
-    check("p = MatMul(x, w) s = Tanh(p) " + EXTREMES[name], X, outputs)
+def test_a_value_matches_its_own_extreme():
+    check({name: "p = MatMul(x, w) s = Tanh(p) ys = Identity(s) " + body for name, body in EXTREMES.items()}, X)
 
 
 def test_a_value_matches_its_maximum_on_the_host():
     body = "s = MatMul(x, w) t = Gather(s, order) m = ReduceMax(t) y = Equal(s, m)"
-    check(body, X, backends=("GpuAcc", "CpuRef"), overrides={"Comparison": "CpuRef"})
+    check({"host": body}, X, backends=("GpuAcc", "CpuRef"), overrides={"Comparison": "CpuRef"})
 
 
 # A Gather makes a kernel store its input.
@@ -78,9 +89,8 @@ EPSILONS = {
 }
 
 
-@pytest.mark.parametrize("name", EPSILONS)
-def test_an_epsilon_survives(name):
-    check(EPSILONS[name], ZERO_ROW)
+def test_an_epsilon_survives():
+    check(EPSILONS, ZERO_ROW)
 
 
 def test_a_tiny_bound_reaches_the_output():
@@ -89,7 +99,8 @@ def test_a_tiny_bound_reaches_the_output():
 
 
 def test_two_masks_of_the_lowest_half_add_up():
-    check("s = Tanh(x) a = Add(s, lowest) b = Gather(a, order) c = Add(b, lowest) d = Transpose(c) y = Softmax(d)", X)
+    body = "s = Tanh(x) a = Add(s, lowest) b = Gather(a, order) c = Add(b, lowest) d = Transpose(c) y = Softmax(d)"
+    check({"masks": body}, X)
 
 
 ANGLES = {
@@ -99,9 +110,8 @@ ANGLES = {
 }
 
 
-@pytest.mark.parametrize("name", ANGLES)
-def test_angles_keep_their_precision(name):
-    check(ANGLES[name], X | {"ids": IDS % 10000})
+def test_angles_keep_their_precision():
+    check(ANGLES, X | {"ids": IDS % 10000})
 
 
 BESIDE = "p = MatMul(x, w) c = Concat<axis=1>(p, f) g = Gather(c, order) h = Gather<axis=1>(g, last) "
@@ -113,9 +123,8 @@ WHOLE_NUMBERS = {
 }
 
 
-@pytest.mark.parametrize("name", WHOLE_NUMBERS)
-def test_whole_numbers_stay_exact(name):
-    check(WHOLE_NUMBERS[name], X | {"ids": IDS}, error=0)
+def test_whole_numbers_stay_exact():
+    check(WHOLE_NUMBERS, X | {"ids": IDS}, error=0)
 
 
 # What may stand between two products, as it reads {a} and writes {b}.
