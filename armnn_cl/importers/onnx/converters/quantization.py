@@ -151,7 +151,9 @@ def _dynamic_quantize_linear(operator: Operator) -> Results:
 def _extreme(operator: Operator, tensor: Tensor, operation: Any) -> Tensor:
     if not tensor.size:
         return operator.constant(0, np.float32)
-    return operator.inner(layers.Reduce(operation=operation, axes=tuple(range(len(tensor.shape)))), tensor)
+    # A reduction that keeps its axes takes them in any order, so that a picture need not be transposed for it.
+    layer = layers.Reduce(operation=operation, axes=tuple(range(len(tensor.shape))), keep_dimensions=True)
+    return operator.reshaped(operator.inner(layer, tensor), ())
 
 
 def _as(operator: Operator, kind: str, inputs: Sequence[Tensor], opset: int = 13, **attributes: Any) -> Tensor:
@@ -209,12 +211,12 @@ def _padded(operator: Operator, source: Tensor, padding: Padding, fill: Tensor) 
     """A channels-first picture with a border of a value that may be computed, which a Pad layer's cannot be."""
     if not any(map(any, padding)):
         return source
-    padded = operator.inner(layers.Pad(padding=((0, 0), *padding, (0, 0))), operator.channels_last(source))
-    operator.reserve(*padded.shape[1:-1])
-    border = np.pad(np.zeros(source.shape[2:], bool), padding, constant_values=True)[None, ..., None]
+    padded = operator.inner(layers.Pad(padding=((0, 0), (0, 0), *padding)), source)
+    operator.reserve(*padded.shape[2:])
+    border = np.pad(np.zeros(source.shape[2:], bool), padding, constant_values=True)
     choices = (_cast(operator, tensor, np.int32) for tensor in (fill, padded))  # GpuAcc chooses among no plain bytes
     filled = operator.inner(layers.Where(), operator.constant(border), *choices)
-    return operator.channels_first(_cast(operator, filled, source.dtype))
+    return _cast(operator, filled, source.dtype)
 
 
 def _with(tensors: Sequence[Tensor], index: int, other: Tensor) -> list[Tensor]:
