@@ -187,6 +187,14 @@ def test_layers_on_constants_give_the_same_at_run_time(monkeypatch):
     assert len(check_model(proto, {"x": X}, ["GpuAcc"]).report.layers) == 3
 
 
+def test_moves_of_a_constant_that_folding_left_are_merged(monkeypatch):
+    monkeypatch.setattr("armnn_cl.passes.folding._work", lambda node: 2**40)
+    nodes = [node("Slice", ["w", "one", "four", "one"], ["part"]), node("Transpose", ["part"], ["turned"])]
+    constants = {"w": np.arange(12, dtype=np.float32).reshape(3, 4), "one": [1], "four": [4]}
+    proto = model([*nodes, node("Add", ["x", "turned"], ["y"])], {"x": X}, constants=constants)
+    check_model(proto, {"x": X}, ["GpuAcc"])
+
+
 def sum_with(change):
     draw = Draw()
     constant = draw.constant(np.ones(16), I8, (0.5, 0))

@@ -70,7 +70,8 @@ def traced(tensor: Tensor, path: list[Node]) -> tuple[Tensor, Strided, list[Node
     The path leads back from the tensor. A node in it that does arithmetic counts as a view.
     """
     for count in range(len(path), 0, -1):
-        source = next(x for x in path[count - 1].inputs if x.value is None)
+        inputs = path[count - 1].inputs
+        source = next((x for x in inputs if x.value is None), inputs[0])  # folding may have left a constant's moves
         view: Strided | None = Strided.dense(source.shape)
         for node in reversed(path[:count]):
             view = view and view.then(node)
