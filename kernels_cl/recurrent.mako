@@ -11,6 +11,9 @@
   ${self.arrays()}
   const int steps = ${sized(sizes.steps)}, batch = ${sized(sizes.batch)};
   const int length = ${'clamp(lengths[down], 0, steps)' if lengths else 'steps'};
+% if flag:
+  if (across == 0 && length != lengths[down]) ${flag} = 1;
+% endif
   if (first_step == 0) {
 % for array, count, first, _ in states:
     ${each(count)} ${array}[unit] = length ? ${memory.load(first, f'{first} + down * {count} + unit', 1, True)} : 0;

@@ -78,6 +78,16 @@ def test_a_row_without_steps_ends_with_zeros(kind):
     check(*recurrent(kind, [2, 4, 0]), "CpuRef")
 
 
+@pytest.mark.parametrize(("kind", "backend"), [("GRU", "GpuAcc"), *((kind, "CpuRef") for kind in GATES)])
+def test_a_length_outside_the_sequence_is_an_error(kind, backend):
+    proto, feed = recurrent(kind, [2, 4, 1], direction="reverse")
+    with Executor(proto.SerializeToString(), [backend]) as executor:
+        for length in (-1, 5):
+            with pytest.raises(armnn_cl.InputError, match="length is negative, or more than the number of steps"):
+                executor.run(feed | {"n": np.int32([2, length, 1])})
+        assert_same(executor.run(feed), onnx_runtime(proto, feed))
+
+
 @pytest.mark.parametrize("kind", GATES)
 @pytest.mark.parametrize(("steps", "batch"), [(0, 3), (4, 0)])
 def test_an_empty_input_gives_zeros(kind, steps, batch):

@@ -125,6 +125,7 @@ def walk_parameters(step: Step, parameters: Parameters) -> dict[str, Any]:
         "states": states,
         "output": results["output"],
         "lengths": parameters.read("lengths", operands["lengths"]) if "lengths" in operands else None,
+        "flag": parameters.flag("flags", node),
         "input_sums": parameters.read("input_sums", input_sums),
         "working": parameters.write("working", working),
     }

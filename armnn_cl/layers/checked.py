@@ -9,11 +9,15 @@ from armnn_cl.tensor import Array
 
 @dataclass(frozen=True, kw_only=True)
 class Checked(Layer):
-    """A layer whose second operand may hold values for which it has no result. Both backends then raise InputError."""
+    """A layer with an operand that may hold values for which it has no result. Both backends then raise InputError."""
 
     def _problem(self, node: Node) -> str | None:
         """Say what can be wrong with the operand, or return None if this node takes any values."""
         raise NotImplementedError
+
+    def _known(self, node: Node) -> Array | None:
+        """Return the operand's values if they can be judged at load time. By default it is the second operand."""
+        return node.inputs[1].value
 
     def _accepts(self, node: Node, values: Array) -> bool:
         """Tell whether the node has a result for these values of the operand."""
@@ -30,7 +34,7 @@ def possible_error(node: Node) -> str | None:
     layer = node.layer
     if not isinstance(layer, Checked) or not (message := _message(layer, node)):
         return None
-    constant = node.inputs[1].value
+    constant = layer._known(node)
     return None if constant is not None and layer._accepts(node, constant) else message
 
 

@@ -8,6 +8,7 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from armnn_cl.graph import Layer, Node, Trait, require
+from armnn_cl.layers.checked import Checked
 from armnn_cl.layers.gate_functions import DEFAULTS, GateFunction, with_parameters
 from armnn_cl.rounding import dequantize
 from armnn_cl.tensor import Array, Shape, Tensor
@@ -98,7 +99,7 @@ class Recurrent(Layer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sequential(Recurrent):
+class Sequential(Recurrent, Checked):
     """A recurrent layer that steps along a time axis. The input is (batch, time, features), unless `time_major`."""
 
     rank = 3
@@ -127,6 +128,19 @@ class Sequential(Recurrent):
     def functions(self) -> tuple[GateFunction, ...]:
         named = with_parameters(self.activations or self.usual_activations, self.activation_alpha, self.activation_beta)
         return tuple(replace(function, clip=self.gate_clip) for function in named)
+
+    def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        self._check(node, arrays[-1])
+        return super().compute(node, arrays)
+
+    def _problem(self, node: Node) -> str | None:
+        return "a row's length is negative, or more than the number of steps" if self.lengths else None
+
+    def _known(self, node: Node) -> Array | None:
+        return None  # even constant lengths are right only for some numbers of steps
+
+    def _accepts(self, node: Node, values: Array) -> bool:
+        return bool(np.all((values >= 0) & (values <= self.steps(node.inputs[0]))))
 
     def require_valid(self, inputs: Sequence[Tensor]) -> None:
         """Reject invalid values of the fields above, and lengths that are not one for each row."""

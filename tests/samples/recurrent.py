@@ -36,7 +36,7 @@ def sequence_fields(sample, kind):
 
 
 def lengths(sample, layer, batch, steps):
-    values = sample.rng.integers(-1, steps + 2, batch)
+    values = sample.rng.integers(0, steps + 1, batch)
     return [sample.source((batch,), DataType.Signed32, values=values)] if getattr(layer, "lengths", False) else []
 
 
@@ -98,7 +98,7 @@ def lstm(sample, data_type, operation):
         sample.source((form.batch, form.outputs), data_type),
         sample.source((form.batch, form.units), vectors, cell_scale),
         *(weights(sample, *constants[role]) for role in layer.roles()[3:] if role != "lengths"),
-        *lengths(sample, layer, form.batch, 4),
+        *lengths(sample, layer, form.batch, shape[int(not fields.get("time_major"))]),
     )
 
 
