@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from armnn_cl.errors import ModelError, UnsupportedError
 
 MAX_FILE_BYTES = 2**34
+MAX_LABEL_BYTES = 2**24  # of a file of class names
 MAX_RANK = 15  # a view of windows has twice the axes, and numpy 1 allows 32
 MAX_ELEMENTS = 2**32  # of a tensor
 MAX_GPU_ELEMENTS = 2**30  # leaves 32-bit indices room for padding and rounded-up launches

@@ -378,7 +378,7 @@ def test_names_that_look_like_indices_stay_names(tmp_path, names):
     [
         (b" \r\n", "empty"),
         ("a\ncafé".encode("cp1252"), "line 2 is not UTF-8"),
-        ("a\nb".encode("utf-16-le"), "line 1 is not UTF-8"),
+        (b"cat\0\ndog", "line 1 is not UTF-8"),
         (b"0 a\n1 b\n1 c", "line 3 repeats the index 1"),
         (b"0 a\nb\n2 c", "line 2 has no index"),
     ],

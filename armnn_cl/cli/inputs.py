@@ -1,7 +1,7 @@
 """Turns the files that a user names into a model's inputs."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -23,6 +23,7 @@ Inputs = Annotated[
         show_default=False,
     ),
 ]
+ScalingOf = Callable[[str], Scaling | None]  # asked, by its name, for each input that gets a picture
 _NAMED_AT_MOST = 5  # of the files that a folder's run leaves out
 
 
@@ -68,7 +69,9 @@ def parse_source(text: str, inputs: Mapping[str, TensorInfo]) -> Source:
     return Source(name, Path(os.path.expanduser(file)))  # noqa: PTH111 - a shell leaves NAME=~/FILE as it is
 
 
-def read_sources(sources: Sequence[Source], executor: Executor, scaling: Scaling | None = None) -> dict[str, Array]:
+def read_sources(
+    sources: Sequence[Source], executor: Executor, scaling: ScalingOf = lambda name: None
+) -> dict[str, Array]:
     """An array for each input; or, if there is no file, random data of the sizes that the report assumes."""
     inputs = executor.inputs
     if not sources:
@@ -92,7 +95,7 @@ def read_sources(sources: Sequence[Source], executor: Executor, scaling: Scaling
     if len(unnamed) < len(rest):
         raise InputError(f"nothing is given for input {rest[len(unnamed)]!r}; {_listed(inputs)}")
     given = named | dict(zip(rest, unnamed, strict=True))
-    return {name: _fitted(given[name], info, scaling) for name, info in inputs.items()}
+    return {name: _fitted(given[name], name, info, scaling) for name, info in inputs.items()}
 
 
 def folder_files(folder: Path, without: Path | None) -> list[Path]:
@@ -135,10 +138,10 @@ def _contents(source: Source, inputs: Mapping[str, TensorInfo]) -> list[tuple[st
     raise InputError(f"{str(file)!r} holds {held}; must hold one array, or some of {', '.join(map(repr, wanted))}")
 
 
-def _fitted(content: Path | Array, info: TensorInfo, scaling: Scaling | None) -> Array:
+def _fitted(content: Path | Array, name: str, info: TensorInfo, scaling: ScalingOf) -> Array:
     """A picture is fitted to the input. An array only gets a missing batch axis, and this machine's byte order."""
     if isinstance(content, Path):
-        return read_picture(content, info, scaling)
+        return read_picture(content, info, scaling(name))
     array = content if content.dtype.isnative else content.astype(content.dtype.newbyteorder("="))
     return array[None] if array.ndim + 1 == len(info.shape) and info.shape[0] in (1, None) else array
 

@@ -1,5 +1,6 @@
 """Fits a picture to an input's layout, size and type."""
 
+import contextlib
 import math
 import warnings
 from dataclasses import dataclass, replace
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _LAYOUTS = ("NHWC", "NCHW", "HWC", "CHW", "NHW", "HW")  # in order of preference
+_MOST_JPEG_PIXELS = 1 << 28  # of a JPEG that is shrunk as it is decoded; phones take 200 million
+_SHRUNK_FROM = 1 << 24  # pixels
+_OVERSAMPLING = 3  # a picture this many times the input's size resizes as the whole one does
 _OVERSHOOT = 0.25  # how far filters and sharpening may have pushed a float picture past black and white
 
 
@@ -27,6 +31,10 @@ class Scaling:
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
+
+    def __str__(self) -> str:
+        mean, std = (",".join(f"{number:g}" for number in numbers) for numbers in (self.mean, self.std))
+        return f"--mean {mean} --std {std}"
 
 
 _AROUND_ZERO = Scaling((127.5,), (127.5,))
@@ -53,18 +61,27 @@ def picture_suffixes() -> set[str]:
 
 def read_picture(file: Path, info: TensorInfo, scaling: Scaling | None = None) -> Array:
     """The picture as a viewer shows it, or an animation's first frame, as an array for the input."""
-    from PIL import Image, ImageOps
+    from PIL import ExifTags, Image, ImageOps
 
-    with file_errors("read", file), Image.open(file) as opened:
+    with file_errors("read", file), _open(file) as opened:
         layout = _layout(info)
         sizes = dict(zip(layout, info.shape, strict=True))
         channels = sizes.get("C", 1) or 3
+        size = None
+        if opened.format in ("JPEG", "MPO") and math.prod(opened.size) > _SHRUNK_FROM:
+            order = -1 if opened.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else 1  # on its side
+            width, height = opened.size[::order]
+            size = _size((width, height), sizes["W"], sizes["H"])
+            width, height = size[::order]
+            opened.draft(None, (_OVERSAMPLING * width, _OVERSAMPLING * height))
+        if Image.MAX_IMAGE_PIXELS and math.prod(opened.size) > 2 * Image.MAX_IMAGE_PIXELS:
+            raise InputError(f"it has {math.prod(opened.size)} pixels; choose a smaller size of input with --shape")
         picture = ImageOps.exif_transpose(opened) or opened
         if picture.mode[0] in "IF":  # pillow would clip these pixels, not scale them
             picture = Image.fromarray(_deep_grey(picture, opened.format, file))
         else:
             picture = _in_mode(picture, _MODES[channels])
-        size = _size(picture.size, sizes["W"], sizes["H"])
+        size = size or _size(picture.size, sizes["W"], sizes["H"])
         pixels = np.asarray(picture.resize(size), np.float32).clip(0, 255).reshape(size[1], size[0], -1)
     if pixels.shape[2] != channels:
         pixels = np.dstack([pixels] * 3 + [np.full_like(pixels, 255)] * (channels - 3))
@@ -72,6 +89,55 @@ def read_picture(file: Path, info: TensorInfo, scaling: Scaling | None = None) -
     values = values.transpose(0, 3, 1, 2) if "CH" in layout else values
     lengths = {"N": 1, "H": size[1], "W": size[0], "C": channels}
     return _stored(values.reshape([lengths[axis] for axis in layout]), info, scaling)
+
+
+def default_scaling(name: str, info: TensorInfo, carried: Scaling | None) -> tuple[Scaling | None, str]:
+    """Return the model's own scaling if the input can hold it. Otherwise return None, and a note of what is assumed."""
+    if carried and _holds(info, carried):
+        return carried, ""
+    cause = f"the model's own scaling, {carried}, does not fit" if carried else "the model gives no scaling for"
+    assumed = "keep their 256 levels" if _takes_pixels(info) else f"are scaled to -1 to 1 ({_AROUND_ZERO})"
+    return None, f"{cause} input {name!r}, so pixels {assumed}; --mean and --std choose another"
+
+
+def _holds(info: TensorInfo, scaling: Scaling) -> bool:
+    """Say whether the scaling suits the input's channels, and keeps black and white within its type."""
+    try:
+        channels = dict(zip(_layout(info), info.shape, strict=True)).get("C", 1) or 3
+        ends = _scaled(np.full((2, 1, channels), [[[0]], [[255]]]), info, scaling)
+    except InputError:
+        return False
+    if _is_float(info):
+        return True
+    if info.quantization is None:  # rounding to whole numbers must not merge the levels
+        return max(scaling.std) <= 1 and _within(ends, info, 0.5)
+    return _within(ends / info.quantization.scales[0] + info.quantization.zero_points[0], info, None)
+
+
+def _within(steps: Array, info: TensorInfo, slack: float | None) -> bool:
+    """Say whether the type holds these. Without `slack`, allow for a calibrated range, which ends near the extremes."""
+    limits = np.iinfo(info.dtype)
+    slack = slack or (limits.max - limits.min) / 100
+    return bool(limits.min - slack <= steps.min() and steps.max() <= limits.max + slack)
+
+
+def _open(file: Path) -> "Image.Image":
+    """Open a picture. Pillow's limit on pixels holds, except for a JPEG that can be decoded at a part of its size."""
+    from PIL import Image, JpegImagePlugin
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # which a phone's 108 megapixels get
+            return Image.open(file)
+    except Image.DecompressionBombError:
+        with contextlib.suppress(SyntaxError):  # it is no JPEG
+            if file.is_file():
+                jpeg = JpegImagePlugin.JpegImageFile(file)
+                # A progressive one is held whole while it is decoded, at any scale.
+                if math.prod(jpeg.size) <= _MOST_JPEG_PIXELS and not jpeg.info.get("progressive"):
+                    return jpeg
+                jpeg.close()
+        raise
 
 
 def _numbers(option: str, text: str | None, default: float) -> tuple[float, ...]:
@@ -161,8 +227,7 @@ def _stored(values: Array, info: TensorInfo, scaling: Scaling | None) -> Array:
     quantized = tensor.quantized and not (scaling is None and _takes_pixels(info))
     scales, zero_points = along_axis(tensor) if quantized else (1, 0)
     steps = values / scales + zero_points
-    slack = (limits.max - limits.min) / 100 if quantized else 0.5  # a calibrated range ends near black and white
-    if steps.min() < limits.min - slack or steps.max() > limits.max + slack:
+    if not _within(steps, info, None if quantized else 0.5):
         warnings.warn(f"scaled pixels are cut off to fit the input, {info}; check --mean and --std", stacklevel=1)
     if quantized:
         return quantize(values, tensor)

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +15,8 @@ from armnn_cl.cli import arrays, options, output
 from armnn_cl.cli.files import file_errors
 from armnn_cl.cli.inputs import Inputs, Source, files_read, folder_files, parse_source, read_sources
 from armnn_cl.cli.labels import class_names, read_labels
-from armnn_cl.cli.pictures import Scaling, parse_scaling
+from armnn_cl.cli.model_hints import Hints, read_hints
+from armnn_cl.cli.pictures import Scaling, default_scaling, parse_scaling
 from armnn_cl.errors import Error, InputError
 from armnn_cl.rounding import dequantize
 from armnn_cl.tensor import Array, Tensor, TensorInfo
@@ -31,7 +32,7 @@ def run(
     chosen: options.Chosen,
     model: options.Model,
     inputs: Inputs = None,
-    labels: Annotated[Path | None, typer.Option(help="A text file of class names; names the top classes.")] = None,
+    labels: Annotated[Path | None, typer.Option(help="A file of class names, in place of the model's own.")] = None,
     mean: Annotated[
         str | None, typer.Option(metavar="R,G,B", help="Subtract this from pixels of 0 to 255; one number serves all.")
     ] = None,
@@ -47,7 +48,7 @@ def run(
     if save and not os.path.isdir(save):  # noqa: PTH112 - pathlib's may raise
         writer.check(save if save.suffix.lower() in arrays.SUFFIXES else save / "outputs.npz")
     with Executor(model, **chosen) as executor:
-        runner = _Runner(executor, writer, scaling, names, json)
+        runner = _Runner(executor, writer, scaling, names, read_hints(model, chosen["signature"], executor), json)
         sources = [parse_source(text, executor.inputs) for text in inputs or ()]
         if scaling and all(source.path.suffix.lower() in arrays.SUFFIXES for source in sources):
             output.message("warning: --mean and --std are for pictures, and there is none")
@@ -74,16 +75,24 @@ class _Runner:
     writer: Writer
     scaling: Scaling | None
     labels: dict[int, str]
+    hints: Hints
     json: bool
     warned_of_labels: bool = False
+    notes: dict[str, bool] = field(default_factory=dict)  # each with whether it was printed
 
     def run(self, sources: Sequence[Source], destination: Path | None, heading: str | None = None) -> list[Row]:
         """Run once, save the outputs, and describe them."""
         self.writer.check(destination)
-        results = self.executor.run(read_sources(sources, self.executor, self.scaling))
+        results = self.executor.run(read_sources(sources, self.executor, self._scaling))
+        for note in [note for note, printed in self.notes.items() if not printed]:
+            output.message(f"note: {note}")
+            self.notes[note] = True
         if destination:
             arrays.write_arrays(destination, results, self.writer)
-        rows = [_describe(name, values, self.executor.outputs[name], self.labels) for name, values in results.items()]
+        rows = [
+            _describe(name, values, self.executor.outputs[name], self.labels or self.hints.labels.get(name, {}))
+            for name, values in results.items()
+        ]
         if self.labels and not self.warned_of_labels and not any(row["top"] for row in rows):
             output.message(f"warning: no output has one score for each of the {len(self.labels)} labels")
             self.warned_of_labels = True
@@ -118,6 +127,15 @@ class _Runner:
             output.as_json({"files": entries})
         if failed := sum(entry["error"] is not None for entry in entries):
             raise InputError(f"{failed} of the {len(files)} files failed")
+
+    def _scaling(self, name: str) -> Scaling | None:
+        """Return the user's scaling for an input, or else the model's. Without either, note what is assumed."""
+        if self.scaling:
+            return self.scaling
+        scaling, note = default_scaling(name, self.executor.inputs[name], self.hints.scalings.get(name))
+        if note:
+            self.notes.setdefault(note, False)
+        return scaling
 
 
 def _destination(save: Path, sources: Sequence[Source], executor: Executor) -> Path:
