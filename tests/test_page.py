@@ -55,7 +55,7 @@ def write_odd_page(path, count):
     write_page(
         path,
         check(network, overrides={ESCAPES: "CpuRef"}),
-        profile=profile | {"peak_gflops": 1.0, "peak_gbps": 1.0},
+        profile=profile | {"peaks": {"float32": 1.0, SCRIPT: 2.0}, "peak_gbps": 1.0},
         verification={"ok": False, "steps": verified, "overrides": {"a b": "fp32"}},
         sources={"k": f"// {SCRIPT}\nkernel void k() {{}}", SCRIPT: ESCAPES},
         title=SCRIPT,
@@ -110,10 +110,10 @@ def test_the_charts_put_steps_where_their_numbers_say():
         ("copies", 25, 25),
     ]
     assert (50, "2 ms") in line.ticks
-    plot = charts.roofline(rows, peak_gflops=100, peak_gbps=1)
+    plot = charts.roofline(rows, {"float32": 100, "int8": 1000}, peak_gbps=1)
     across, up = ({label: place for place, label in ticks} for ticks in (plot.x_ticks, plot.y_ticks))
     assert [point[:3] for point in plot.points] == [(0, across["10"], up["10"])]
-    assert plot.roof[1] == (across["100"], up["100"])
+    assert [roof.corners[1] for roof in plot.roofs] == [(across[peak], up[peak]) for peak in ("100", "1000")]
 
 
 @settings(max_examples=30)

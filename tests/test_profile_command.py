@@ -25,14 +25,17 @@ def run(cli):  # noqa: F811
     return lambda *more, backends="CpuRef": cli("profile", MODEL, "--runs", 2, "--backends", backends, *more)
 
 
-def step(layers, ms, backend="GpuAcc", gflops=1.0, gbps=0.1):
+def step(layers, ms, backend="GpuAcc", gflops=1.0, gbps=0.1, arithmetic="float32"):
     types = ["DepthwiseConvolution2d"] * len(layers)
-    return StepProfile("convolution_0123456789", layers, backend, ms, 1, 1, types, 0, 0, 0.5, gflops, gbps)
+    flops, size = round(1e6 * ms * gflops), round(1e6 * ms * gbps)
+    work = gflops, gbps, arithmetic if backend == "GpuAcc" else None, flops
+    return StepProfile("convolution_0123456789", layers, backend, ms, flops, size, types, 0, 0, 0.5, *work)
 
 
 def made(steps, wall_ms=None, copies=()):
     wall_ms = wall_ms or sum(x.ms for x in (*steps, *copies))
-    return Profile(1, "A device", 20, wall_ms, steps, list(copies), 12.0, 10**6, 100.0, 10.0, "events", [])
+    peaks = {"float32": 100.0, "int8": 400.0}
+    return Profile(1, "A device", 20, wall_ms, steps, list(copies), 12.0, 10**6, 100.0, 10.0, "events", [], peaks)
 
 
 def test_a_terminal_gets_one_line_for_each_step_and_names_stay_text(monkeypatch, capsys):
@@ -56,6 +59,7 @@ def test_a_terminal_gets_one_line_for_each_step_and_names_stay_text(monkeypatch,
         (made([step(["a"], 1)], wall_ms=10), "Launching and waiting take 90%"),
         (made([step(["a"], 1)]), "armnn-cl tune"),
         (made([step(["a"], 1, gflops=70)]), "peak of arithmetic"),
+        (made([step(["a"], 1, gflops=70, arithmetic="int8")]), "far below both peaks"),
         (made([step(["a"], 1, gbps=7)]), "peak of memory"),
         (made([replace(step(["a"], 1), spread_ms=1)]), "vary widely"),
         (replace(made([step(["a"], 1, "CpuRef")]), device=None), "armnn-cl devices"),

@@ -63,7 +63,7 @@ def keys(path, value):
     if isinstance(value, dict):
         for key, inner in value.items():
             yield f"{path}.{key}"
-            yield from keys(f"{path}.{key}", inner) if key not in ("rejected", "overrides") else ()
+            yield from keys(f"{path}.{key}", inner) if key not in ("rejected", "overrides", "peaks") else ()
     for item in value if isinstance(value, list) else ():
         yield from keys(f"{path}[]", item)
 

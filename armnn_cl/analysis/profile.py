@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from armnn_cl.analysis.arithmetic import FLOAT32, arithmetic_of, executed_flops
 from armnn_cl.backends import Timing
 from armnn_cl.errors import DeviceError, InputError
 from armnn_cl.options import Setup
@@ -24,6 +25,7 @@ class StepProfile:
     """A step's median time, its arithmetic, and the size of what it reads and writes.
 
     `spread_ms` is the interquartile range, and `share` its part of all steps' time. Without time, the rates are 0.
+    `flops` counts by the layers' formulas, and `executed_flops` what the kernels do, in the type `arithmetic`.
     """
 
     kernel: str
@@ -38,6 +40,8 @@ class StepProfile:
     share: float
     gflops: float
     gbps: float
+    arithmetic: str | None
+    executed_flops: int
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ class Profile:
     peak_gbps: float | None
     timer: Literal["events", "wall"]
     notes: list[str]
+    peaks: dict[str, float]  # GFLOP/s of float32, and of each other type of arithmetic that a step uses
 
 
 @dataclass(frozen=True)
@@ -96,29 +101,35 @@ def profile(setup: Setup, plans: Plans, feed: Mapping[str, Array], runs: int) ->
         )
     if len({tuple(key for key, _ in _keyed(sample)) for sample in samples}) > 1:
         notes.append("the runs took different steps; these are the last run's")
-    peak_gflops = peak_gbps = None
+    typical = list(_typical(samples))
+    total = sum(entry.ms for entry in typical if entry.timing.nodes)
+    has_half = setup.gpu is not None and setup.gpu.device.has_half
+    steps = [_step(entry, total, has_half) for entry in typical if entry.timing.nodes]
+    peaks: dict[str, float] = {}
+    peak_gbps = None
     if setup.gpu:
         from armnn_cl.backends.opencl.peaks import measure_peaks
 
-        try:
-            peak_gflops, peak_gbps = measure_peaks(setup.gpu.device, setup.gpu.context, setup.gpu.library)
-        except DeviceError as error:
-            notes.append(str(error))
-    typical = list(_typical(samples))
-    total = sum(entry.ms for entry in typical if entry.timing.nodes)
+        for kind in dict.fromkeys([FLOAT32, *(step.arithmetic for step in steps if step.arithmetic)]):
+            try:  # one at a time, since a driver may refuse only one of the kernels
+                measured, peak_gbps = measure_peaks(setup.gpu.device, setup.gpu.context, setup.gpu.library, [kind])
+                peaks |= measured
+            except DeviceError as error:
+                notes.append(str(error))
     return Profile(
         version=VERSION,
         device=setup.device,
         runs=runs,
         wall_ms=1e3 * statistics.median(walls),
-        steps=[_step(entry, total) for entry in typical if entry.timing.nodes],
+        steps=steps,
         copies=[CopyProfile(x.timing.kernel, x.timing.bytes, x.ms, x.start) for x in typical if not x.timing.nodes],
         load_ms=1e3 * sum(plan.load_seconds for plan in plans.latest),
         device_bytes=sum(plan.held_bytes for plan in plans.latest),
-        peak_gflops=peak_gflops,
+        peak_gflops=peaks.get(FLOAT32),
         peak_gbps=peak_gbps,
         timer="events" if setup.gpu and not fault else "wall",
         notes=notes,
+        peaks=peaks,
     )
 
 
@@ -167,7 +178,7 @@ def _typical(samples: list[list[Timing]]) -> Iterator[_Typical]:
         end = end + pause + ms
 
 
-def _step(entry: _Typical, total: float) -> StepProfile:
+def _step(entry: _Typical, total: float, has_half: bool) -> StepProfile:
     timing = entry.timing
     flops = int(sum(node.layer.flops(node) for node in timing.nodes))
     return StepProfile(
@@ -183,4 +194,6 @@ def _step(entry: _Typical, total: float) -> StepProfile:
         share=entry.ms / total if total else 0.0,
         gflops=rate(flops, entry.ms),
         gbps=rate(timing.bytes, entry.ms),
+        arithmetic=arithmetic_of(timing, has_half) if timing.backend == GPU else None,
+        executed_flops=executed_flops(timing, flops),
     )

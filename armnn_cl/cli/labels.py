@@ -1,7 +1,6 @@
 """Reads a file of class names, and matches it to an output."""
 
 import csv
-import itertools
 import json
 import re
 from collections.abc import Sequence
@@ -73,17 +72,17 @@ def _table(lines: Sequence[str], expected: bool) -> Labels:
     readers = (csv.reader([x], delimiter=delimiter, skipinitialspace=f'{delimiter} "' in x) for x in lines)
     rows = {number: cells for number, cells in enumerate(map(next, readers), 1) if any(map(str.strip, cells))}
     numbers, found = list(rows), None
-    for number, below in itertools.pairwise(numbers[: _TITLE_LINES + 1]):
+    for place, number in enumerate(numbers[:-1][:_TITLE_LINES], 1):
         header = [field_name(cell) for cell in rows[number]]
         if any(map(INDEX.fullmatch, header)):
             break
         named, indexed = set(header) & set(NAME_FIELDS), set(header) & set(INDEX_FIELDS)
-        if any(INDEX.fullmatch(cell.strip()) for cell in rows[below]) and (
-            len(header) > 1 if expected else named and len(named | indexed) > 1
-        ):
+        below = [any(INDEX.fullmatch(cell.strip()) for cell in rows[x]) for x in numbers[place:][:_TITLE_LINES]]
+        plausible = len(header) > 1 if expected else named and len(named | indexed) > 1
+        if plausible and below[0] and 2 * sum(below) > len(below) and (named or found is None):
             found = number
             break
-        if expected and named and number == numbers[0]:  # a table without indices, unless this is only its title
+        if expected and named and place == 1:  # a table without indices, unless this is only its title
             found = number
     if found is None:
         return {}

@@ -1,9 +1,9 @@
 """What to do about a profile."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from armnn_cl.analysis.profile import Profile, StepProfile
+from armnn_cl.analysis.profile import Profile, StepProfile, rate
 from armnn_cl.cli.wording import amount
 from armnn_cl.report import Report
 from armnn_cl.support.rules import GPU, REFERENCE
@@ -25,11 +25,14 @@ def parts_of(profile: Profile) -> dict[str, float]:
     return {**parts, BETWEEN: max(profile.wall_ms - sum(parts.values()), 0)}
 
 
-def of_peak(profile: Profile, backend: str, gflops: float, gbps: float) -> tuple[float, str] | None:
-    """The share of the device's peak that these rates come nearer to, and which that is."""
-    if backend != GPU or not profile.peak_gflops or not profile.peak_gbps or not (gflops or gbps):
+def of_peak(profile: Profile, steps: Sequence[StepProfile]) -> tuple[float, str] | None:
+    """Return the share of the peak that the steps come nearer to, and which that is. Each has its arithmetic's own."""
+    ms = sum(step.ms for step in steps)
+    if not ms or not profile.peak_gbps or any(step.arithmetic not in profile.peaks for step in steps):
         return None
-    return max((gflops / profile.peak_gflops, "compute"), (gbps / profile.peak_gbps, "memory"))
+    compute = sum(rate(step.executed_flops, ms) / profile.peaks[str(step.arithmetic)] for step in steps)
+    memory = rate(sum(step.bytes for step in steps), ms) / profile.peak_gbps
+    return max((compute, "compute"), (memory, "memory")) if compute or memory else None
 
 
 def advice(profile: Profile, report: Report) -> list[str]:
@@ -72,5 +75,5 @@ def _findings(profile: Profile, report: Report) -> Iterator[tuple[float, float, 
 
 
 def _limit(profile: Profile, step: StepProfile) -> str | None:
-    reached = of_peak(profile, step.backend, step.gflops, step.gbps)
+    reached = of_peak(profile, [step])
     return reached and (reached[1] if reached[0] >= BUSY else "neither")

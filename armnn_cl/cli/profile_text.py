@@ -83,7 +83,7 @@ def _print_types(profile: Profile) -> None:
     for (kind, backend), steps in sorted(groups.items(), key=lambda entry: -sum(step.ms for step in entry[1])):
         ms, share = sum(step.ms for step in steps), sum(step.share for step in steps)
         gflops, gbps = rate(sum(step.flops for step in steps), ms), rate(sum(step.bytes for step in steps), ms)
-        reached = of_peak(profile, backend, gflops, gbps)
+        reached = of_peak(profile, steps)
         peak = f"{reached[0]:4.0%} {reached[1]}" if reached else "" if backend == GPU else f"on {backend}"
         rows.append((kind, len(steps), _ms(ms), percent(share), _rate(gflops), _rate(gbps), peak))
     headings = ["Layer type", "Steps", "ms", "Share", "GFLOP/s", "GB/s", "Of peak"]
@@ -102,11 +102,9 @@ def _print_totals(profile: Profile) -> None:
     output.line(f"Load: {profile.load_ms:.0f} ms{held}")
     if profile.device:
         output.paragraph(f"Device: {profile.device}")
-    if profile.peak_gflops and profile.peak_gbps:
-        output.paragraph(
-            f"Peaks: {_rate(profile.peak_gflops)} GFLOP/s in float32, {_rate(profile.peak_gbps)} GB/s. "
-            "8 bits and caches can exceed them."
-        )
+    if profile.peaks and profile.peak_gbps:
+        rates = ", ".join(f"{_rate(peak)} GFLOP/s in {kind}" for kind, peak in profile.peaks.items())
+        output.paragraph(f"Peaks: {rates}, {_rate(profile.peak_gbps)} GB/s. Data in a cache is read faster.")
     for note in profile.notes:
         output.paragraph(f"Note: {note}.")
 

@@ -4,7 +4,7 @@ import functools
 import math
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ import pyopencl as cl
 from armnn_cl.backends.opencl.devices import Device, driver_errors
 from armnn_cl.backends.opencl.library import Library
 from armnn_cl.codegen.rendering import render
-from armnn_cl.support.targets import target_for
+from armnn_cl.support.targets import Target, target_for
 
 Span = tuple[int, int]  # an event's start and end, in nanoseconds of the device's clock
 
@@ -21,17 +21,18 @@ LONG_ENOUGH = 1e-3  # seconds, beside which the cost of a launch is small
 REPEATS = 5  # the quickest counts: the others were disturbed, or met a clock that was still rising
 DEPTH = 8  # multiply-adds of a chain in one round
 READS = 8  # vectors that a work-item reads
+RESULT_FLOATS = 256  # room for a tile's widest vectors
 MAX_ROUNDS = 1 << 26
 MAX_BYTES = 1 << 28
 
 _faults: dict[cl.Device, str] = {}
-_peaks: dict[cl.Device, "Peaks"] = {}
+_peaks: dict[tuple[cl.Device, str], float] = {}  # by the type of the arithmetic, or "memory"
 
 
 class Peaks(NamedTuple):
-    """Float32 operations, and bytes read from memory, in billions a second."""
+    """Operations of each type of arithmetic, and bytes read from memory, in billions a second."""
 
-    gflops: float
+    gflops: dict[str, float]
     gbps: float
 
 
@@ -61,13 +62,17 @@ def checked_spans(device: cl.Device, events: Sequence[cl.Event], wall: float) ->
     return None if fault else spans
 
 
-def measure_peaks(device: Device, context: cl.Context, library: Library) -> Peaks:
-    """With kernels that are shaped by the device's own target profile."""
-    if device.handle not in _peaks:
-        with driver_errors("measure the device's peaks"):
-            _peaks[device.handle] = _measure_peaks(device, context, library)
-            library.store_additions()
-    return _peaks[device.handle]
+def measure_peaks(device: Device, context: cl.Context, library: Library, types: Iterable[str]) -> Peaks:
+    """Measure reads, and arithmetic of the `types` "float32", "float16" or "int8", as the device's target shapes it."""
+
+    def peak(kind: str) -> float:
+        if (device.handle, kind) not in _peaks:
+            with driver_errors("measure the device's peaks"):
+                _peaks[device.handle, kind] = _measure_peak(device, context, library, kind)
+                library.store_additions()
+        return _peaks[device.handle, kind]
+
+    return Peaks({kind: peak(kind) for kind in types}, peak("memory"))
 
 
 def _read(events: Sequence[cl.Event], wall: float) -> tuple[list[Span], str]:
@@ -88,16 +93,19 @@ def _read(events: Sequence[cl.Event], wall: float) -> tuple[list[Span], str]:
 
 
 class _Probes:
-    """The kernels of `peaks.mako`."""
+    """The kernels of `peaks.mako` or `peak_products.mako`."""
 
-    def __init__(self, context: cl.Context, library: Library, width: int, chains: int) -> None:
-        self.device = context.devices[0]
-        program = library.build(render("peaks", width=width, chains=chains, depth=DEPTH, reads=READS))
-        self.arithmetic, self.bandwidth = cl.Kernel(program, "arithmetic"), cl.Kernel(program, "bandwidth")
-        self._result = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.ones(width, np.float32))
-        self.arithmetic.set_arg(0, self._result)
+    def __init__(self, context: cl.Context, library: Library, source: str) -> None:
+        self.device, self._program = context.devices[0], library.build(source)
+        self._result = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.ones(RESULT_FLOATS, np.float32))
+        self.arithmetic = self.kernel("arithmetic")
         self.arithmetic.set_arg(1, np.float32(0.5))
-        self.bandwidth.set_arg(0, self._result)
+
+    def kernel(self, name: str) -> cl.Kernel:
+        """Return a kernel whose first argument is set."""
+        kernel = cl.Kernel(self._program, name)
+        kernel.set_arg(0, self._result)
+        return kernel
 
     def launch(self, queue: cl.CommandQueue, kernel: cl.Kernel, items: int, group: int) -> tuple[cl.Event, float]:
         """The complete event, and the seconds on the wall clock."""
@@ -113,7 +121,7 @@ def _try_timers(context: cl.Context, library: Library) -> str:
     """Only a long kernel shows a wrong unit. A busy host wakes late, so they grow until two agree with its clock."""
     if re.search(r"Mali-T6\d\d", context.devices[0].name):
         return "this GPU's driver hangs when they are switched on"
-    probes = _Probes(context, library, width=1, chains=1)
+    probes = _Probes(context, library, render("peaks", width=1, chains=1, depth=DEPTH, reads=READS))
     try:
         queue = timed_queue(context)
     except cl.Error:
@@ -136,11 +144,24 @@ def _try_timers(context: cl.Context, library: Library) -> str:
     return "they disagree with the wall clock on a kernel of known length"
 
 
-def _measure_peaks(device: Device, context: cl.Context, library: Library) -> Peaks:
+def _source(kind: str, target: Target) -> tuple[str, int]:
+    """Return the kernels that measure a kind of peak, and a work-item's multiply-adds in one round."""
+    width, tile = target.vector_width, target.tiles["integer" if kind == "int8" else "float"][0]
+    chains = tile.rows * tile.vectors
+    products = functools.partial(render, "peak_products", rows=tile.rows, vectors=tile.vectors, depth=DEPTH)
+    if kind == "int8":
+        dot = {"signed": not target.mixed_sign_dot, "mixed": target.mixed_sign_dot, "flip": False}
+        return products(width=width, dot=dot, name="peak"), 4 * DEPTH * chains * width
+    if kind == "float16":
+        width = min(2 * width, 16)  # halves fill the same registers
+        return products(width=width, dot=None, name="peak"), DEPTH * chains * width
+    return render("peaks", width=width, chains=chains, depth=DEPTH, reads=READS), DEPTH * chains * width
+
+
+def _measure_peak(device: Device, context: cl.Context, library: Library, kind: str) -> float:
     target, wrong = target_for(device.facts), timer_fault(context, library)
-    width, tile = target.vector_width, target.tiles["float"][0]
-    chains, group = tile.rows * tile.vectors, math.prod(target.group)
-    probes = _Probes(context, library, width, chains)
+    source, products = _source(kind, target)
+    probes, group = _Probes(context, library, source), math.prod(target.group)
     queue = cl.CommandQueue(context) if wrong else timed_queue(context)
 
     def seconds(kernel: cl.Kernel, items: int, group: int) -> float:
@@ -153,14 +174,17 @@ def _measure_peaks(device: Device, context: cl.Context, library: Library) -> Pea
         probes.arithmetic.set_arg(2, np.int32(rounds))
         # A CPU runtime would interleave a group's work-items, whose chains then no longer fit its registers.
         run = functools.partial(seconds, probes.arithmetic, items, 1 if device.facts.is_cpu else group)
-        return 2 * items * rounds * DEPTH * chains * width, _quickest(run)
+        return 2 * items * rounds * products, _quickest(run)
 
     def read(size: int) -> tuple[int, float]:
-        source = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.ones(size // 4, np.float32))
-        probes.bandwidth.set_arg(1, source)
-        return size, _quickest(functools.partial(seconds, probes.bandwidth, size // (4 * width * READS), group))
+        data = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.ones(size // 4, np.float32))
+        kernel = probes.kernel("bandwidth")
+        kernel.set_arg(1, data)
+        return size, _quickest(functools.partial(seconds, kernel, size // (4 * target.vector_width * READS), group))
 
-    return Peaks(_rate(compute, 1, MAX_ROUNDS), _rate(read, 1 << 16, min(MAX_BYTES, target.limits.buffer_bytes)))
+    if kind == "memory":
+        return _rate(read, 1 << 16, min(MAX_BYTES, target.limits.buffer_bytes))
+    return _rate(compute, 1, MAX_ROUNDS)
 
 
 def _quickest(run: Callable[[], float]) -> float:

@@ -54,7 +54,7 @@ def write_page(
         columns=columns_of(rows),
         graph=lay_out(report.layers),
         timeline=charts.timeline(rows, profile.get("copies", ())),
-        roofline=charts.roofline(rows, profile.get("peak_gflops"), profile.get("peak_gbps")),
+        roofline=charts.roofline(rows, profile.get("peaks", {}), profile.get("peak_gbps")),
         wording=wording,
         style=style,
         script=script,

@@ -1,7 +1,7 @@
 """The geometry of the timeline and of the roofline plot."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from armnn_cl.cli.page.rows import Data, Row
@@ -33,11 +33,20 @@ class Timeline:
 
 
 @dataclass(frozen=True)
+class Roof:
+    """The device's limit for one type of arithmetic, and the corners of its line."""
+
+    arithmetic: str
+    gflops: float
+    corners: list[tuple[float, float]]
+
+
+@dataclass(frozen=True)
 class Roofline:
-    """Each point is (row, x, y, radius). `roof` has the corners of the device's limits, if they are known."""
+    """Each point is (row, x, y, radius). There is a roof for each type of arithmetic whose peak is known."""
 
     points: list[tuple[int, float, float, float]]
-    roof: list[tuple[float, float]]
+    roofs: list[Roof]
     x_ticks: list[Tick]
     y_ticks: list[Tick]
     area: tuple[int, int, int, int] = (LEFT, RIGHT, TOP, BOTTOM)
@@ -70,27 +79,26 @@ def timeline(rows: Sequence[Row], copies: Sequence[Data]) -> Timeline | None:
     return Timeline(timed, list(dict.fromkeys(bar.lane for bar in bars)), bars, ticks)
 
 
-def roofline(rows: Sequence[Row], peak_gflops: float | None, peak_gbps: float | None) -> Roofline | None:
-    """Speed over operations per byte, both in logarithms. None where no step has a time and arithmetic."""
+def roofline(rows: Sequence[Row], peaks: Mapping[str, float], peak_gbps: float | None) -> Roofline | None:
+    """Plot the speed of the executed operations over their number per byte. Return None if no step has both."""
     steps = [
-        (index, facts["flops"] / facts["bytes"], facts["flops"] / facts["ms"] / 1e6, facts["ms"])
+        (index, flops / facts["bytes"], flops / facts["ms"] / 1e6, facts["ms"])
         for index, facts in enumerate(row.facts for row in rows)
-        if all(facts.get(key, 0) > 0 for key in ("flops", "bytes", "ms"))
+        if (flops := facts.get("executed_flops", facts["flops"])) > 0
+        and all(facts.get(key, 0) > 0 for key in ("bytes", "ms"))
     ]
     if not steps:
         return None
     _, intensities, speeds, times = map(list, zip(*steps, strict=True))
-    roof = []
-    if peak_gflops and peak_gbps:
-        across = _Axis([*intensities, peak_gflops / peak_gbps], LEFT, RIGHT)
-        least, most = 10.0**across.low, 10.0**across.high
-        roof = [(least, least * peak_gbps), (peak_gflops / peak_gbps, peak_gflops), (most, peak_gflops)]
-    else:
-        across = _Axis(intensities, LEFT, RIGHT)
-    up, longest = _Axis([*speeds, *(speed for _, speed in roof)], BOTTOM, TOP), max(times)
+    ridges = {kind: (peak / peak_gbps, peak) for kind, peak in peaks.items()} if peak_gbps else {}
+    across = _Axis([*intensities, *(x for x, _ in ridges.values())], LEFT, RIGHT)
+    least, most = 10.0**across.low, 10.0**across.high
+    lines = {kind: [(least, least * y / x), (x, y), (most, y)] for kind, (x, y) in ridges.items()}
+    up, longest = _Axis([*speeds, *(y for line in lines.values() for _, y in line)], BOTTOM, TOP), max(times)
     steps.sort(key=lambda step: -step[3])  # small dots lie on top of large ones
     points = [(index, across(x), up(y), 3 + 8 * math.sqrt(ms / longest)) for index, x, y, ms in steps]
-    return Roofline(points, [(across(x), up(y)) for x, y in roof], across.ticks(), up.ticks())
+    roofs = [Roof(kind, peaks[kind], [(across(x), up(y)) for x, y in line]) for kind, line in lines.items()]
+    return Roofline(points, roofs, across.ticks(), up.ticks())
 
 
 class _Axis:

@@ -144,8 +144,8 @@ x="${bar.start}%" width="${bar.length}%" y="${26 * timeline.lanes.index(bar.lane
 <% left, right, top, bottom = roofline.area %>\
 <section id="roofline">
 <h2>Roofline <span>A larger dot takes longer.
-% if roofline.roof:
-The line is this device's measured limit: ${f"{profile['peak_gbps']:.1f} GB/s, then {profile['peak_gflops']:.1f} GFLOP/s"}.
+% if roofline.roofs:
+A step's limit is the line of its colour, as measured on this device: ${f"{profile['peak_gbps']:.1f}"} GB/s from memory (a cache is faster), then the peak of its arithmetic.
 % endif
 </span></h2>
 <div class="frame">
@@ -158,11 +158,14 @@ The line is this device's measured limit: ${f"{profile['peak_gbps']:.1f} GB/s, t
 % endfor
 <text x="${(left + right) / 2}" y="${bottom + 34}" text-anchor="middle">Operations per byte</text>
 <text transform="translate(14 ${(top + bottom) / 2}) rotate(-90)" text-anchor="middle">GFLOP/s</text>
-% if roofline.roof:
-<polyline class="roof" points="${' '.join(f'{x:.1f},{y:.1f}' for x, y in roofline.roof)}"/>
-% endif
+% for roof in roofline.roofs:
+<g data-arithmetic="${roof.arithmetic}">
+<polyline class="roof" points="${' '.join(f'{x:.1f},{y:.1f}' for x, y in roof.corners)}"/>
+<text x="${right - 4 - 170 * loop.index}" y="${roof.corners[-1][1] - 4}" text-anchor="end">${roof.arithmetic}: ${f"{roof.gflops:.1f}"} GFLOP/s</text>
+</g>
+% endfor
 % for number, x, y, radius in roofline.points:
-<circle ${mark(number)} cx="${x}" cy="${y}" r="${radius}"><title>${rows[number].hint}</title></circle>
+<circle ${mark(number)} data-arithmetic="${rows[number].facts.get('arithmetic') or ''}" cx="${x}" cy="${y}" r="${radius}"><title>${rows[number].hint}</title></circle>
 % endfor
 </svg>
 </div>

@@ -40,7 +40,8 @@ class Row:
     def hint(self) -> str:
         """What a chart says of it under the pointer."""
         time = f", {self.facts['ms']:.3f} ms" if "ms" in self.facts else ""
-        return f"{brief(self.layers[0].name)} ({self.types}), {self.backend}{time}"
+        arithmetic = f" in {self.facts['arithmetic']}" if self.facts.get("arithmetic") else ""
+        return f"{brief(self.layers[0].name)} ({self.types}), {self.backend}{arithmetic}{time}"
 
 
 @dataclass(frozen=True)
