@@ -283,7 +283,7 @@ def check(
         signature=signature,
         use_device=device is not None,
     )
-    return setup.report(setup.forecast({}))
+    return setup.report(setup.checked_forecast())
 
 
 def load(model: ModelSource, *, signature: str | None = None) -> Network:

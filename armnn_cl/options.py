@@ -13,7 +13,7 @@ from armnn_cl.errors import InputError, ModelError
 from armnn_cl.folders import cache_folder
 from armnn_cl.graph import Model, Network, Node, guessed_stages
 from armnn_cl.importers import ModelSource, open_model
-from armnn_cl.report import Report, make_report
+from armnn_cl.report import Report, make_report, segments_of
 from armnn_cl.runtime import checked_shapes
 from armnn_cl.scheduler import Placement, Policy, StandIns, check_overrides, place
 from armnn_cl.support.rules import BACKENDS, GPU, REFERENCE
@@ -103,6 +103,14 @@ class Setup:
         if first.sequel is None:  # otherwise it may name a layer of another branch
             check_overrides(self.policy, nodes)
         return Forecast(stages, place(nodes, self.policy, self.target), notes)
+
+    def checked_forecast(self) -> Forecast:
+        """The forecast for `check`, which raises as a load would if the tensors do not fit a device that is open."""
+        forecast = self.forecast({})
+        if self.gpu:
+            parts = segments_of(forecast.stages[0], forecast.placements)
+            self.gpu.require_room([part for part in parts if part.backend == GPU])
+        return forecast
 
     def report(self, forecast: Forecast) -> Report:
         """The report of some stages and their placement."""

@@ -136,7 +136,7 @@ def test_a_bit_cast_between_other_layers(backend, precision):
     model.feed["x"] = np.arange(-8, 8, dtype=np.float32).reshape(2, 8)  # halves hold these exactly
     negated = model.operator("NEG", [model.input((2, 8), "f4", name="x")], [model.tensor((2, 8), "f4")])
     bits = model.operator("BITCAST", [negated], [model.tensor((2, 8), "i4")])
-    parts = [model.source((2, 8), "i4", most=9), bits]
+    parts = [model.constant(np.ones((2, 8), "f4").view("i4")), bits]
     joined = model.operator("CONCATENATION", parts, [model.tensor((2, 16), "i4")], "Concatenation", axis=1)
     floats = model.operator("BITCAST", [joined], [model.tensor((2, 16), "f4")])
     contents = model.finish(joined, model.operator("ABS", [floats], [model.tensor((2, 16), "f4")]))

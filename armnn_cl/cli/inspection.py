@@ -50,7 +50,7 @@ def check(
     def look(name: str | None) -> tuple[Setup, Forecast]:
         settings: options.Chosen = chosen | {"target": name}
         setup = Setup(model, **settings, use_device=chosen["device"] is not None)
-        return setup, setup.forecast({})
+        return setup, setup.checked_forecast()
 
     setup, forecast = look(targets[0] if targets else None)
     reports = [setup.report(forecast), *(other.report(seen) for other, seen in map(look, targets[1:]))]

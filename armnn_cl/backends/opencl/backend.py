@@ -14,7 +14,7 @@ from armnn_cl.backends.opencl.binding import Kernels, SeparateKernels
 from armnn_cl.backends.opencl.devices import Device, driver_errors, starting_threads
 from armnn_cl.backends.opencl.joining import join_kernels
 from armnn_cl.backends.opencl.library import Library
-from armnn_cl.backends.opencl.memory import DeviceMemory
+from armnn_cl.backends.opencl.memory import DeviceMemory, require_room
 from armnn_cl.backends.opencl.program import OpenCLProgram
 from armnn_cl.codegen.history import History
 from armnn_cl.codegen.lowering import Lowering, Preference
@@ -53,6 +53,10 @@ class OpenCLBackend:
                     if self.preference is None:  # otherwise a candidate that is being tried may be at fault
                         self._faults = list(faults)
             return self._load(lowering, plan, faults, join=False)
+
+    def require_room(self, segments: Sequence[Segment]) -> None:
+        """Raise what `load` would if the segments' tensors do not fit the device. Nothing is built or allocated."""
+        require_room(self.context, plan_memory(Lowering(segments, self._target, self._policy)))
 
     @contextlib.contextmanager
     def _remembering(self, lowering: Lowering) -> Iterator[None]:

@@ -38,6 +38,13 @@ def _require_buffer(context: cl.Context, size: int) -> None:
         raise OutOfMemoryError(f"the network needs a buffer of {size} bytes; the device's largest has {most}")
 
 
+def require_room(context: cl.Context, plan: MemoryPlan) -> None:
+    """Refuse tensors that do not fit. Drivers allocate at the first use, when the system may end the process."""
+    if (size := sum(plan.sizes)) > (most := context.devices[0].global_mem_size):
+        raise OutOfMemoryError(f"the network's tensors need {size} bytes at once; the device has {most}")
+    _require_buffer(context, max(plan.sizes, default=0))
+
+
 class DeviceMemory:
     """Buffers that are `mapped` lie in memory that the host can reach: a Mali copies any other kind."""
 
@@ -46,9 +53,7 @@ class DeviceMemory:
         self._held: list[cl.Buffer | cl.Image] = []
         self.borrowed: dict[object, cl.Buffer | cl.Image] = {}  # constants that other plans may hold too
         self._queues: set[cl.CommandQueue] = set()
-        # Drivers allocate at the first use, when the system may end the process instead of refusing.
-        if (size := sum(plan.sizes)) > (most := context.devices[0].global_mem_size):
-            raise OutOfMemoryError(f"the network's tensors need {size} bytes at once; the device has {most}")
+        require_room(context, plan)
         self.buffers = [self.allocate(size) for size in plan.sizes]
 
     @property
