@@ -74,6 +74,8 @@ def test_plain_names_that_look_like_a_document_stay_names(names):
     ("suffix", "text", "cause"),
     [
         (".json", '["a",\n"b"', "line 2"),
+        (".json", '// ours\n["a"]', "line 1"),
+        (".csv", "index,mid,name\n0,/m/a,", "names is empty"),
         (".json", "[]", "no classes"),
         (".json", '{"model_type": "bert"}', "'model_type' is no index"),
         (".json", '{"0": "a", "0": "b"}', "repeats the key '0'"),

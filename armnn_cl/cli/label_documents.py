@@ -31,7 +31,7 @@ def document_labels(text: str, suffix: str) -> Labels:
     is_yaml = suffix in (".yaml", ".yml")
     if _LABEL_MAP.search(text):
         document = _label_map(text)
-    elif not is_yaml and (_BRACKETED.match(text) or (suffix == ".json" and text.lstrip()[0] in "[{")):
+    elif not is_yaml and (_BRACKETED.match(text) or (suffix == ".json" and re.search(r"(?m)^[ \t]*[\[{]", text))):
         document = _json_or_python(text)
     elif is_yaml or _YAML_SECTION.search(text) or _YAML_LIST.fullmatch(text + "\n"):
         document = _yaml(text)

@@ -101,7 +101,7 @@ def _columns(header: list[str], rows: dict[int, list[str]], delimiter: str) -> L
     if index is None and len({tuple(columns[x]) for x in counting}) > 1:
         raise InputError(f"any of the columns {_listed(header, counting)} may hold the indices; call that one 'index'")
     index = index if index is not None else counting[0] if counting else None
-    others = [x for x in range(width) if x != index and any(columns[x])]
+    others = [x for x in range(width) if x != index and (any(columns[x]) or header[x] in NAME_FIELDS)]
     words = [x for x in others if x not in numeric] or others
     name = next((x for field in NAME_FIELDS for x in words if header[x] == field), None)
     if name is None and len(words) > 1:
@@ -109,6 +109,8 @@ def _columns(header: list[str], rows: dict[int, list[str]], delimiter: str) -> L
     if not words:
         return {}
     names = columns[words[0] if name is None else name]
+    if not any(names):
+        raise InputError("its column of names is empty")
     if index is None:
         return dict(enumerate(names))
     return _by_index(dict(zip(rows, zip(columns[index], names, strict=True), strict=True)))
