@@ -26,9 +26,13 @@ kernel void arithmetic(global ${sums} *result, const float factor, const int rou
   for (int turn = 0; turn < rounds; ++turn) {
 % for k in range(depth):
   % if dot:
-    ## As in a convolution, all lanes share a row's bytes. They come from its sum, so that no product is hoisted.
+    ## A row's bytes come from its own sum, so that no product can be hoisted out of the loop.
     % for r in range(rows):
-      const ${uints} x${k}_${r} = (${uints})as_uint(${memory.lane('sum%d_0' % r, width, 0)});
+      % if shared:
+        const ${uints} x${k}_${r} = (${uints})as_uint(${memory.lane('sum%d_0' % r, width, 0)});
+      % else:
+        const ${uints} x${k}_${r} = as_${uints}(sum${r}_0);
+      % endif
       % for v in range(vectors):
         sum${r}_${v} = ${name}_dot${width}(sum${r}_${v}, x${k}_${r}, w${v});
       % endfor

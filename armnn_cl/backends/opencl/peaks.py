@@ -144,32 +144,34 @@ def _try_timers(context: cl.Context, library: Library) -> str:
     return "they disagree with the wall clock on a kernel of known length"
 
 
-def _source(kind: str, target: Target) -> tuple[str, int]:
-    """Return the kernels that measure a kind of peak, and a work-item's multiply-adds in one round."""
+def _sources(kind: str, target: Target) -> tuple[list[str], int]:
+    """Return the programs of which the quickest gives a kind of peak, and a work-item's multiply-adds in one round."""
     width, tile = target.vector_width, target.tiles["integer" if kind == "int8" else "float"][0]
     chains = tile.rows * tile.vectors
     products = functools.partial(render, "peak_products", rows=tile.rows, vectors=tile.vectors, depth=DEPTH)
     if kind == "int8":
         dot = {"signed": not target.mixed_sign_dot, "mixed": target.mixed_sign_dot, "flip": False}
-        return products(width=width, dot=dot, name="peak"), 4 * DEPTH * chains * width
+        # Bytes that all lanes share cost a CPU a shuffle, but save work for a driver that emulates dot products.
+        forms = [products(width=width, dot=dot, name="peak", shared=shared) for shared in (False, True)]
+        return forms, 4 * DEPTH * chains * width
     if kind == "float16":
         width = min(2 * width, 16)  # halves fill the same registers
-        return products(width=width, dot=None, name="peak"), DEPTH * chains * width
-    return render("peaks", width=width, chains=chains, depth=DEPTH, reads=READS), DEPTH * chains * width
+        return [products(width=width, dot=None, name="peak", shared=False)], DEPTH * chains * width
+    return [render("peaks", width=width, chains=chains, depth=DEPTH, reads=READS)], DEPTH * chains * width
 
 
 def _measure_peak(device: Device, context: cl.Context, library: Library, kind: str) -> float:
     target, wrong = target_for(device.facts), timer_fault(context, library)
-    source, products = _source(kind, target)
-    probes, group = _Probes(context, library, source), math.prod(target.group)
+    sources, products = _sources(kind, target)
+    forms, group = [_Probes(context, library, source) for source in sources], math.prod(target.group)
     queue = cl.CommandQueue(context) if wrong else timed_queue(context)
 
     def seconds(kernel: cl.Kernel, items: int, group: int) -> float:
-        event, wall = probes.launch(queue, kernel, items, group)
+        event, wall = forms[0].launch(queue, kernel, items, group)
         spans, fault = _read([event], wall)
         return wall if wrong or fault else 1e-9 * (spans[0][1] - spans[0][0])
 
-    def compute(rounds: int) -> tuple[int, float]:
+    def compute(probes: _Probes, rounds: int) -> tuple[int, float]:
         items = 8 * target.busy_items * target.compute_units
         probes.arithmetic.set_arg(2, np.int32(rounds))
         # A CPU runtime would interleave a group's work-items, whose chains then no longer fit its registers.
@@ -178,13 +180,13 @@ def _measure_peak(device: Device, context: cl.Context, library: Library, kind: s
 
     def read(size: int) -> tuple[int, float]:
         data = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.ones(size // 4, np.float32))
-        kernel = probes.kernel("bandwidth")
+        kernel = forms[0].kernel("bandwidth")
         kernel.set_arg(1, data)
         return size, _quickest(functools.partial(seconds, kernel, size // (4 * target.vector_width * READS), group))
 
     if kind == "memory":
         return _rate(read, 1 << 16, min(MAX_BYTES, target.limits.buffer_bytes))
-    return _rate(compute, 1, MAX_ROUNDS)
+    return max(_rate(functools.partial(compute, probes), 1, MAX_ROUNDS) for probes in forms)
 
 
 def _quickest(run: Callable[[], float]) -> float:
