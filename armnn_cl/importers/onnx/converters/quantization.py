@@ -177,12 +177,12 @@ def _integer_sums(
         fits = tensor.dtype == zero.dtype and tensor.dtype in (np.int8, np.uint8)
         require(fits, f"input {side} is {tensor.dtype} and its zero point {zero.dtype}; must be like 8-bit integers")
 
-    def is_taken_out(tensor: Tensor, zero: Tensor) -> bool:
-        return not _Steps(one, zero).label(tensor) and (zero.value is None or bool(zero.constant.any()))
+    def may_shift(zero: Tensor) -> bool:
+        return zero.value is None or bool(zero.constant.any())
 
     sizes = stored[0].shape
     ones = [(1, *sizes[-1:])[-len(sizes) :], stored[1].shape]
-    if is_conv and is_taken_out(stored[0], zeros[0]):
+    if is_conv and may_shift(zeros[0]) and not _Steps(one, zeros[0]).label(stored[0]):
         # Without padding, f(1, w) is the same at every place, so that one window's worth of ones gives it.
         window = {name: attributes[name] for name in ("strides", "dilations", "pads", "auto_pad") if name in attributes}
         sliding = convolution.Sliding.of(sizes[2:], stored[1].shape[2:], **window)
@@ -194,7 +194,7 @@ def _integer_sums(
         own = [offsets[0], _spread(operator, _flat(operator, offsets[1]), pair[1], 0) if is_conv else offsets[1]]
         steps = [_Steps(one, zero) for zero in own]
         for side in (0, 1):
-            if is_taken_out(pair[side], own[side]):
+            if may_shift(offsets[side]) and not steps[side].label(pair[side]):
                 operator.reserve(*ones[side])
                 unit = operator.constant(np.ones(ones[side], pair[side].dtype))
                 none = _with(offsets, side, operator.constant(0, unit.dtype))
