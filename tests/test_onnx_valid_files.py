@@ -44,6 +44,16 @@ def test_nodes_come_in_any_order(order):
     assert_same(ours, {"y": np.maximum(-X - np.exp(-X), 0) + X})
 
 
+@pytest.mark.parametrize("opset", [17, 12])
+def test_a_function_may_be_out_of_order_too(opset):
+    proto = onnx.parser.parse_model(f"""
+        <ir_version: 9, opset_import: ["": 17, "own": 1]>
+        test (float[2,3,4,3] x) => (float[2,3,4,3] y) {{ y = own.Root(negated) negated = Neg(x) }}
+        <domain: "own", opset_import: ["": {opset}]>
+        Root (given) => (root) {{ root = Sqrt(positive) positive = Relu(given) }}""")
+    assert_same(run(proto, X), {"y": np.sqrt(np.maximum(-X, 0))})
+
+
 def test_a_long_chain_may_be_backwards():
     nodes = [node("Identity", [f"t{index}"], [f"t{index + 1}"]) for index in reversed(range(3000))]
     assert_same(run(model(nodes, {"t0": X}, ["t3000"]), X), {"t3000": X})
@@ -94,6 +104,7 @@ SELU = 1.0507 * np.where(X > 0, X, 1.6732 * np.expm1(X))
         (1, "Split", [np.float32([3])], {"axis": 1}, X),
         (5, "Tile", [np.float32(2), np.float32(1)], {}, np.tile(X, (1, 2, 1, 1))),
         (6, "Upsample", [], {"height_scale": 2.0, "width_scale": 3.0}, X.repeat(2, 2).repeat(3, 3)),
+        (6, "ThresholdedRelu", [], {"alpha": 0.5}, X * (X > 0.5)),
         (1, "Affine", [], {"alpha": 2.0, "beta": 1.0}, 2 * X + 1),
         (1, "ImageScaler", [], {"scale": 2.0, "bias": C.tolist()}, 2 * X + CHANNELS),
         (6, "ConstantFill", [], {"extra_shape": [2], "value": 3.0}, np.full((*X.shape, 2), 3, np.float32)),

@@ -114,7 +114,8 @@ def read_graph(graph: onnx.GraphProto, opsets: dict[str, int], reader: Arrays | 
     own = Counter([*inputs, *constants, *(name for node in nodes for name in node.outputs if name)])
     if twice := [name for name, count in own.items() if count > 1]:
         raise ModelError(f"{twice[0]!r} is written more than once")
-    nodes = needed_in_order(nodes, outputs)
+    order = needed_in_order([node.read for node in nodes], [node.outputs for node in nodes], outputs)
+    nodes = [nodes[index] for index in order]
     captured = frozenset(name for node in nodes for name in node.read).union(outputs).difference(own)
     return GraphRecord(nodes, inputs, outputs, constants, declared, frozenset(own), captured)
 

@@ -6,6 +6,7 @@ import onnx
 
 from armnn_cl.errors import UnsupportedError
 from armnn_cl.graph import require
+from armnn_cl.importers.onnx.ordering import needed_in_order
 from armnn_cl.limits import MAX_NESTING, Budget, check_operators
 
 _Name = tuple[str, str, str]
@@ -53,7 +54,28 @@ def with_functions_inlined(model: onnx.ModelProto) -> onnx.ModelProto:
     budget = Budget()
     budget.allow_for(sum(part.ByteSize() for part in (*model.functions, *model.graph.node)))
     budget.reserve(stored, "the functions' attributes")
+    for function in model.functions:
+        _sort(function, list(function.output))
+    _sort(model.graph, [value.name for value in model.graph.output])
     return inliner.inline_local_functions(model, convert_version=True)
+
+
+def _sort(owner: onnx.GraphProto | onnx.FunctionProto, outputs: list[str]) -> set[str]:
+    """Sort nodes in place, as the inliner needs them. Returns the names that they read and none of them writes."""
+    nodes, reads = list(owner.node), []
+    for node in nodes:
+        names = list(node.input)
+        for graph in (graph for entry in node.attribute for graph in (entry.g, *entry.graphs) if graph.output):
+            own = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
+            names += sorted(_sort(graph, [value.name for value in graph.output]) - own, key=str)
+        reads.append(names)
+    writes = [list(node.output) for node in nodes]
+    order = needed_in_order(reads, writes, outputs)
+    if order != list(range(len(nodes))):
+        arranged = onnx.GraphProto(node=[nodes[index] for index in order])
+        del owner.node[:]
+        owner.node.extend(arranged.node)
+    return set(outputs).union(*(reads[index] for index in order)).difference(*writes)
 
 
 def _name(domain: str, name: str, overload: str) -> _Name:

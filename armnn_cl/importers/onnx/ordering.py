@@ -1,30 +1,29 @@
 """Puts a graph's nodes in an order in which they can be converted, and leaves out those that no output needs."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
 
 from armnn_cl.graph import require
 
-if TYPE_CHECKING:
-    from armnn_cl.importers.onnx.file import NodeRecord
 
+def needed_in_order(
+    reads: Sequence[Sequence[str]], writes: Sequence[Sequence[str]], outputs: Iterable[str]
+) -> list[int]:
+    """Return the numbers of the nodes that lead to the outputs, each behind those that it reads.
 
-def needed_in_order(nodes: Sequence["NodeRecord"], outputs: Sequence[str]) -> list["NodeRecord"]:
-    """Return the nodes that lead to the outputs, each behind those it reads. A file's own valid order is kept."""
-    writers = {name: node for node in nodes for name in node.outputs if name}
-    needed: set[NodeRecord] = set()
+    `reads` and `writes` give each node's names. An order that is already valid is kept.
+    """
+    writers = {name: node for node, names in enumerate(writes) for name in names if name}
+    needed: set[int] = set()
     wanted = list(outputs)
     while wanted:
-        if (writer := writers.get(wanted.pop())) and writer not in needed:
+        if (writer := writers.get(wanted.pop())) is not None and writer not in needed:
             needed.add(writer)
-            wanted += writer.read
+            wanted += reads[writer]
 
     # The depth-first search keeps its own stack, since a chain of nodes may be longer than Python's.
-    ordered: dict[NodeRecord, None] = {}
-    for start in nodes:
-        if start not in needed or start in ordered:
-            continue
-        path, entered = [(start, iter(start.read))], {start}
+    ordered: dict[int, None] = {}
+    for start in sorted(needed):
+        path, entered = [(start, iter(reads[start]))], {start}
         while path:
             node, names = path[-1]
             name = next((name for name in names if name in writers and writers[name] not in ordered), None)
@@ -34,5 +33,5 @@ def needed_in_order(nodes: Sequence["NodeRecord"], outputs: Sequence[str]) -> li
                 continue
             require(writers[name] not in entered, f"its nodes form a cycle: {name!r} is computed from itself")
             entered.add(writers[name])
-            path.append((writers[name], iter(writers[name].read)))
+            path.append((writers[name], iter(reads[writers[name]])))
     return list(ordered)

@@ -48,6 +48,14 @@ def _affine(operator: Operator, *, alpha: float = 1.0, beta: float = 0.0) -> Res
     return operator.add(layers.Activation(operation="Linear", a=alpha, b=beta), operator[0])
 
 
+@converts("ThresholdedRelu")
+def _thresholded_relu(operator: Operator, *, alpha: float = 1.0) -> Results:
+    """It was in use before opset 10 gave it a function to expand."""
+    limit, zero = (operator.constant(value, operator[0].dtype) for value in (alpha, 0))
+    above = operator.inner(layers.Comparison(operation="Greater"), operator[0], limit)
+    return operator.add(layers.Where(), above, operator[0], zero)
+
+
 @converts("ImageScaler")
 def _image_scaler(operator: Operator, *, scale: float = 1.0, bias: Sequence[float] = ()) -> Results:
     require_rank("input", operator[0], 4)
