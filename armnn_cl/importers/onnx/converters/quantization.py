@@ -152,7 +152,9 @@ def _extreme(operator: Operator, tensor: Tensor, operation: Any) -> Tensor:
     if not tensor.size:
         return operator.constant(0, np.float32)
     # A reduction that keeps its axes takes them in any order, so that a picture need not be transposed for it.
-    layer = layers.Reduce(operation=operation, axes=tuple(range(len(tensor.shape))), keep_dimensions=True)
+    # Other tensors are better off without the reshape, which keeps the next layers out of the reduction's kernel.
+    rank = len(tensor.shape)
+    layer = layers.Reduce(operation=operation, axes=tuple(range(rank)), keep_dimensions=rank > 3)
     return operator.reshaped(operator.inner(layer, tensor), ())
 
 
