@@ -158,10 +158,11 @@ A step's limit is the line of its colour, as measured on this device: ${f"{profi
 % endfor
 <text x="${(left + right) / 2}" y="${bottom + 34}" text-anchor="middle">Operations per byte</text>
 <text transform="translate(14 ${(top + bottom) / 2}) rotate(-90)" text-anchor="middle">GFLOP/s</text>
-% for roof in roofline.roofs:
+## The highest line has its label above it and the others below, so that no line runs through one.
+% for roof in sorted(roofline.roofs, key=lambda roof: -roof.gflops):
 <g data-arithmetic="${roof.arithmetic}">
 <polyline class="roof" points="${' '.join(f'{x:.1f},{y:.1f}' for x, y in roof.corners)}"/>
-<text x="${right - 4 - 170 * loop.index}" y="${roof.corners[-1][1] - 4}" text-anchor="end">${roof.arithmetic}: ${f"{roof.gflops:.1f}"} GFLOP/s</text>
+<text x="${right - 4 - 170 * (loop.index // 2)}" y="${roof.corners[-1][1] + (14 if loop.index else -5)}" text-anchor="end">${roof.arithmetic}: ${f"{roof.gflops:.1f}"} GFLOP/s</text>
 </g>
 % endfor
 % for number, x, y, radius in roofline.points:
