@@ -206,6 +206,7 @@ def test_a_stand_in_runs_an_unknown_operator():
         ([node("Relu", ["x"], ["y"])], 999, UnsupportedError, "opset 999"),
         ([node("Relu", ["nothing"], ["y"])], 17, ModelError, "nothing writes 'nothing'"),
         ([node("Relu", ["y"], ["z"]), node("Relu", ["z"], ["y"])], 17, ModelError, "form a cycle"),
+        ([node("Softsign", ["x", ""], ["y"], name="soft")], 17, ModelError, "'soft'"),
         ([node("MatMul", ["x", "x"], ["y"], name="product")], 17, ModelError, "'product'"),
         ([node("Softmax", ["x"], ["y"], axis="last")], 17, ModelError, "axis"),
     ],

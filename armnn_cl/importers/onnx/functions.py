@@ -71,4 +71,7 @@ def _body(serialized: bytes, opset: int, types: tuple[bytes, ...]) -> GraphRecor
     model = helper.make_model(
         helper.make_graph([node], "", inputs, outputs), opset_imports=imports, functions=[function]
     )
-    return read_graph(inliner.inline_local_functions(model).graph, opsets)
+    try:
+        return read_graph(inliner.inline_local_functions(model).graph, opsets)
+    except ONNX_ERRORS as error:  # the inliner checks the node too
+        raise ModelError(printable(str(error))) from None
