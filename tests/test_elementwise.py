@@ -118,7 +118,8 @@ def test_quantized_operands_keep_their_own_scales(backend):
     left = builder.source([10, 14, 255, 0], DataType.QAsymmU8, Quantization(0.5, 10))  # 0, 2, 122.5, -5
     right = builder.source([102, 101, 100, 100], DataType.QAsymmU8, Quantization(3, 100))  # 6, 3, 0, 0
     builder.expect(builder.add(layers.Maximum(), left, right, output=Quantization(1, 1)), [7, 4, 124, 1])
-    builder.expect(builder.add(layers.Division(), left, right, output=Quantization(1 / 3, 9)), [9, 11, 255, 0])
+    divisor = builder.source([102, 101, 101, 101], DataType.QAsymmU8, Quantization(3, 100))  # 6, 3, 3, 3
+    builder.expect(builder.add(layers.Division(), left, divisor, output=Quantization(1 / 12, 9)), [9, 17, 255, 0])
     builder.check(backend)
 
 

@@ -113,5 +113,6 @@ def grid_sample(sample, data_type, operation):
 @samples("RoiAlign")
 def roi_align(sample, data_type, operation):
     layer = layers.RoiAlign(operation=operation, size=(2, 3), samples=sample.size(0, 2))
-    batches = sample.source((3,), DataType.Signed64, values=sample.rng.integers(-1, 3, 3))
-    sample.apply(layer, sample.source(sample.shape(4), data_type), sample.source((3, 4), data_type), batches)
+    images = sample.source(sample.shape(4), data_type)
+    batches = sample.source((3,), DataType.Signed64, values=sample.rng.integers(0, images.shape[0], 3))
+    sample.apply(layer, images, sample.source((3, 4), data_type), batches)
