@@ -3,9 +3,9 @@
 from armnn_cl import layers
 from armnn_cl.api import Executor, check, load
 from armnn_cl.errors import DeviceError, Error, InputError, ModelError, UnsupportedError
-from armnn_cl.graph import Network
-from armnn_cl.support.query import is_layer_supported
-from armnn_cl.tensor import DataType, Quantization, TensorInfo
+from armnn_cl.ir.graph import Network
+from armnn_cl.ir.tensor import DataType, Quantization, TensorInfo
+from armnn_cl.placement.query import is_layer_supported
 
 __all__ = [
     "DataType",

@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from armnn_cl.analysis.tuning_file import TuningFile, tuning_path
-from armnn_cl.backends import Timing
 from armnn_cl.errors import DeviceError, Error, InputError
-from armnn_cl.graph import Network
 from armnn_cl.importers import ModelSource, open_model
 from armnn_cl.importers.origin import Origin
+from armnn_cl.ir.graph import Network
+from armnn_cl.ir.tensor import Array, DataType, Shape, TensorInfo
 from armnn_cl.options import Setup, Shapes
 from armnn_cl.overflow import OverflowWatch
+from armnn_cl.placement.report import Report
+from armnn_cl.placement.rules import BACKENDS, GPU
+from armnn_cl.placement.scheduler import StandIns, require_placed
 from armnn_cl.plans import Plans
-from armnn_cl.report import Report
-from armnn_cl.runtime import Feed, checked_feed, checked_shapes
-from armnn_cl.scheduler import StandIns, require_placed
-from armnn_cl.support.rules import BACKENDS, GPU
-from armnn_cl.tensor import Array, DataType, Shape, TensorInfo
+from armnn_cl.runtime import Timing
+from armnn_cl.runtime.stage import Feed, checked_feed, checked_shapes
 from armnn_cl.writing import Writer
 
 if TYPE_CHECKING:  # a process that only runs a model never imports these

@@ -7,21 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from armnn_cl.backends import Backend
-from armnn_cl.backends.reference import ReferenceBackend
 from armnn_cl.errors import InputError, ModelError
 from armnn_cl.folders import cache_folder
-from armnn_cl.graph import Model, Network, Node, guessed_stages
 from armnn_cl.importers import ModelSource, open_model
-from armnn_cl.report import Report, make_report, segments_of
-from armnn_cl.runtime import checked_shapes
-from armnn_cl.scheduler import Placement, Policy, StandIns, check_overrides, place
-from armnn_cl.support.rules import BACKENDS, GPU, REFERENCE
-from armnn_cl.support.targets import Target, load_target, target_for
-from armnn_cl.tensor import Shape
+from armnn_cl.ir.graph import Model, Network, Node, guessed_stages
+from armnn_cl.ir.tensor import Shape
+from armnn_cl.placement.report import Report, make_report, segments_of
+from armnn_cl.placement.rules import BACKENDS, GPU, REFERENCE
+from armnn_cl.placement.scheduler import Placement, Policy, StandIns, check_overrides, place
+from armnn_cl.placement.targets import Target, load_target, target_for
+from armnn_cl.runtime import Backend
+from armnn_cl.runtime.reference import ReferenceBackend
+from armnn_cl.runtime.stage import checked_shapes
 
 if TYPE_CHECKING:
-    from armnn_cl.backends.opencl.backend import OpenCLBackend
+    from armnn_cl.runtime.opencl.backend import OpenCLBackend
 
 Shapes = Mapping[str, Sequence[int]]
 
@@ -128,9 +128,9 @@ class Setup:
         )
 
     def _open(self, wanted: int | str | None, target: str | None, cache: Path) -> None:
-        from armnn_cl.backends.opencl.backend import OpenCLBackend
-        from armnn_cl.backends.opencl.devices import choose_device, list_devices
-        from armnn_cl.backends.opencl.drivers import diagnose
+        from armnn_cl.runtime.opencl.backend import OpenCLBackend
+        from armnn_cl.runtime.opencl.devices import choose_device, list_devices
+        from armnn_cl.runtime.opencl.drivers import diagnose
 
         devices = list_devices(cache)
         if not devices and wanted is None and REFERENCE in self.policy.backends:

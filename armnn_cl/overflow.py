@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from armnn_cl.tensor import Array
+from armnn_cl.ir.tensor import Array
 
 
 class OverflowWatch:

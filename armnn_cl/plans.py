@@ -6,14 +6,14 @@ import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 
-from armnn_cl.backends import Timing, Watch
 from armnn_cl.errors import Error, InputError, ModelError, OutOfMemoryError
-from armnn_cl.graph import Network
+from armnn_cl.ir.graph import Network
+from armnn_cl.ir.tensor import Array, Shape
 from armnn_cl.options import Forecast, Setup
-from armnn_cl.report import Report
-from armnn_cl.runtime import Plan
-from armnn_cl.support.rules import REFERENCE
-from armnn_cl.tensor import Array, Shape
+from armnn_cl.placement.report import Report
+from armnn_cl.placement.rules import REFERENCE
+from armnn_cl.runtime import Timing, Watch
+from armnn_cl.runtime.stage import Plan
 
 MAX_SIZES = 4  # sets of input shapes that stay loaded
 MAX_SEQUELS = 32  # later stages that stay loaded, of all sizes together

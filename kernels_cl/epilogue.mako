@@ -1,4 +1,4 @@
-## The function that takes a vector of results through the stages of `codegen/epilogue.py`, and stores it.
+## The function that takes a vector of results through the stages of `compiler/epilogue.py`, and stores it.
 ## Each stage is a def that gives an expression in `x`, the value so far.
 <%namespace name="memory" file="memory.mako"/>
 <%namespace name="arithmetic" file="arithmetic.mako"/>

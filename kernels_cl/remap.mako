@@ -1,4 +1,4 @@
-## Copies a strided box (`codegen/boxes.py`). Where it leaves the input it holds a fill value or a mirror image.
+## Copies a strided box (`compiler/ops/boxes.py`). Where it leaves the input it holds a fill value or a mirror image.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
 <%namespace name="moving" file="moving.mako"/>

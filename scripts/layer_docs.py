@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from armnn_cl import DataType, layers
-from armnn_cl.graph import ALIASES, choices
 from armnn_cl.importers.onnx import converters  # noqa: F401 (they register themselves)
 from armnn_cl.importers.onnx.operator import CONVERTERS
 from armnn_cl.importers.tflite.conversion import ON_VARIABLES
 from armnn_cl.importers.tflite.operator import BUILTINS, CUSTOMS
-from armnn_cl.support.checks import CHECKS
-from armnn_cl.support.rules import BACKENDS, Row, read_table
+from armnn_cl.ir.graph import ALIASES, choices
+from armnn_cl.placement.checks import CHECKS
+from armnn_cl.placement.rules import BACKENDS, Row, read_table
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/layers.md"
 HEAD = """# Layers

@@ -5,7 +5,7 @@ from ai_edge_litert import schema_py_generated as schema
 from numpy.lib.stride_tricks import sliding_window_view
 
 from armnn_cl.cli.demo import MODEL, SIDE, draw_digit
-from armnn_cl.tensor import Array
+from armnn_cl.ir.tensor import Array
 from scripts.tflite_writer import Writer
 
 SHAPES = {"edges": (16, 5, 5, 1), "strokes": (32, 3, 3, 16), "classes": (10, 5 * 5 * 32)}

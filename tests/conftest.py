@@ -25,7 +25,7 @@ def _ctrl_c():
 @pytest.fixture(scope="session", autouse=True)
 def _dirty_buffers():
     """New buffers hold NaNs, so that a kernel that reads what nothing wrote gives a wrong result."""
-    from armnn_cl.backends.opencl.memory import DeviceMemory, cl
+    from armnn_cl.runtime.opencl.memory import DeviceMemory, cl
 
     allocate = DeviceMemory.allocate
 

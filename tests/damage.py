@@ -19,9 +19,9 @@ from collections import Counter
 import numpy as np
 
 import armnn_cl
-from armnn_cl.codegen.lowering import Lowering
-from armnn_cl.scheduler import Policy, place, segment
-from armnn_cl.support.targets import load_target
+from armnn_cl.compiler.lowering import Lowering
+from armnn_cl.placement.scheduler import Policy, place, segment
+from armnn_cl.placement.targets import load_target
 from tests import mutations
 from tests.harness import shared
 

@@ -11,10 +11,10 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import armnn_cl
-from armnn_cl.codegen.lowering import Lowering
+from armnn_cl.compiler.lowering import Lowering
 from armnn_cl.options import Setup
-from armnn_cl.scheduler import place, segment
-from armnn_cl.support.targets import load_target
+from armnn_cl.placement.scheduler import place, segment
+from armnn_cl.placement.targets import load_target
 from tests.cases.drawing import CASES, Draw
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from armnn_cl import DataType, Network, TensorInfo, layers
-from armnn_cl.codegen.kernel import LOWERINGS, Candidate
+from armnn_cl.compiler.kernel import LOWERINGS, Candidate
 
 
 def chain(gains=(1, 1, 1), bias=0.0, clamp=(-np.inf, np.inf)):

@@ -15,11 +15,11 @@ import pyopencl as cl
 import pytest
 
 from armnn_cl import DataType, Error, Executor, Quantization, TensorInfo, layers
-from armnn_cl.backends.opencl import compiler
-from armnn_cl.backends.opencl.devices import choose_device, list_devices
-from armnn_cl.backends.opencl.memory import DeviceMemory
 from armnn_cl.folders import cache_folder
-from armnn_cl.support.targets import target_for, target_names
+from armnn_cl.placement.targets import target_for, target_names
+from armnn_cl.runtime.opencl import building as compiler
+from armnn_cl.runtime.opencl.devices import choose_device, list_devices
+from armnn_cl.runtime.opencl.memory import DeviceMemory
 from tests.harness import difference, lowered
 from tests.samples.sampling import Sample
 from tests.samples.weighted import CLAMPS, apply_weighted, weighted_fields

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from armnn_cl import DataType, Executor, Network, Quantization, TensorInfo, layers
-from armnn_cl.codegen import winograd
-from armnn_cl.codegen.merging import Strided
+from armnn_cl.compiler.fusion import Strided
+from armnn_cl.compiler.ops import winograd
 from tests import algorithm_models
 from tests.algorithm_models import F32, MODELS, Builder
 from tests.harness import HALF_ERROR, assert_same, choose_candidates, lowered
@@ -46,7 +46,7 @@ def test_winograd_in_bands_whose_last_overlaps(monkeypatch, joined):
     monkeypatch.setattr(winograd, "BAND_CACHES", 0)
     monkeypatch.setattr(winograd, "LEAST_BAND", 7)
     if not joined:
-        monkeypatch.setattr("armnn_cl.backends.opencl.backend.join_kernels", lambda *_: None)
+        monkeypatch.setattr("armnn_cl.runtime.opencl.backend.join_kernels", lambda *_: None)
     check(*algorithm_models.winograd(), target="cpu")
     assert [len(candidate.launches) for candidate in chosen] == [3 * 6, 3 * 3]
 

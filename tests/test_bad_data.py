@@ -5,11 +5,11 @@ import pyopencl as cl
 import pytest
 
 from armnn_cl import DataType, Executor, InputError, ModelError, Network, Quantization, TensorInfo, layers
-from armnn_cl.backends.opencl import compiler
 from armnn_cl.cli.inputs import read_feed
 from armnn_cl.compat import litert as litert_front
 from armnn_cl.compat import onnxruntime as onnxruntime_front
-from armnn_cl.tensor import describe
+from armnn_cl.ir.tensor import describe
+from armnn_cl.runtime.opencl import building as compiler
 from tests.cases.drawing import F32, I32, Draw
 from tests.harness import assert_same, litert, lowered
 from tests.onnx_models import model, node, onnx_runtime

@@ -9,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from armnn_cl import folders
-from armnn_cl.backends.opencl import cache, workspace
 from armnn_cl.cli.demo import MODEL
+from armnn_cl.runtime.opencl import cache
+from armnn_cl.runtime.opencl.pocl import workspace
 from tests.harness import python
 
 RUN = """
@@ -76,7 +77,7 @@ def test_a_writer_that_is_killed_loses_nothing_and_its_draft_is_cleaned(tmp_path
     cache.write(path, b"old")
     script = f"""
 import os, pathlib
-from armnn_cl.backends.opencl import cache
+from armnn_cl.runtime.opencl import cache
 os.fsync = lambda _: os.kill(os.getpid(), {signal.SIGKILL.value})
 cache.write(pathlib.Path({str(path)!r}), b"new")
 """

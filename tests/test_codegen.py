@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from armnn_cl import DataType, Executor, Network, TensorInfo, layers
-from armnn_cl.codegen.memory import plan_memory
+from armnn_cl.compiler.buffers import plan_memory
 from tests.cases.drawing import F32, Dice
 from tests.harness import HALF_ERROR, assert_same, choose_candidates, lowered
 

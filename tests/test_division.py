@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from armnn_cl import Executor, layers
-from armnn_cl.backends.opencl import compiler
+from armnn_cl.runtime.opencl import building as compiler
 from tests.harness import assert_same
 from tests.onnx_models import model, node, onnx_runtime
 from tests.test_movement import Expectations

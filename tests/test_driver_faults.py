@@ -12,11 +12,12 @@ import pyopencl as cl
 import pytest
 
 from armnn_cl import DataType, DeviceError, Executor, Network, TensorInfo, layers
-from armnn_cl.backends.opencl import compiler, devices
-from armnn_cl.backends.opencl.devices import PORTABLE, Device
-from armnn_cl.backends.opencl.memory import DeviceMemory
 from armnn_cl.cli.demo import MODEL
 from armnn_cl.folders import cache_folder
+from armnn_cl.runtime.opencl import building as compiler
+from armnn_cl.runtime.opencl import devices
+from armnn_cl.runtime.opencl.devices import PORTABLE, Device
+from armnn_cl.runtime.opencl.memory import DeviceMemory
 from tests.harness import assert_same, check_cases, draw_model, gpu_cases, litert, lowered, python
 
 CODES = cl.status_code

@@ -7,8 +7,8 @@ import pytest
 
 import armnn_cl
 from armnn_cl import DataType, DeviceError, Executor, InputError, ModelError, Network, TensorInfo, layers
-from armnn_cl.backends.opencl.memory import DeviceMemory
 from armnn_cl.cli.demo import MODEL
+from armnn_cl.runtime.opencl.memory import DeviceMemory
 from tests.cases.drawing import F32, Draw
 from tests.harness import assert_same, litert
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from armnn_cl.backends.opencl import drivers
 from armnn_cl.cli.demo import MODEL
+from armnn_cl.runtime.opencl import drivers
 from tests.harness import command, unavailable
 
 

@@ -12,8 +12,9 @@ from flatbuffers import flexbuffers
 from onnx import TensorProto, helper
 
 import armnn_cl
-from armnn_cl import DataType, Executor, ModelError, Network, Quantization, TensorInfo, UnsupportedError, layers, limits
+from armnn_cl import DataType, Executor, ModelError, Network, Quantization, TensorInfo, UnsupportedError, layers
 from armnn_cl.importers.tflite.schema import read_flexbuffer
+from armnn_cl.ir import limits
 from perf.scaling import FORMS
 from tests import damage, hostile
 from tests.cases.drawing import F32, I8, I32, Draw

@@ -5,7 +5,7 @@ import pytest
 
 import armnn_cl
 from armnn_cl import DataType, ModelError, Network, Quantization, TensorInfo, layers
-from armnn_cl.tensor import describe
+from armnn_cl.ir.tensor import describe
 from tests.cases.drawing import F32, I32, Draw
 from tests.harness import assert_same, litert
 

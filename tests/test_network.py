@@ -8,7 +8,7 @@ import pytest
 
 import armnn_cl
 from armnn_cl import DataType, Executor, ModelError, Network, Quantization, TensorInfo, layers
-from armnn_cl.graph import ALIASES, choices
+from armnn_cl.ir.graph import ALIASES, choices
 from tests.harness import shared
 from tests.samples.sampling import SAMPLERS, draw_sample, merged
 

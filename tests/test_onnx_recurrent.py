@@ -8,7 +8,7 @@ from onnx.reference import ReferenceEvaluator
 
 import armnn_cl
 from armnn_cl import DataType, Executor, Network, TensorInfo, layers
-from armnn_cl.codegen import recurrent as lowering
+from armnn_cl.compiler.ops import recurrent as lowering
 from armnn_cl.layers.gate_functions import DEFAULTS
 from tests.harness import HALF_ERROR, assert_same
 from tests.onnx_models import corrected_since, model, node, onnx_runtime

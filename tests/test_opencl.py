@@ -7,12 +7,12 @@ import pyopencl as cl
 import pytest
 
 from armnn_cl import Executor
-from armnn_cl.backends.opencl import compiler
-from armnn_cl.backends.opencl.binding import SeparateKernels
-from armnn_cl.backends.opencl.devices import Device, list_devices
 from armnn_cl.cli.demo import MODEL
 from armnn_cl.folders import cache_folder
-from armnn_cl.support import targets
+from armnn_cl.placement import targets
+from armnn_cl.runtime.opencl import building as compiler
+from armnn_cl.runtime.opencl.binding import SeparateKernels
+from armnn_cl.runtime.opencl.devices import Device, list_devices
 from tests.cases.drawing import F32, Draw
 from tests.harness import assert_same, check_cases, command, draw_model, gpu_cases, litert
 

@@ -14,7 +14,7 @@ from armnn_cl import DataType, Executor, Network, TensorInfo, check, layers
 from armnn_cl.cli.page import charts, write_page
 from armnn_cl.cli.page.layout import lay_out
 from armnn_cl.cli.page.rows import rows_of
-from armnn_cl.report import LayerReport, Report
+from armnn_cl.placement.report import LayerReport, Report
 from tests.harness import unavailable
 
 SCRIPT, ESCAPES = "</script><script>document.title='run'</script><img src=x>\"'", "\x1b[2J${1}\u202e"

@@ -13,11 +13,13 @@ import pyopencl as cl
 import pytest
 
 from armnn_cl import DataType, Executor, Network, TensorInfo, layers
-from armnn_cl.backends.opencl import compiler, joining, peaks
 from armnn_cl.cli.demo import MODEL
-from armnn_cl.codegen import sequence
+from armnn_cl.compiler.cpu import sequence
+from armnn_cl.placement.targets import load_target
 from armnn_cl.plans import Plans
-from armnn_cl.support.targets import load_target
+from armnn_cl.runtime.opencl import building as compiler
+from armnn_cl.runtime.opencl import peaks
+from armnn_cl.runtime.opencl.pocl import joined as joining
 from tests.cases.drawing import F32, Draw
 from tests.harness import assert_same, litert, unavailable
 from tests.onnx_models import graph, model, node

@@ -16,7 +16,7 @@ import typer
 import armnn_cl
 from armnn_cl.cli import app
 from armnn_cl.cli.demo import MODEL
-from armnn_cl.graph import Layer
+from armnn_cl.ir.graph import Layer
 
 LIST = Path(__file__).with_name("public.txt")
 MODULES = ["", ".layers", ".compat.litert", ".compat.onnxruntime", ".compat.onnx_backend"]

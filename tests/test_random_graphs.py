@@ -2,7 +2,7 @@
 
 import pytest
 
-from armnn_cl.codegen import memory
+from armnn_cl.compiler import buffers as memory
 from tests.random_graphs import check, target_of
 
 COUNT = 50

@@ -8,9 +8,9 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import armnn_cl
 from armnn_cl import DataType, Network, TensorInfo, layers
-from armnn_cl.codegen.lowering import Lowering
+from armnn_cl.compiler.lowering import Lowering
+from armnn_cl.ir.rounding import dequantize
 from armnn_cl.layers.fixed_point import inverse_root, sigmoid_table, tanh_table
-from armnn_cl.rounding import dequantize
 from tests.cases.drawing import F32, I8, Draw
 from tests.cases.recurrent import TANH, Form, draw_form, one_way
 from tests.harness import HALF_ERROR, assert_same, choose_candidates, difference, litert, shared

@@ -9,7 +9,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 import armnn_cl
 from armnn_cl import DataType, ModelError, Network, Quantization, TensorInfo, layers
-from armnn_cl.tensor import describe
+from armnn_cl.ir.tensor import describe
 from tests.cases.drawing import F32, I8, I32, I64, U8, Draw
 from tests.harness import HALF_ERROR, assert_same, choose_candidates, difference, litert
 

@@ -5,8 +5,8 @@ import pytest
 
 from armnn_cl import DataType, Network, Quantization, TensorInfo, check, is_layer_supported, layers
 from armnn_cl.cli.wording import amount, percent
-from armnn_cl.support.advice import explain
-from armnn_cl.support.rules import read_table
+from armnn_cl.placement.advice import explain
+from armnn_cl.placement.rules import read_table
 from tests.onnx_models import model, node
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from armnn_cl import DataType, Executor, Network, Quantization, TensorInfo, layers
-from armnn_cl.backends.opencl.devices import list_devices
 from armnn_cl.cli.profile_advice import of_peak
 from armnn_cl.folders import cache_folder
+from armnn_cl.runtime.opencl.devices import list_devices
 from tests.onnx_models import model, node
 from tests.test_profile_command import made, step
 

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from armnn_cl import Executor
-from armnn_cl.backends.opencl import compiler, library
-from armnn_cl.codegen import convolution
+from armnn_cl.compiler.ops import convolution
 from armnn_cl.importers import open_model
-from armnn_cl.sharing import digest
+from armnn_cl.ir.sharing import digest
+from armnn_cl.runtime.opencl import building as compiler
+from armnn_cl.runtime.opencl import library
 from tests.harness import assert_same
 from tests.onnx_models import model, node, onnx_runtime
 

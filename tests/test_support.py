@@ -5,10 +5,10 @@ import re
 import pytest
 
 from armnn_cl import DataType, InputError, Quantization, TensorInfo, is_layer_supported, layers
-from armnn_cl.graph import ALIASES
-from armnn_cl.support import vocabulary
-from armnn_cl.support.rules import support_matrix
-from armnn_cl.tensor import Tensor
+from armnn_cl.ir.graph import ALIASES
+from armnn_cl.ir.tensor import Tensor
+from armnn_cl.placement import vocabulary
+from armnn_cl.placement.rules import support_matrix
 from tests.harness import shared
 
 F32, S8, S32 = DataType.Float32, DataType.QAsymmS8, DataType.Signed32

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from armnn_cl.codegen.kernel import Launch, ceiling
-from armnn_cl.support.targets import DeviceFacts, Limits, load_target, target_for, target_names
+from armnn_cl.compiler.kernel import Launch, ceiling
+from armnn_cl.placement.targets import DeviceFacts, Limits, load_target, target_for, target_names
 from tests.harness import draw_model, gpu_cases, lowered, shared
 
 PUBLISHED = {  # by the start of a device's id: its profile, and whether that is only the nearest

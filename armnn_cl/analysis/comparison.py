@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_cl.analysis.tolerance import Expected, distance, expect, is_float, largest
-from armnn_cl.graph import Node
-from armnn_cl.tensor import Array, Tensor
+from armnn_cl.ir.graph import Node
+from armnn_cl.ir.tensor import Array, Tensor
 
 UNBOUNDED = float(np.finfo(np.float32).max)  # the error of a NaN or an infinity, for which JSON has no number
 

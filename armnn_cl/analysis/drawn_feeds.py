@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from armnn_cl.errors import InputError
+from armnn_cl.ir.tensor import Array, TensorInfo
 from armnn_cl.layers.checked import possible_error
 from armnn_cl.plans import Plans
-from armnn_cl.tensor import Array, TensorInfo
 
 
 def accepted_feed(plans: Plans, inputs: Mapping[str, TensorInfo], drawn: dict[str, Array]) -> dict[str, Array]:

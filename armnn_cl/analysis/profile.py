@@ -10,12 +10,12 @@ from typing import Literal
 import numpy as np
 
 from armnn_cl.analysis.arithmetic import FLOAT32, arithmetic_of, executed_flops
-from armnn_cl.backends import Timing
 from armnn_cl.errors import DeviceError, InputError
+from armnn_cl.ir.tensor import Array
 from armnn_cl.options import Setup
+from armnn_cl.placement.rules import GPU
 from armnn_cl.plans import Plans
-from armnn_cl.support.rules import GPU
-from armnn_cl.tensor import Array
+from armnn_cl.runtime import Timing
 
 VERSION = 1
 
@@ -108,7 +108,7 @@ def profile(setup: Setup, plans: Plans, feed: Mapping[str, Array], runs: int) ->
     peaks: dict[str, float] = {}
     peak_gbps = None
     if setup.gpu:
-        from armnn_cl.backends.opencl.peaks import measure_peaks
+        from armnn_cl.runtime.opencl.peaks import measure_peaks
 
         for kind in dict.fromkeys([FLOAT32, *(step.arithmetic for step in steps if step.arithmetic)]):
             try:  # one at a time, since a driver may refuse only one of the kernels

@@ -8,12 +8,12 @@ import numpy as np
 
 from armnn_cl.analysis.comparison import error_of
 from armnn_cl.analysis.tolerance import is_float
-from armnn_cl.backends import Values
 from armnn_cl.errors import Error
-from armnn_cl.graph import Network, Node, arrays_of
+from armnn_cl.ir.graph import Network, Node, arrays_of
+from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers import Softmax, StandIn
 from armnn_cl.layers.movement import Movement
-from armnn_cl.tensor import Tensor
+from armnn_cl.runtime import Values
 
 
 class Shadow:

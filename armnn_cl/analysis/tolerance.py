@@ -9,7 +9,9 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.errors import InputError
-from armnn_cl.graph import Computation, Node
+from armnn_cl.ir.graph import Computation, Node
+from armnn_cl.ir.rounding import UNCLAMPED
+from armnn_cl.ir.tensor import Array, Tensor
 from armnn_cl.layers.convolution import Weighted
 from armnn_cl.layers.elementwise import Elementwise, convert
 from armnn_cl.layers.movement import Movement
@@ -17,8 +19,6 @@ from armnn_cl.layers.normalization import Normalizing
 from armnn_cl.layers.pooling import Pooling
 from armnn_cl.layers.real import Real
 from armnn_cl.layers.recurrent import Recurrent
-from armnn_cl.rounding import UNCLAMPED
-from armnn_cl.tensor import Array, Tensor
 
 FLOAT_ERROR, HALF_ERROR = 3e-5, 4e-3  # of a sum, relative to the largest result, by the type of its products
 _ROUNDING = 2.0**-20  # some float32 roundings; OpenCL allows a division 2.5 of them

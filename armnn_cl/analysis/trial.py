@@ -9,15 +9,15 @@ import numpy as np
 
 from armnn_cl.analysis.comparison import compare
 from armnn_cl.analysis.tuning_file import describe
-from armnn_cl.backends import Timing, Values, Watch
-from armnn_cl.codegen.grouping import Step
-from armnn_cl.codegen.kernel import Context
+from armnn_cl.compiler.fusion.steps import Step
+from armnn_cl.compiler.kernel import Context
 from armnn_cl.errors import InputError
-from armnn_cl.graph import Node
+from armnn_cl.ir.graph import Node
+from armnn_cl.ir.tensor import Array, Shape, TensorInfo
 from armnn_cl.options import Forecast, Setup
+from armnn_cl.placement.rules import GPU
 from armnn_cl.plans import Plans
-from armnn_cl.support.rules import GPU
-from armnn_cl.tensor import Array, Shape, TensorInfo
+from armnn_cl.runtime import Timing, Values, Watch
 
 Arrays = Mapping[str, Array]
 _SETTINGS = 8  # an input with no more elements than this may be a size, a rate or a threshold

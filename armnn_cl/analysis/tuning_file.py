@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from armnn_cl.codegen.grouping import Step
-from armnn_cl.codegen.kernel import Context
-from armnn_cl.codegen.lowering import Preference
+from armnn_cl.compiler.fusion.steps import Step
+from armnn_cl.compiler.kernel import Context
+from armnn_cl.compiler.lowering import Preference
 from armnn_cl.errors import InputError
 from armnn_cl.folders import user_folder
-from armnn_cl.graph import Layer
+from armnn_cl.ir.graph import Layer
+from armnn_cl.ir.tensor import Tensor
 from armnn_cl.options import Setup
-from armnn_cl.tensor import Tensor
 from armnn_cl.writing import Writer
 
 VERSION = 1

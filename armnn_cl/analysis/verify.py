@@ -11,14 +11,14 @@ from armnn_cl.analysis.comparison import Comparison, compare, error_of
 from armnn_cl.analysis.evidence import save_step
 from armnn_cl.analysis.shadow import Shadow
 from armnn_cl.analysis.tolerance import distance, is_float, largest
-from armnn_cl.backends import Timing, Values
 from armnn_cl.errors import Error, InputError
-from armnn_cl.graph import Node
+from armnn_cl.ir.graph import Node
+from armnn_cl.ir.tensor import Array, Tensor
 from armnn_cl.layers import StandIn
 from armnn_cl.options import Setup
+from armnn_cl.placement.rules import GPU, REFERENCE
 from armnn_cl.plans import Plans
-from armnn_cl.support.rules import GPU, REFERENCE
-from armnn_cl.tensor import Array, Tensor
+from armnn_cl.runtime import Timing, Values
 
 DRIFT, MENDED_DRIFT = 0.1, 0.02  # of fp16's results: what counts as wrong, and what overrides must bring it down to
 MOST_ATTEMPTS = 12  # each loads the model again

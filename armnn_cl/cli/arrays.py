@@ -10,7 +10,7 @@ import numpy as np
 from armnn_cl.cli import output
 from armnn_cl.cli.files import file_errors
 from armnn_cl.errors import printable
-from armnn_cl.tensor import Array
+from armnn_cl.ir.tensor import Array
 from armnn_cl.writing import Writer
 
 SUFFIXES = (".npy", ".npz")

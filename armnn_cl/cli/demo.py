@@ -8,7 +8,7 @@ from armnn_cl.api import Executor
 from armnn_cl.cli import options, output
 from armnn_cl.cli.inspection import print_placement
 from armnn_cl.cli.profile_text import print_heaviest
-from armnn_cl.tensor import Array
+from armnn_cl.ir.tensor import Array
 
 MODEL = Path(__file__).with_name("digits.tflite")  # scripts/train_digits.py makes it
 SIDE = 28

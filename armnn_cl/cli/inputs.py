@@ -14,7 +14,7 @@ from armnn_cl.cli import arrays, output
 from armnn_cl.cli.pictures import Scaling, picture_suffixes, read_picture
 from armnn_cl.errors import InputError
 from armnn_cl.importers.origin import model_files
-from armnn_cl.tensor import Array, TensorInfo
+from armnn_cl.ir.tensor import Array, TensorInfo
 
 Inputs = Annotated[
     list[str] | None,

@@ -11,16 +11,16 @@ from armnn_cl.cli.files import file_errors
 from armnn_cl.cli.page import write_page
 from armnn_cl.cli.placement import print_comparison
 from armnn_cl.cli.placement import print_placement as print_placement
-from armnn_cl.codegen.grouping import Step
-from armnn_cl.codegen.kernel import Launch
-from armnn_cl.codegen.lowering import Lowering
+from armnn_cl.compiler.fusion.steps import Step
+from armnn_cl.compiler.kernel import Launch
+from armnn_cl.compiler.lowering import Lowering
 from armnn_cl.errors import InputError
 from armnn_cl.importers.origin import model_files
 from armnn_cl.options import Forecast, Setup
-from armnn_cl.report import Report, segments_of
-from armnn_cl.scheduler import require_placed
-from armnn_cl.support.rules import GPU, known_backend
-from armnn_cl.support.targets import load_target
+from armnn_cl.placement.report import Report, segments_of
+from armnn_cl.placement.rules import GPU, known_backend
+from armnn_cl.placement.scheduler import require_placed
+from armnn_cl.placement.targets import load_target
 from armnn_cl.writing import Writer
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from armnn_cl.cli.files import file_errors
 from armnn_cl.cli.label_documents import INDEX, INDEX_FIELDS, NAME_FIELDS, Labels, document_labels, field_name
 from armnn_cl.errors import InputError
-from armnn_cl.limits import MAX_LABEL_BYTES
+from armnn_cl.ir.limits import MAX_LABEL_BYTES
 
 _INDEX_FIRST = re.compile(r'"?(?P<index>\d{1,9})"?(?:\s*[:,;]\s*|[.)]?\s+|$)(?P<name>.*)')
 _INDEX_LAST = re.compile(r'(?P<name>.+)(?:[,;\t]|: ) *"?(?P<index>\d{1,9})"?')

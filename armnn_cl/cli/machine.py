@@ -3,14 +3,14 @@
 from armnn_cl.cli import output
 from armnn_cl.cli.options import Json
 from armnn_cl.folders import cache_folder
-from armnn_cl.support.rules import BACKENDS, support_matrix
-from armnn_cl.support.targets import target_for
+from armnn_cl.placement.rules import BACKENDS, support_matrix
+from armnn_cl.placement.targets import target_for
 
 
 def devices(json: Json = False) -> None:
     """List the OpenCL devices, and say why a GPU is missing."""
-    from armnn_cl.backends.opencl.devices import list_devices
-    from armnn_cl.backends.opencl.drivers import diagnose
+    from armnn_cl.runtime.opencl.devices import list_devices
+    from armnn_cl.runtime.opencl.drivers import diagnose
 
     found = list_devices(cache_folder())
     rows = [

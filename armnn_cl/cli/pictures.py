@@ -11,8 +11,8 @@ import numpy as np
 
 from armnn_cl.cli.files import file_errors
 from armnn_cl.errors import InputError
-from armnn_cl.rounding import along_axis, quantize
-from armnn_cl.tensor import Array, DataType, Tensor, TensorInfo
+from armnn_cl.ir.rounding import along_axis, quantize
+from armnn_cl.ir.tensor import Array, DataType, Tensor, TensorInfo
 
 if TYPE_CHECKING:
     from PIL import Image

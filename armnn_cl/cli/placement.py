@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from armnn_cl.cli import output, wording
 from armnn_cl.cli.wording import amount, counted, percent
-from armnn_cl.report import Report
+from armnn_cl.placement.report import Report
 
 MOST_LAYERS = 8  # named under a cause, apart from those without a backend
 MOST_SEGMENTS = 12

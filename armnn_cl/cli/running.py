@@ -18,8 +18,8 @@ from armnn_cl.cli.labels import class_names, read_labels
 from armnn_cl.cli.model_hints import Hints, read_hints
 from armnn_cl.cli.pictures import Scaling, default_scaling, parse_scaling
 from armnn_cl.errors import Error, InputError
-from armnn_cl.rounding import dequantize
-from armnn_cl.tensor import Array, Tensor, TensorInfo
+from armnn_cl.ir.rounding import dequantize
+from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
 from armnn_cl.writing import Writer
 
 TOP_CLASSES = 5

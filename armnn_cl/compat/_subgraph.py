@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 from armnn_cl.api import Executor
 from armnn_cl.compat._common import also, raising
 from armnn_cl.errors import InputError, UnsupportedError
-from armnn_cl.graph import unique
 from armnn_cl.importers.tflite.details import TensorDetails
 from armnn_cl.importers.tflite.schema import FileRecord, TensorRecord
-from armnn_cl.tensor import Array, Shape
+from armnn_cl.ir.graph import unique
+from armnn_cl.ir.tensor import Array, Shape
 
 
 class _Variables(ChainMap[str, Array]):

@@ -16,7 +16,7 @@ from armnn_cl.compat._subgraph import Subgraph
 from armnn_cl.errors import InputError, ModelError
 from armnn_cl.importers.foreign import refuse_by_content
 from armnn_cl.importers.tflite.schema import read_file
-from armnn_cl.tensor import Array
+from armnn_cl.ir.tensor import Array
 
 __all__ = ["Delegate", "Interpreter", "OpResolverType", "SignatureRunner", "load_delegate"]
 

@@ -23,7 +23,7 @@ from armnn_cl.compat._session_options import (
 )
 from armnn_cl.errors import Error, InputError, ModelError, UnsupportedError
 from armnn_cl.importers.onnx.interface import ModelMetadata, NodeArg, read_interface, without_defaults
-from armnn_cl.tensor import Array
+from armnn_cl.ir.tensor import Array
 
 __all__ = [
     "ExecutionMode",

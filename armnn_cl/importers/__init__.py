@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from armnn_cl.errors import InputError, ModelError, UnsupportedError
-from armnn_cl.graph import Model, Network, require
 from armnn_cl.importers.foreign import refuse_by_content, refuse_by_name
-from armnn_cl.limits import MAX_FILE_BYTES
+from armnn_cl.ir.graph import Model, Network, require
+from armnn_cl.ir.limits import MAX_FILE_BYTES
+from armnn_cl.ir.tensor import Shape
 from armnn_cl.passes import rewrite
-from armnn_cl.tensor import Shape
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Network
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from armnn_cl.errors import ModelError
-from armnn_cl.graph import Model, Network
 from armnn_cl.importers import ModelSource
+from armnn_cl.ir.graph import Model, Network
 
 _MOST_MESSAGE_BYTES = 2**31  # protobuf reads no more
 

@@ -1,6 +1,6 @@
 """The layer types. Of each, the name and the keyword fields are public."""
 
-from armnn_cl.graph import Constant, Input, Output
+from armnn_cl.ir.graph import Constant, Input, Output
 from armnn_cl.layers.activation import Activation, ElementwiseUnary, Floor
 from armnn_cl.layers.binary import (
     Addition,

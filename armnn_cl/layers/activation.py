@@ -8,13 +8,13 @@ from typing import Literal
 
 import numpy as np
 
-from armnn_cl.graph import Node, Trait
+from armnn_cl.ir.graph import Node, Trait
+from armnn_cl.ir.rounding import Clamp, quantize, saturate
+from armnn_cl.ir.tensor import Array, Quantization, Tensor
 from armnn_cl.layers import quantized_functions as quantized
 from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.elementwise import Unary, convert, is_integer, real
 from armnn_cl.layers.quantized_functions import Function, scale_of, steps_of
-from armnn_cl.rounding import Clamp, quantize, saturate
-from armnn_cl.tensor import Array, Quantization, Tensor
 
 _ERF_KNOTS, _ERF_REACH = 2048, 6  # knots in each unit, and from where erf is 1 in float64
 

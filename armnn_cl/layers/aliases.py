@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from armnn_cl.graph import ALIASES, Alias, Layer
-from armnn_cl.tensor import DataType
+from armnn_cl.ir.graph import ALIASES, Alias, Layer
+from armnn_cl.ir.tensor import DataType
 
 Constructor = TypeVar("Constructor", bound=Callable[..., Layer])
 

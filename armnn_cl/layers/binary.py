@@ -7,15 +7,15 @@ from typing import Literal
 
 import numpy as np
 
-from armnn_cl.graph import Computation, Node, Trait, require
+from armnn_cl.ir.graph import Computation, Node, Trait, require
+from armnn_cl.ir.rounding import UNCLAMPED, Clamp, quantize, saturate
+from armnn_cl.ir.tensor import Array, DataType, Tensor, TensorInfo
 from armnn_cl.layers import quantized_functions as quantized
 from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.checked import Checked
 from armnn_cl.layers.elementwise import Binary, Elementwise, broadcast, convert, is_integer, real
 from armnn_cl.layers.quantized_functions import steps_of
 from armnn_cl.layers.real import Real
-from armnn_cl.rounding import UNCLAMPED, Clamp, quantize, saturate
-from armnn_cl.tensor import Array, DataType, Tensor, TensorInfo
 
 Combine = Callable[[Array, Array], Array]
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armnn_cl.graph import Node, require
+from armnn_cl.ir.graph import Node, require
+from armnn_cl.ir.rounding import quantize
+from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo
 from armnn_cl.layers.geometry import Padding, checked_axis, checked_padding, require_rank
 from armnn_cl.layers.movement import Movement, inverse
-from armnn_cl.rounding import quantize
-from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from armnn_cl.errors import InputError
-from armnn_cl.graph import Layer, Node
-from armnn_cl.tensor import Array
+from armnn_cl.ir.graph import Layer, Node
+from armnn_cl.ir.tensor import Array
 
 
 @dataclass(frozen=True, kw_only=True)

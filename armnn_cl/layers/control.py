@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from armnn_cl.graph import Layer, Network, Node, arrays_of, require
-from armnn_cl.tensor import Array, Tensor, TensorInfo
+from armnn_cl.ir.graph import Layer, Network, Node, arrays_of, require
+from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,19 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from armnn_cl.graph import Computation, Layer, Node, Trait, require
-from armnn_cl.layers.geometry import (
-    Padding,
-    Pair,
-    bands,
-    checked_padding,
-    require_rank,
-    require_steps,
-    spans,
-    window_positions,
-    windows,
-)
-from armnn_cl.rounding import (
+from armnn_cl.ir.graph import Computation, Layer, Node, Trait, require
+from armnn_cl.ir.rounding import (
     UNCLAMPED,
     Clamp,
     Requantizer,
@@ -32,8 +21,19 @@ from armnn_cl.rounding import (
     round_away,
     saturate,
 )
-from armnn_cl.sharing import identity, shared
-from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
+from armnn_cl.ir.sharing import identity, shared
+from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo
+from armnn_cl.layers.geometry import (
+    Padding,
+    Pair,
+    bands,
+    checked_padding,
+    require_rank,
+    require_steps,
+    spans,
+    window_positions,
+    windows,
+)
 
 BAND_ELEMENTS = 2**21  # of the working memory for one band of a convolution's result
 

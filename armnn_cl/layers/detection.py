@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Node, require
+from armnn_cl.ir.graph import Layer, Node, require
+from armnn_cl.ir.rounding import dequantize
+from armnn_cl.ir.tensor import Array, DataType, Tensor, TensorInfo
 from armnn_cl.layers.geometry import require_rank
-from armnn_cl.rounding import dequantize
-from armnn_cl.tensor import Array, DataType, Tensor, TensorInfo
 
 _BLOCK = 128  # boxes that are compared at once: a numpy call for each box would cost more than its arithmetic
 

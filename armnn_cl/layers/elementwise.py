@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_cl.errors import ModelError
-from armnn_cl.graph import Computation, Layer, Node, Trait
-from armnn_cl.rounding import dequantize
-from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
+from armnn_cl.ir.graph import Computation, Layer, Node, Trait
+from armnn_cl.ir.rounding import dequantize
+from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo
 
 
 def stored_values(tensor: Tensor) -> Array:

@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from armnn_cl.ir.rounding import Rescaler, fixed_point, rescale, round_away
+from armnn_cl.ir.tensor import Array
 from armnn_cl.layers.fixed_point import bit_lengths, inverse_root, product, reciprocal, shifted
-from armnn_cl.rounding import Rescaler, fixed_point, rescale, round_away
-from armnn_cl.tensor import Array
 
 _ONE = 2**31 - 1  # the nearest that Q0 has
 

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from armnn_cl.tensor import Array
+from armnn_cl.ir.tensor import Array
 
 ONE = 2**15 - 1  # the largest value with 15 fractional bits
 GATE_BITS = 12  # fractional bits of what a gate's function is given

@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Node, require
+from armnn_cl.ir.graph import Layer, Node, require
+from armnn_cl.ir.tensor import Array, DataType, Shape, Tensor, TensorInfo
 from armnn_cl.layers.geometry import checked_axis
-from armnn_cl.tensor import Array, DataType, Shape, Tensor, TensorInfo
 
 
 @dataclass(frozen=True, kw_only=True)

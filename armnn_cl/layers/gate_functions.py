@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armnn_cl.tensor import Array
+from armnn_cl.ir.tensor import Array
 
 # The functions that a layer may name, with the defaults of the parameters that each has.
 DEFAULTS: dict[str, tuple[float, ...]] = {

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from armnn_cl.graph import Node, require
-from armnn_cl.limits import check_shape
-from armnn_cl.tensor import Array, Shape, Tensor
+from armnn_cl.ir.graph import Node, require
+from armnn_cl.ir.limits import check_shape
+from armnn_cl.ir.tensor import Array, Shape, Tensor
 
 Pair = tuple[int, int]
 Padding = tuple[Pair, ...]  # (before, after) for each axis

@@ -6,11 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from armnn_cl.graph import Node, require
+from armnn_cl.ir.graph import Node, require
+from armnn_cl.ir.rounding import quantize
+from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo
 from armnn_cl.layers.geometry import require_rank
 from armnn_cl.layers.recurrent import Cell, Sequential, real_operands, require_shapes
-from armnn_cl.rounding import quantize
-from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from armnn_cl.graph import Node, Trait, require
+from armnn_cl.ir.graph import Node, Trait, require
+from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo
 from armnn_cl.layers.checked import Checked
 from armnn_cl.layers.geometry import checked_axis
 from armnn_cl.layers.movement import Movement, checked_new_axis
-from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
 
 
 class Addressing(NamedTuple):

@@ -10,14 +10,14 @@ from typing import Literal
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Node, require
+from armnn_cl.ir.graph import Layer, Node, require
+from armnn_cl.ir.rounding import Rescaler, centred, fixed_point
+from armnn_cl.ir.tensor import Array, Quantization, Shape, Tensor, TensorInfo
 from armnn_cl.layers.fixed_point import GATE_BITS, saturated, shifted, sigmoid_table, tanh_table, times
 from armnn_cl.layers.gate_functions import GateFunction
 from armnn_cl.layers.geometry import require_rank
 from armnn_cl.layers.lstm_cells import CLAMPS, IntegerCell, RealCell, Scales, is_integer
 from armnn_cl.layers.recurrent import Cell, Recurrent, Sequential, require_shapes
-from armnn_cl.rounding import Rescaler, centred, fixed_point
-from armnn_cl.tensor import Array, Quantization, Shape, Tensor, TensorInfo
 
 
 def _require_shapes(operands: dict[str, Tensor], shapes: dict[str, Shape]) -> None:

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from armnn_cl.graph import Node
+from armnn_cl.ir.graph import Node
+from armnn_cl.ir.rounding import UNCLAMPED, Clamp, Rescaler, fixed_point, quantize
+from armnn_cl.ir.tensor import Array, DataType, Tensor
 from armnn_cl.layers.fixed_point import GATE_BITS, ONE, inverse_root, saturated, shifted, sigmoid_table, tanh_table
 from armnn_cl.layers.recurrent import real_operands
-from armnn_cl.rounding import UNCLAMPED, Clamp, Rescaler, fixed_point, quantize
-from armnn_cl.tensor import Array, DataType, Tensor
 
 if TYPE_CHECKING:
     from armnn_cl.layers.lstm import Lstm, QLstm

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_cl.errors import ModelError
-from armnn_cl.graph import Node, require
+from armnn_cl.ir.graph import Node, require
+from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
 from armnn_cl.layers.convolution import Weighted
-from armnn_cl.tensor import Array, Tensor, TensorInfo
 
 
 @dataclass(frozen=True, kw_only=True)

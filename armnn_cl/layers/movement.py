@@ -7,12 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Node, Trait, require
+from armnn_cl.ir.graph import Layer, Node, Trait, require
+from armnn_cl.ir.rounding import quantize, round_away, saturate
+from armnn_cl.ir.tensor import Array, DataType, Quantization, Shape, Tensor, TensorInfo, normal_booleans
 from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.elementwise import stored_values
 from armnn_cl.layers.geometry import Padding, checked_axis, checked_padding, require_rank
-from armnn_cl.rounding import quantize, round_away, saturate
-from armnn_cl.tensor import Array, DataType, Quantization, Shape, Tensor, TensorInfo, normal_booleans
 
 
 def require_each_axis(name: str, values: Sequence[object], tensor: Tensor) -> None:

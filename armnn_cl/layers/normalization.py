@@ -8,12 +8,12 @@ from typing import Literal
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from armnn_cl.graph import Node, Trait, require
+from armnn_cl.ir.graph import Node, Trait, require
+from armnn_cl.ir.rounding import saturate
+from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo
 from armnn_cl.layers.fixed_normalization import softmax_of_bytes, softmax_of_shorts, unit_vectors
 from armnn_cl.layers.geometry import checked_axis
 from armnn_cl.layers.real import Real
-from armnn_cl.rounding import saturate
-from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
 
 Arithmetic = Literal["Float32", "FixedPoint"]
 

@@ -7,10 +7,10 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Node, Trait, require
+from armnn_cl.ir.graph import Layer, Node, Trait, require
+from armnn_cl.ir.rounding import UNCLAMPED, Clamp, dequantize, quantize, round_away, stored_limits
+from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo
 from armnn_cl.layers.geometry import Padding, checked_padding, require_rank, require_steps, window_positions, windows
-from armnn_cl.rounding import UNCLAMPED, Clamp, dequantize, quantize, round_away, stored_limits
-from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armnn_cl.graph import Node, Trait, require
+from armnn_cl.ir.graph import Node, Trait, require
+from armnn_cl.ir.rounding import Ties, dequantize, quantize, round_away, saturate
+from armnn_cl.ir.tensor import Array, DataType, Tensor, TensorInfo
 from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.elementwise import Unary, convert, is_per_axis
 from armnn_cl.layers.quantized_functions import rescaled, steps_of
-from armnn_cl.rounding import Ties, dequantize, quantize, round_away, saturate
-from armnn_cl.tensor import Array, DataType, Tensor, TensorInfo
 
 
 @dataclass(frozen=True, kw_only=True)

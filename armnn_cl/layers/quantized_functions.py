@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from armnn_cl.ir.rounding import fixed_point, rescale, round_away
+from armnn_cl.ir.tensor import Array, Tensor
 from armnn_cl.layers.fixed_point import bit_lengths, product, reciprocal, shifted, times
 from armnn_cl.layers.fixed_point import inverse_root as inverse_root_parts
-from armnn_cl.rounding import fixed_point, rescale, round_away
-from armnn_cl.tensor import Array, Tensor
 
 Function = Callable[[Array], Array]
 ADDITION_HEADROOM = {1: 20, 2: 15}  # by element size: bits by which addends are shifted before they get one scale

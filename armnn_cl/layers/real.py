@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from armnn_cl.graph import Layer, Node
-from armnn_cl.rounding import dequantize, quantize
-from armnn_cl.tensor import Array
+from armnn_cl.ir.graph import Layer, Node
+from armnn_cl.ir.rounding import dequantize, quantize
+from armnn_cl.ir.tensor import Array
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,11 +7,11 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Node, Trait, require
+from armnn_cl.ir.graph import Layer, Node, Trait, require
+from armnn_cl.ir.rounding import dequantize
+from armnn_cl.ir.tensor import Array, Shape, Tensor
 from armnn_cl.layers.checked import Checked
 from armnn_cl.layers.gate_functions import DEFAULTS, GateFunction, with_parameters
-from armnn_cl.rounding import dequantize
-from armnn_cl.tensor import Array, Shape, Tensor
 
 
 class Cell(Protocol):

@@ -7,11 +7,11 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Node, Trait, require
+from armnn_cl.ir.graph import Layer, Node, Trait, require
+from armnn_cl.ir.rounding import Rescaler, centred, fixed_point, mean_fixed_point, quantize, round_away, saturate
+from armnn_cl.ir.tensor import Array, DataType, Shape, Tensor, TensorInfo
 from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.geometry import checked_axis
-from armnn_cl.rounding import Rescaler, centred, fixed_point, mean_fixed_point, quantize, round_away, saturate
-from armnn_cl.tensor import Array, DataType, Shape, Tensor, TensorInfo
 
 _INT32 = np.iinfo(np.int32)
 

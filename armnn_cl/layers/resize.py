@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Node, Trait, require
+from armnn_cl.ir.graph import Layer, Node, Trait, require
+from armnn_cl.ir.rounding import dequantize, quantize, round_away
+from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
 from armnn_cl.layers.geometry import Pair, require_rank, require_steps
-from armnn_cl.rounding import dequantize, quantize, round_away
-from armnn_cl.tensor import Array, Tensor, TensorInfo
 
 FRACTION_BITS = 10  # of the coordinates with which signed tensors are interpolated
 

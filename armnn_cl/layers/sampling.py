@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 
 from armnn_cl.errors import InputError
-from armnn_cl.graph import Layer, Node, require
+from armnn_cl.ir.graph import Layer, Node, require
+from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
 from armnn_cl.layers.geometry import Pair, require_rank, require_steps
 from armnn_cl.layers.resize import cubic_weights
-from armnn_cl.tensor import Array, Tensor, TensorInfo
 
 FAR = 2.0**30  # coordinates are cut off here, so that each has an integer index
 MAX_SAMPLES = 4096  # along each side of a region, unless it has more bins: a box from data can have any size

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Node, require
+from armnn_cl.ir.graph import Layer, Node, require
+from armnn_cl.ir.tensor import Array, DataType, Shape, Tensor, TensorInfo
 from armnn_cl.layers.detection import suppress
 from armnn_cl.layers.geometry import checked_axis, require_rank
 from armnn_cl.layers.movement import Movement
-from armnn_cl.tensor import Array, DataType, Shape, Tensor, TensorInfo
 
 
 def _integers(*shapes: Shape) -> list[TensorInfo]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armnn_cl.graph import Node, Trait
+from armnn_cl.ir.graph import Node, Trait
+from armnn_cl.ir.tensor import Array, DataType, Tensor, TensorInfo
 from armnn_cl.layers.movement import Movement
-from armnn_cl.tensor import Array, DataType, Tensor, TensorInfo
 
 
 @dataclass(frozen=True, kw_only=True)

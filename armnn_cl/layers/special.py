@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from armnn_cl.graph import Layer, Node, require
+from armnn_cl.ir.graph import Layer, Node, require
+from armnn_cl.ir.rounding import dequantize
+from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
 from armnn_cl.layers.movement import View
-from armnn_cl.rounding import dequantize
-from armnn_cl.tensor import Array, Tensor, TensorInfo
 
 
 @dataclass(frozen=True, kw_only=True)

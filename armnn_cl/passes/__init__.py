@@ -1,6 +1,6 @@
 """Rewrites of a network. They know no device."""
 
-from armnn_cl.graph import Network
+from armnn_cl.ir.graph import Network
 from armnn_cl.passes import fusions  # noqa: F401 (they register rules)
 from armnn_cl.passes.folding import simplified
 from armnn_cl.passes.patterns import fuse_patterns

@@ -8,16 +8,16 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.errors import InputError, ModelError
-from armnn_cl.graph import Layer, Network, Node, append, budget_of, with_budget
+from armnn_cl.ir.graph import Layer, Network, Node, append, budget_of, with_budget
+from armnn_cl.ir.limits import Budget, check_shape
+from armnn_cl.ir.sharing import SHARED_BYTES, digest, identity, shared
+from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
 from armnn_cl.layers.convolution import Transposed, Windowed
 from armnn_cl.layers.geometry import covered_shape
 from armnn_cl.layers.movement import View
 from armnn_cl.layers.pooling import Pooling
 from armnn_cl.layers.recurrent import Recurrent
-from armnn_cl.limits import Budget, check_shape
-from armnn_cl.sharing import SHARED_BYTES, digest, identity, shared
-from armnn_cl.support.rules import REFERENCE, refusals
-from armnn_cl.tensor import Array, Tensor, TensorInfo
+from armnn_cl.placement.rules import REFERENCE, refusals
 
 _SHAPE_WORK = 1 << 12  # so little is always done, since the layers behind it may need a shape from it
 _VIEWS = (View, layers.Slice, layers.StridedSlice, layers.Splitter, layers.Transpose)  # they do not read their input

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from armnn_cl.graph import Layer, Network, Node, infer
+from armnn_cl.ir.graph import Layer, Network, Node, infer
+from armnn_cl.ir.tensor import Tensor, TensorInfo
 from armnn_cl.passes.folding import Copy, add_or_fold, simplified
-from armnn_cl.tensor import Tensor, TensorInfo
 
 
 class Rewriter:

@@ -1,7 +1,7 @@
 """Finds the channel shuffles that exporters spell as reshape, transpose, reshape. As one layer they take any layout."""
 
 from armnn_cl import layers
-from armnn_cl.graph import Network, Node
+from armnn_cl.ir.graph import Network, Node
 from armnn_cl.passes.folding import Copy, simplified
 
 

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import Layer, Network, Node, infer, unique
+from armnn_cl.ir.graph import Layer, Network, Node, infer, unique
+from armnn_cl.ir.tensor import Shape, Tensor
 from armnn_cl.layers.elementwise import Binary, Unary
 from armnn_cl.passes.folding import Copy, add_or_fold
-from armnn_cl.tensor import Shape, Tensor
 
 CANDIDATES = 3  # orders that a region tries: a fixed number keeps the time linear
 

@@ -5,9 +5,9 @@ import platform
 import pytest
 
 from armnn_cl import Executor
-from armnn_cl.backends.opencl import compiler
-from armnn_cl.backends.opencl.devices import list_devices
 from armnn_cl.folders import cache_folder
+from armnn_cl.runtime.opencl import building as compiler
+from armnn_cl.runtime.opencl.devices import list_devices
 from tests.algorithm_models import Builder
 from tests.cases import FAMILIES
 from tests.harness import (

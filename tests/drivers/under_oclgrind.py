@@ -10,9 +10,9 @@ import sys
 import pytest
 
 from armnn_cl import DataType
-from armnn_cl.backends.opencl import compiler
-from armnn_cl.backends.opencl.memory import DeviceMemory, cl
-from armnn_cl.codegen import winograd
+from armnn_cl.compiler.ops import winograd
+from armnn_cl.runtime.opencl import building as compiler
+from armnn_cl.runtime.opencl.memory import DeviceMemory, cl
 from tests.algorithm_models import MODELS
 from tests.harness import check_cases, choose_candidates, draw_model, gpu_cases, in_rotation
 from tests.samples.sampling import SAMPLERS, draw_sample

@@ -3,7 +3,7 @@
 import numpy as np
 
 from armnn_cl import DataType, Quantization, layers
-from armnn_cl.graph import choices
+from armnn_cl.ir.graph import choices
 from armnn_cl.layers.gate_functions import DEFAULTS
 from tests.cases.recurrent import draw_form
 from tests.samples.sampling import samples

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_cl import DataType, Network, Quantization, TensorInfo
-from armnn_cl.graph import infer
+from armnn_cl.ir.graph import infer
 from tests.cases.drawing import Dice
 
 

@@ -14,7 +14,7 @@ from armnn_cl.cli.page import charts
 from armnn_cl.cli.page.layout import lay_out
 from armnn_cl.cli.page.rows import Data, columns_of, rows_of
 from armnn_cl.errors import printable
-from armnn_cl.report import Report
+from armnn_cl.placement.report import Report
 from armnn_cl.writing import Writer
 
 

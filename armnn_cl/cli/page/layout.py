@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from armnn_cl.report import LayerReport
+from armnn_cl.placement.report import LayerReport
 
 WIDTH = 1200
 MOST_SPELLED_OUT = 120  # layers; a larger graph has small boxes with initials

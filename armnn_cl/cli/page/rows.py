@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from armnn_cl.cli.wording import amount, brief, counted, percent
-from armnn_cl.report import LayerReport, Report
+from armnn_cl.placement.report import LayerReport, Report
 
 Data = Mapping[str, Any]
 Key = TypeVar("Key", bound=Hashable)

@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from armnn_cl.graph import require
-from armnn_cl.limits import Budget, check_shape
-from armnn_cl.tensor import Array, normal_booleans
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.limits import Budget, check_shape
+from armnn_cl.ir.tensor import Array, normal_booleans
 
 _ELEMENT_TYPES = frozenset(helper.get_all_tensor_dtypes())
 

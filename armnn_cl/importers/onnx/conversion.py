@@ -9,7 +9,6 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.errors import ModelError, UnsupportedError
-from armnn_cl.graph import Network, Node, Sequel, budget_of, require, with_budget
 from armnn_cl.importers.onnx import converters  # noqa: F401 (they register themselves)
 from armnn_cl.importers.onnx.definitions import has_type
 from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord
@@ -17,10 +16,11 @@ from armnn_cl.importers.onnx.functions import as_function, function_schema
 from armnn_cl.importers.onnx.operator import CONVERTERS, Expansion, Operator, Results, ValueNeededError
 from armnn_cl.importers.onnx.sequence import TensorSequence, replaced, unpacked
 from armnn_cl.importers.refusal import NotUnderstoodError
-from armnn_cl.limits import Budget
+from armnn_cl.ir.graph import Network, Node, Sequel, budget_of, require, with_budget
+from armnn_cl.ir.limits import Budget
+from armnn_cl.ir.tensor import Array, DataType, Tensor, TensorInfo
 from armnn_cl.passes import rewrite_and_fuse
 from armnn_cl.passes.folding import add_or_fold
-from armnn_cl.tensor import Array, DataType, Tensor, TensorInfo
 
 
 @dataclass(frozen=True, eq=False)

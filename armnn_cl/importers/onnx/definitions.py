@@ -10,9 +10,9 @@ from typing import Any
 import onnx
 
 from armnn_cl.errors import ModelError
-from armnn_cl.graph import require
 from armnn_cl.importers.onnx.sequence import TensorSequence
-from armnn_cl.tensor import Tensor
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.tensor import Tensor
 
 _TYPE_NAMES = {"float": "float32", "double": "float64"}
 

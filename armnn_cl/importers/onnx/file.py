@@ -10,14 +10,14 @@ from google.protobuf.message import DecodeError
 from onnx import helper
 
 from armnn_cl.errors import ModelError, UnsupportedError, printable
-from armnn_cl.graph import require
 from armnn_cl.importers.onnx.arrays import Arrays, numpy_type
 from armnn_cl.importers.onnx.definitions import Definition, definition_of, newest_opset
 from armnn_cl.importers.onnx.inlining import with_functions_inlined
 from armnn_cl.importers.onnx.ordering import needed_in_order
 from armnn_cl.importers.onnx.upgrading import upgraded
-from armnn_cl.limits import check_operators, check_shape
-from armnn_cl.tensor import Array, Tensor, TensorInfo, describe
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.limits import check_operators, check_shape
+from armnn_cl.ir.tensor import Array, Tensor, TensorInfo, describe
 
 OLDEST_OPSET = 1
 _FIRST_IR_WITH_OPSETS = 3  # an older file imports none, and means the oldest

@@ -5,7 +5,7 @@ from numpy.typing import DTypeLike
 
 from armnn_cl import layers
 from armnn_cl.importers.onnx.operator import Operator
-from armnn_cl.tensor import Tensor
+from armnn_cl.ir.tensor import Tensor
 
 
 def binary(operator: Operator, operation: str, left: Tensor | float, right: Tensor | float) -> Tensor:

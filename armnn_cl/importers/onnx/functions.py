@@ -11,7 +11,7 @@ from armnn_cl.importers.onnx.file import ONNX_ERRORS, GraphRecord, NodeRecord, o
 from armnn_cl.importers.onnx.operator import Expansion, Operator
 from armnn_cl.importers.onnx.sequence import TensorSequence
 from armnn_cl.importers.refusal import NotUnderstoodError
-from armnn_cl.tensor import Tensor
+from armnn_cl.ir.tensor import Tensor
 
 _DOMAIN = "expanded"
 

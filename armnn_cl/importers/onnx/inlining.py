@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import onnx
 
 from armnn_cl.errors import UnsupportedError
-from armnn_cl.graph import require
 from armnn_cl.importers.onnx.ordering import needed_in_order
-from armnn_cl.limits import MAX_NESTING, Budget, check_operators
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.limits import MAX_NESTING, Budget, check_operators
 
 _Name = tuple[str, str, str]
 _Size = tuple[int, int, int]  # nodes, bytes, and levels of calls

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from onnx import helper, shape_inference
 
 from armnn_cl.errors import ModelError
-from armnn_cl.tensor import TensorInfo
+from armnn_cl.ir.tensor import TensorInfo
 
 Source = str | os.PathLike[str] | bytes
 

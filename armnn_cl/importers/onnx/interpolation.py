@@ -14,7 +14,7 @@ import numpy as np
 from armnn_cl import layers
 from armnn_cl.importers.onnx.formulas import binary, cast
 from armnn_cl.importers.onnx.operator import Operator
-from armnn_cl.tensor import Array, Tensor
+from armnn_cl.ir.tensor import Array, Tensor
 
 _FIXED_ONE = 1024  # channels-last pictures of bytes have weights in fixed point
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import onnx
 
 from armnn_cl.errors import ModelError, UnsupportedError
-from armnn_cl.graph import Network, guessed_stages
 from armnn_cl.importers.onnx.arrays import Arrays
 from armnn_cl.importers.onnx.conversion import Conversion, Scope, unknown_nodes
 from armnn_cl.importers.onnx.file import read_file
-from armnn_cl.limits import MAX_TRIED_OPERATORS, Budget
-from armnn_cl.tensor import Shape, TensorInfo
+from armnn_cl.ir.graph import Network, guessed_stages
+from armnn_cl.ir.limits import MAX_TRIED_OPERATORS, Budget
+from armnn_cl.ir.tensor import Shape, TensorInfo
 
 TRIED_SIZES = (1, 2, 4, 8, 16, 32, 48, 64, 128, 224, 256, 512, 1024)  # for open sizes that nobody gave
 

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from armnn_cl import layers
-from armnn_cl.graph import Layer, Network, budget_of, infer, require
 from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord, constant
 from armnn_cl.importers.onnx.sequence import TensorSequence
 from armnn_cl.importers.refusal import NotUnderstoodError
-from armnn_cl.limits import MAX_OPERATORS, check_operators, check_shape
+from armnn_cl.ir.graph import Layer, Network, budget_of, infer, require
+from armnn_cl.ir.limits import MAX_OPERATORS, check_operators, check_shape
+from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo, describe
 from armnn_cl.passes.folding import add_or_fold
-from armnn_cl.tensor import Array, Shape, Tensor, TensorInfo, describe
 
 Kind = TensorInfo | np.dtype[Any] | type[np.generic] | None  # a result's type and quantization; None for the default
 

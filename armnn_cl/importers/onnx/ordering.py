@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from armnn_cl.graph import require
+from armnn_cl.ir.graph import require
 
 
 def needed_in_order(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from armnn_cl.tensor import DataType, Tensor, TensorInfo
+from armnn_cl.ir.tensor import DataType, Tensor, TensorInfo
 
 
 class TensorSequence(Tensor):

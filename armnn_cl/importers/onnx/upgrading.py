@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import onnx
 
-from armnn_cl.graph import require
 from armnn_cl.importers.onnx.definitions import definition_of
+from armnn_cl.ir.graph import require
 
 if TYPE_CHECKING:
     from armnn_cl.importers.onnx.file import NodeRecord

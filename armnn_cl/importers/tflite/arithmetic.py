@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from armnn_cl import layers
-from armnn_cl.graph import Layer, require
 from armnn_cl.importers.tflite.operator import Operator, Results, converts, fused_clamp
 from armnn_cl.importers.tflite.schema import TensorRecord
-from armnn_cl.tensor import DataType, Tensor, TensorInfo, describe
+from armnn_cl.ir.graph import Layer, require
+from armnn_cl.ir.tensor import DataType, Tensor, TensorInfo, describe
 
 _FUNCTIONS: list[Any] = ["Abs", "Ceil", "Cos", "Exp", "Floor", "Log", "Round", "Rsqrt", "Sign", "Sin", "Sqrt"]
 _UNARY: dict[str, Layer] = {

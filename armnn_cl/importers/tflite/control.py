@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from armnn_cl import layers
 from armnn_cl.errors import ModelError
-from armnn_cl.graph import Layer, Network, budget_of, require, with_budget
 from armnn_cl.importers.tflite.moving import relabelled
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts
-from armnn_cl.limits import MAX_UNROLLED_OPERATORS
+from armnn_cl.ir.graph import Layer, Network, budget_of, require, with_budget
+from armnn_cl.ir.limits import MAX_UNROLLED_OPERATORS
+from armnn_cl.ir.tensor import Tensor
 from armnn_cl.passes import rewrite
-from armnn_cl.tensor import Tensor
 
 
 def _inner(operator: Operator, subgraph: int, inputs: Sequence[Tensor], fixed: Sequence[bool]) -> Network:

@@ -7,7 +7,6 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.errors import ModelError, UnsupportedError
-from armnn_cl.graph import Network, State, budget_of, require
 from armnn_cl.importers.tflite import (  # noqa: F401 (they register converters)
     arithmetic,
     control,
@@ -21,9 +20,10 @@ from armnn_cl.importers.tflite import (  # noqa: F401 (they register converters)
 from armnn_cl.importers.tflite.operator import BUILTINS, CUSTOMS, NotUnderstoodError, Operator, Results
 from armnn_cl.importers.tflite.schema import GraphRecord, OperatorRecord
 from armnn_cl.importers.tflite.variables import Variables
-from armnn_cl.limits import MAX_NESTING
+from armnn_cl.ir.graph import Network, State, budget_of, require
+from armnn_cl.ir.limits import MAX_NESTING
+from armnn_cl.ir.tensor import Tensor
 from armnn_cl.passes.folding import add_or_fold
-from armnn_cl.tensor import Tensor
 
 ON_VARIABLES = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE")
 

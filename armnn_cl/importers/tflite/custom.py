@@ -4,10 +4,10 @@ import struct
 
 from armnn_cl import layers
 from armnn_cl.errors import ModelError
-from armnn_cl.graph import require
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts
 from armnn_cl.importers.tflite.schema import read_flexbuffer
 from armnn_cl.importers.tflite.spatial import SAME, VALID, explicit_padding
+from armnn_cl.ir.graph import require
 from armnn_cl.layers.geometry import require_rank
 
 _TRANSPOSE_OPTIONS = struct.Struct("<3i")  # padding, stride along the width, stride along the height

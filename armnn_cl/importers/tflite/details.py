@@ -7,7 +7,7 @@ import tflite
 
 from armnn_cl.errors import ModelError
 from armnn_cl.importers.tflite.schema import DAMAGE, INDEX_VECTORS, each, numbers_of
-from armnn_cl.tensor import Shape
+from armnn_cl.ir.tensor import Shape
 
 # By TensorType's numbers. Integers of 4 bits show as bytes, strings as bytes_, and resources and variants as objects.
 _TYPES = "f4 f2 i4 u1 i8 S ? i2 c8 i1 f8 c16 u8 O O u4 u2 i1 bfloat16 i1 u1"

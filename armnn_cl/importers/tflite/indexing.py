@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armnn_cl import layers
-from armnn_cl.graph import require
 from armnn_cl.importers.tflite.moving import move, single_integer
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts
 from armnn_cl.importers.tflite.weights import as_signed
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.tensor import DataType, Quantization, Shape, Tensor
 from armnn_cl.layers.geometry import require_rank
-from armnn_cl.tensor import DataType, Quantization, Shape, Tensor
 
 
 def _box(operator: Operator, start: Tensor, size: Shape, source: Tensor, clamped: bool = False) -> Tensor:

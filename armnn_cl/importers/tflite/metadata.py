@@ -9,9 +9,9 @@ import flatbuffers
 import tflite
 
 from armnn_cl.errors import ModelError
-from armnn_cl.graph import require
 from armnn_cl.importers.tflite.schema import DAMAGE, each, numbers_of
-from armnn_cl.limits import MAX_LABEL_BYTES
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.limits import MAX_LABEL_BYTES
 
 # No package with an aarch64 wheel has the metadata's schema, so these are the places of its fields in their tables.
 _MODEL_SUBGRAPHS = 3

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from armnn_cl.errors import InputError, UnsupportedError
-from armnn_cl.graph import Network, budget_of, unique
 from armnn_cl.importers.tflite.conversion import Conversion
 from armnn_cl.importers.tflite.schema import read_file
 from armnn_cl.importers.tflite.variables import Variables
+from armnn_cl.ir.graph import Network, budget_of, unique
+from armnn_cl.ir.tensor import Shape
 from armnn_cl.passes import rewrite
-from armnn_cl.tensor import Shape
 
 
 class TFLiteModel:

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from armnn_cl import layers
-from armnn_cl.graph import Layer, infer, require
 from armnn_cl.importers.tflite.operator import Operator, Results
+from armnn_cl.ir.graph import Layer, infer, require
+from armnn_cl.ir.tensor import Shape, Tensor
 from armnn_cl.passes.folding import add_or_fold
-from armnn_cl.tensor import Shape, Tensor
 
 
 def single_integer(operator: Operator, index: int, role: str) -> int:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
-from armnn_cl.graph import Layer, Network, State, budget_of, infer, require
 from armnn_cl.importers.refusal import NotUnderstoodError as NotUnderstoodError
 from armnn_cl.importers.tflite.schema import OperatorRecord, TensorRecord
-from armnn_cl.limits import MAX_OPERATORS
+from armnn_cl.ir.graph import Layer, Network, State, budget_of, infer, require
+from armnn_cl.ir.limits import MAX_OPERATORS
+from armnn_cl.ir.rounding import UNCLAMPED, Clamp
+from armnn_cl.ir.tensor import Array, Quantization, Shape, Tensor, TensorInfo, describe
 from armnn_cl.passes.folding import add_or_fold
-from armnn_cl.rounding import UNCLAMPED, Clamp
-from armnn_cl.tensor import Array, Quantization, Shape, Tensor, TensorInfo, describe
 
 _FUSED_CLAMPS: dict[int, Clamp] = {0: UNCLAMPED, 1: (0.0, UNCLAMPED[1]), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import Layer, infer, require
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts
+from armnn_cl.ir.graph import Layer, infer, require
+from armnn_cl.ir.tensor import Array, Quantization, Tensor, TensorInfo, describe
 from armnn_cl.passes.folding import add_or_fold
-from armnn_cl.tensor import Array, Quantization, Tensor, TensorInfo, describe
 
 _ACTIVATIONS = {0: "Linear", 1: "ReLu", 2: "ReLu1", 3: "ReLu6", 4: "TanH"}
 _FULL_KERNEL, _BASIC_KERNEL = 0, 1

@@ -3,8 +3,8 @@
 from typing import Any
 
 from armnn_cl import layers
-from armnn_cl.graph import require
 from armnn_cl.importers.tflite.operator import Operator, Results, converts
+from armnn_cl.ir.graph import require
 
 _REDUCTIONS: dict[str, Any] = {"SUM": "Sum", "MEAN": "Mean"}
 _REDUCTIONS |= {f"REDUCE_{name.upper()}": name for name in ("Max", "Min", "Prod", "Any", "All")}

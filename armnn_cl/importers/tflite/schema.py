@@ -14,11 +14,11 @@ import tflite
 from flatbuffers import flexbuffers
 
 from armnn_cl.errors import ModelError
-from armnn_cl.graph import require
 from armnn_cl.importers.tflite.sparsity import Level, densify
-from armnn_cl.limits import MAX_OPERATORS, MAX_RANK, Budget, check_shape
-from armnn_cl.rounding import along_axis
-from armnn_cl.tensor import Array, DataType, Quantization, Shape, Tensor, TensorInfo, describe, normal_booleans
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.limits import MAX_OPERATORS, MAX_RANK, Budget, check_shape
+from armnn_cl.ir.rounding import along_axis
+from armnn_cl.ir.tensor import Array, DataType, Quantization, Shape, Tensor, TensorInfo, describe, normal_booleans
 
 
 def _names(enumeration: type) -> dict[int, str]:

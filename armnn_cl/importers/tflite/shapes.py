@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armnn_cl.graph import require
 from armnn_cl.importers.tflite.operator import Operator, Results, converts
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers.elementwise import broadcast_shapes
-from armnn_cl.tensor import Tensor
 
 
 def _constant(operator: Operator, value: ArrayLike) -> Results:

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import Layer, budget_of, require
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts, fused_clamp
 from armnn_cl.importers.tflite.weights import as_floats
+from armnn_cl.ir.graph import Layer, budget_of, require
+from armnn_cl.ir.rounding import UNCLAMPED
+from armnn_cl.ir.tensor import DataType, Quantization, Shape, Tensor, TensorInfo
 from armnn_cl.layers.geometry import require_rank
-from armnn_cl.rounding import UNCLAMPED
-from armnn_cl.tensor import DataType, Quantization, Shape, Tensor, TensorInfo
 
 _NONE, _RELU, _TANH = 0, 1, 4  # of the schema's fused activations
 _LAYERS_PER_STEP = 4

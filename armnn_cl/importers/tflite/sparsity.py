@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armnn_cl.graph import require
-from armnn_cl.tensor import Array, Shape
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.tensor import Array, Shape
 
 _EMPTY_ROWS = 2**22  # a dense dimension may lead to no value
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import require
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts, fused_clamp
 from armnn_cl.importers.tflite.weights import as_floats
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.tensor import DataType, Shape, Tensor
 from armnn_cl.layers.convolution import Transposed
 from armnn_cl.layers.geometry import Padding, require_rank, require_steps, spans, window_positions
-from armnn_cl.tensor import DataType, Shape, Tensor
 
 SAME, VALID = 0, 1
 _POOLINGS: dict[str, Any] = {"AVERAGE_POOL_2D": "Average", "MAX_POOL_2D": "Max", "L2_POOL_2D": "L2"}

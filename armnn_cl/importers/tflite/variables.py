@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from armnn_cl import layers
 from armnn_cl.errors import UnsupportedError
-from armnn_cl.graph import Network, State, require
+from armnn_cl.ir.graph import Network, State, require
+from armnn_cl.ir.tensor import Tensor, TensorInfo
 from armnn_cl.passes.folding import add_or_fold
-from armnn_cl.tensor import Tensor, TensorInfo
 
 
 class Variables:

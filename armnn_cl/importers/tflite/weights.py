@@ -3,9 +3,9 @@
 import numpy as np
 
 from armnn_cl.importers.tflite.operator import Operator
-from armnn_cl.rounding import dequantize
-from armnn_cl.sharing import identity, shared
-from armnn_cl.tensor import Array, Quantization, Tensor
+from armnn_cl.ir.rounding import dequantize
+from armnn_cl.ir.sharing import identity, shared
+from armnn_cl.ir.tensor import Array, Quantization, Tensor
 
 
 def as_signed(operator: Operator, index: int) -> Tensor:

@@ -6,12 +6,12 @@ from itertools import product
 
 import numpy as np
 
-from armnn_cl.graph import Layer, Node
+from armnn_cl.ir.graph import Layer, Node
+from armnn_cl.ir.rounding import UNCLAMPED
+from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers import Activation, ElementwiseBinary, ElementwiseUnary
 from armnn_cl.layers.elementwise import Elementwise
 from armnn_cl.passes.patterns import Rewriter, fuses
-from armnn_cl.rounding import UNCLAMPED
-from armnn_cl.tensor import Tensor
 
 Polynomial = dict[tuple[Tensor, ...], float]  # the coefficient of each product of tensors, which are ordered by id
 

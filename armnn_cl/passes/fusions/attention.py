@@ -1,9 +1,9 @@
 """Keeps a float16 model's attention weights in float32: the rounding of each would add up in their weighted sum."""
 
 from armnn_cl import layers
-from armnn_cl.graph import Node
+from armnn_cl.ir.graph import Node
+from armnn_cl.ir.tensor import DataType, Tensor, TensorInfo
 from armnn_cl.passes.patterns import Rewriter, fuses
-from armnn_cl.tensor import DataType, Tensor, TensorInfo
 
 _FLOAT = TensorInfo((), DataType.Float32)
 

@@ -1,10 +1,10 @@
 """A normalization that an exporter spelled out becomes one layer, whose sums never pass through halves."""
 
 from armnn_cl import layers
-from armnn_cl.graph import Node
+from armnn_cl.ir.graph import Node
+from armnn_cl.ir.rounding import UNCLAMPED
+from armnn_cl.ir.tensor import DataType, Tensor
 from armnn_cl.passes.patterns import Rewriter, fuses
-from armnn_cl.rounding import UNCLAMPED
-from armnn_cl.tensor import DataType, Tensor
 
 _FLOATS = (DataType.Float32, DataType.Float16, DataType.BFloat16, DataType.Float64)
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import Layer, Node
+from armnn_cl.ir.graph import Layer, Node
+from armnn_cl.ir.rounding import UNCLAMPED, Clamp, dequantize, quantize
+from armnn_cl.ir.tensor import DataType, Quantization, Tensor, TensorInfo, describe
 from armnn_cl.layers.convolution import Weighted
 from armnn_cl.layers.pooling import Pooling
 from armnn_cl.passes.patterns import Rewriter, fuses
-from armnn_cl.rounding import UNCLAMPED, Clamp, dequantize, quantize
-from armnn_cl.support.rules import REFERENCE, refusals
-from armnn_cl.tensor import DataType, Quantization, Tensor, TensorInfo, describe
+from armnn_cl.placement.rules import REFERENCE, refusals
 
 MAX_MOVES = 8  # layers that a pattern looks through
 BIAS_ERROR = 0.02  # in steps of the result: how far a float bias may move to become an integer one

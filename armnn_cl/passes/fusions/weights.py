@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import Node
+from armnn_cl.ir.graph import Node
+from armnn_cl.ir.rounding import UNCLAMPED, Clamp
+from armnn_cl.ir.tensor import Array, DataType, Tensor
 from armnn_cl.layers.convolution import Weighted, Windowed
 from armnn_cl.passes.patterns import Rewriter, fuses
-from armnn_cl.rounding import UNCLAMPED, Clamp
-from armnn_cl.tensor import Array, DataType, Tensor
 
 _FLOATS = (DataType.Float32, DataType.Float16)
 

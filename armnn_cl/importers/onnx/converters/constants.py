@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armnn_cl.graph import require
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
-from armnn_cl.tensor import Array
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.tensor import Array
 
 
 @converts("Constant")

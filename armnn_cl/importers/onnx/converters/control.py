@@ -6,13 +6,13 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.errors import UnsupportedError
-from armnn_cl.graph import require
 from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord
 from armnn_cl.importers.onnx.operator import Expansion, Operator, Results, converts, graph_of
 from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.limits import MAX_TURNS
+from armnn_cl.ir.tensor import Tensor, TensorInfo
 from armnn_cl.layers.geometry import checked_axis
-from armnn_cl.limits import MAX_TURNS
-from armnn_cl.tensor import Tensor, TensorInfo
 
 
 def _graph(graph: GraphRecord | None, name: str) -> GraphRecord:

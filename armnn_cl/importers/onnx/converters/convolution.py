@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from armnn_cl import layers
-from armnn_cl.graph import Layer, require
 from armnn_cl.importers.onnx.operator import Kind, Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.ir.graph import Layer, require
+from armnn_cl.ir.tensor import Shape, Tensor
 from armnn_cl.layers.geometry import Padding, Pair, checked_padding, require_rank, require_steps, spans
-from armnn_cl.tensor import Shape, Tensor
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import require
 from armnn_cl.importers.onnx.arrays import numpy_type
 from armnn_cl.importers.onnx.formulas import binary, cast
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
+from armnn_cl.ir.graph import require
 from armnn_cl.layers.geometry import checked_axis, require_rank
 
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import require
 from armnn_cl.importers.onnx.converters.matrices import matrix_product
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
-from armnn_cl.tensor import Shape, Tensor
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.tensor import Shape, Tensor
 
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 

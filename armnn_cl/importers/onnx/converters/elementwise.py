@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from armnn_cl import layers
-from armnn_cl.graph import Layer, require
 from armnn_cl.importers.onnx.arrays import numpy_type
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.ir.graph import Layer, require
+from armnn_cl.ir.tensor import DataType, Tensor
 from armnn_cl.layers.elementwise import is_integer
-from armnn_cl.tensor import DataType, Tensor
 
 _UNARY: tuple[Any, ...] = (
     "Abs", "Neg", "Sign", "Sqrt", "Exp", "Log", "Erf", "Round", "Floor", "Ceil", "Sin", "Cos", "Tan", "Asin", "Acos",

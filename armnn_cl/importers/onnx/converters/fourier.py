@@ -4,10 +4,10 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from armnn_cl import layers
-from armnn_cl.graph import require
 from armnn_cl.importers.onnx.converters.reduction import single_integer
 from armnn_cl.importers.onnx.formulas import binary
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
+from armnn_cl.ir.graph import require
 from armnn_cl.layers.geometry import checked_axis, require_rank
 
 

@@ -5,13 +5,13 @@ from typing import Literal
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import require
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.limits import check_shape
+from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers.geometry import checked_axis
 from armnn_cl.layers.movement import inverse
-from armnn_cl.limits import check_shape
-from armnn_cl.tensor import Tensor
 
 _REDUCTIONS: dict[str, Literal["Update", "Add", "Mul", "Max", "Min"]] = {
     "none": "Update", "add": "Add", "mul": "Mul", "max": "Max", "min": "Min",

@@ -4,12 +4,12 @@ import math
 from dataclasses import replace
 
 from armnn_cl import layers
-from armnn_cl.graph import require
 from armnn_cl.importers.onnx.formulas import cast, widened, working_type
 from armnn_cl.importers.onnx.operator import Kind, Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers.geometry import require_rank
-from armnn_cl.tensor import Tensor
 
 
 def matrix_product(operator: Operator, left: Tensor, right: Tensor, kind: Kind = None) -> Tensor:

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import require
 from armnn_cl.importers.onnx.arrays import numpy_type
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.limits import MAX_ELEMENTS, MAX_RANK
+from armnn_cl.ir.tensor import Array, Shape, Tensor
 from armnn_cl.layers.geometry import checked_axis, require_rank
 from armnn_cl.layers.movement import checked_axes
-from armnn_cl.limits import MAX_ELEMENTS, MAX_RANK
-from armnn_cl.tensor import Array, Shape, Tensor
 
 _OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # ONNX Runtime reads these as "to the end" whichever way a slice runs
 

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import require
 from armnn_cl.importers.onnx.formulas import binary, cast, unary, widened, working_type
 from armnn_cl.importers.onnx.functions import as_function
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers.geometry import checked_axis
-from armnn_cl.tensor import Tensor
 
 
 def _joined_from(operator: Operator, axis: int) -> Tensor:

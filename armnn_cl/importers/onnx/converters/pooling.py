@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import budget_of, require
 from armnn_cl.importers.onnx.converters.convolution import Sliding, slide
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.ir.graph import budget_of, require
+from armnn_cl.ir.limits import check_shape
+from armnn_cl.ir.tensor import Array, Shape, Tensor
 from armnn_cl.layers.geometry import windows
-from armnn_cl.limits import check_shape
-from armnn_cl.tensor import Array, Shape, Tensor
 
 
 def _reaching(sliding: Sliding, sizes: Shape, ceil_mode: int) -> Sliding:

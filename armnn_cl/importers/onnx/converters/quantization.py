@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from armnn_cl import layers
-from armnn_cl.graph import require
 from armnn_cl.importers.onnx.arrays import numpy_type
 from armnn_cl.importers.onnx.converters import convolution, pooling  # noqa: F401 (`_like` reads their attributes)
 from armnn_cl.importers.onnx.operator import CONVERTERS, Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.tensor import Quantization, Tensor, TensorInfo, describe
 from armnn_cl.layers.geometry import Padding, checked_axis
-from armnn_cl.tensor import Quantization, Tensor, TensorInfo, describe
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from armnn_cl import layers
-from armnn_cl.graph import Layer, require
 from armnn_cl.importers.onnx.formulas import binary, cast, widened
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.ir.graph import Layer, require
+from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers.gate_functions import DEFAULTS, GateFunction, with_parameters
 from armnn_cl.layers.geometry import require_rank
 from armnn_cl.layers.recurrent import Sequential
-from armnn_cl.tensor import Tensor
 
 _SOURCE, _WEIGHTS, _RECURRENCE, _BIAS, _LENGTHS, _STATE, _CELL, _PEEPHOLES = range(8)  # the inputs
 _GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}

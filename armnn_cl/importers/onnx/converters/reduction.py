@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import require
 from armnn_cl.importers.onnx.formulas import binary, cast, unary, widened
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.tensor import Shape, Tensor
 from armnn_cl.layers.geometry import checked_axis
-from armnn_cl.tensor import Shape, Tensor
 
 
 def _axes(operator: Operator, attribute: Sequence[int], noop_with_empty_axes: int) -> Shape | None:

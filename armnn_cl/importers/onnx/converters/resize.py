@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import Node, require
 from armnn_cl.importers.onnx.formulas import binary, cast, unary
 from armnn_cl.importers.onnx.interpolation import interpolated, interpolated_axes
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.ir.graph import Node, require
+from armnn_cl.ir.limits import MAX_RESIZED, check_shape
+from armnn_cl.ir.tensor import Array, DataType, Tensor
 from armnn_cl.layers.geometry import checked_axis
 from armnn_cl.layers.resize import cubic_weights
-from armnn_cl.limits import MAX_RESIZED, check_shape
-from armnn_cl.tensor import Array, DataType, Tensor
 
 TIE = 1e-6  # ONNX Runtime takes a position this near the middle of two elements for a tie
 

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from armnn_cl import layers
-from armnn_cl.graph import require
 from armnn_cl.importers.onnx.converters.convolution import Sliding
 from armnn_cl.importers.onnx.converters.pooling import window_places
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.tensor import Shape, Tensor
 from armnn_cl.layers.geometry import require_rank, window_positions
-from armnn_cl.tensor import Shape, Tensor
 
 
 def _chosen(attribute: str, value: str, meanings: Mapping[str, Any]) -> Any:

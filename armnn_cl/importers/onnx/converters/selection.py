@@ -3,10 +3,10 @@
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import require
 from armnn_cl.importers.onnx.operator import Operator, Results, converts, truncated
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers.geometry import checked_axis, require_rank
-from armnn_cl.tensor import Tensor
 
 
 def _along(operator: Operator, axis: int | None) -> tuple[Tensor, int]:

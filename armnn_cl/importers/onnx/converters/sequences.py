@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.graph import budget_of, require
 from armnn_cl.importers.onnx.arrays import numpy_type
 from armnn_cl.importers.onnx.converters.movement import split_into
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.onnx.sequence import TensorSequence
+from armnn_cl.ir.graph import budget_of, require
+from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers.geometry import checked_axis
-from armnn_cl.tensor import Tensor
 
 _ITEM_COST = 8  # in elements of a table: a loop that appends to a sequence copies the list at each turn
 

@@ -1,0 +1,56 @@
+"""Concatenation without copies: a part that nothing else reads is written straight into the whole."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from armnn_cl.compiler.fusion.moves import Selecting
+from armnn_cl.compiler.fusion.steps import Step
+from armnn_cl.ir.tensor import Tensor
+from armnn_cl.layers import Concat
+
+
+@dataclass(frozen=True)
+class Inlay:
+    """A tensor lies in `whole` from `start` on, in runs of `run` elements that are `pitch` apart."""
+
+    whole: Tensor
+    start: int
+    run: int
+    pitch: int
+
+
+def find_inlays(
+    steps: Sequence[Step], uses: Counter[Tensor], stored: Callable[[Tensor], np.dtype[Any]]
+) -> dict[Tensor, Inlay]:
+    """The parts that need no copy, and the tensors of which they are views."""
+    makers = {step.outputs[0]: step for step in steps}
+    inlays: dict[Tensor, Inlay] = {}
+    for node in (step.chain[0] for step in steps):
+        if not isinstance(node.layer, Concat):
+            continue
+        whole, start = node.output, 0
+        rows = math.prod(whole.shape[: node.layer.axis % len(whole.shape)])
+        for part in node.inputs:
+            views, run = [part], part.size // rows
+            while views[-1] in makers and makers[views[-1]].is_view:
+                views.append(makers[views[-1]].inputs[0])
+            unchanged = stored(part) == stored(whole) and node.layer.table(part, whole) is None
+            unshared = all(uses[x] == 1 and x.dtype == part.dtype for x in views)
+            if unchanged and unshared and _writes_runs(makers.get(views[-1]), rows, run):
+                inlays |= dict.fromkeys(views, Inlay(whole, start, run, whole.size // rows))
+            start += run
+    return inlays
+
+
+def _writes_runs(step: Step | None, rows: int, run: int) -> bool:
+    """No vector of the step may span two runs."""
+    if step is None:
+        return False
+    if isinstance(step.chain[0].layer, Selecting):
+        return rows == 1
+    return step.stores_anywhere and run % math.prod(step.outputs[0].shape[-1:]) == 0

@@ -1,0 +1,1 @@
+"""What the compiler does only for a CPU runtime."""

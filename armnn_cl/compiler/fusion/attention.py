@@ -1,0 +1,201 @@
+"""Recognizes softmax(queries x keys, scaled and masked) x values, with the transposes around it."""
+
+import math
+from dataclasses import dataclass, replace
+from types import UnionType
+
+from armnn_cl import layers
+from armnn_cl.compiler.fusion.matcher import Merged, Merger
+from armnn_cl.compiler.fusion.moves import MAX_PATH, Selecting, Strided, traced
+from armnn_cl.ir.graph import Layer, Node
+from armnn_cl.ir.rounding import UNCLAMPED
+from armnn_cl.ir.tensor import Shape, Tensor
+from armnn_cl.layers.movement import View
+
+MAX_DEPTH = 256  # of a head, whose queries and results a work-group holds
+MAX_MASKS = 3
+
+
+@dataclass(frozen=True)
+class Mask:
+    """It is added to the scores, or with a `fill` it replaces those where its truth is `where`."""
+
+    view: Strided
+    fill: float | None = None
+    where: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attention(Layer):
+    """Its inputs are the queries, keys, values and masks. Each view has the axes (batches..., position, depth)."""
+
+    queries: Strided
+    keys: Strided
+    values: Strided
+    result: Strided
+    masks: tuple[Mask, ...]
+    scale: float
+    zeroes_undefined: bool  # whether a query whose weights are NaN, as when every key is masked, gives zeros
+
+
+def attention(merger: Merger, node: Node) -> Merged | None:
+    """The pattern that ends in the product with the values. A single query would leave most lanes idle."""
+    if not _is_product(node) or _flags(node)[0] or node.output.shape[-2] == 1:
+        return None
+    path, zeroing = _path(merger, node.inputs[0], View, scaled=False), []
+    if selection := merger.sole(_reached(node, path), layers.Where):
+        zeroing = _zeroing(merger, selection)
+    weights = zeroing[0].inputs[2] if zeroing else _reached(node, path)
+    softmax = merger.sole(weights, layers.Softmax, uses=1 + sum(x.inputs.count(weights) for x in zeroing[1:]))
+    if softmax is None or not isinstance(softmax.layer, layers.Softmax) or not _all_floats(softmax):
+        return None
+    if softmax.layer.beta != 1 or softmax.layer.axis not in (-1, len(weights.shape) - 1):
+        return None
+    path += [*zeroing, softmax]
+    scores, masks = _unmasked(merger, softmax.inputs[0], path)
+    scaling = _path(merger, scores, View)
+    product = merger.sole(_source(scaling[-1]) if scaling else scores, layers.BatchMatMul)
+    if product is None or not _is_product(product):
+        return None
+    path += [*scaling, product]
+    sizes = (*node.output.shape[:-1], node.inputs[0].shape[-1])
+    if any(x.output.shape[-2:] != sizes[-2:] or x.output.size != math.prod(sizes) for x in path):
+        return None
+
+    queries, keys, values = operands = [
+        _operand(merger, product, 0, _flags(product)[0]),
+        _operand(merger, product, 1, not _flags(product)[1]),
+        _operand(merger, node, 1, _flags(node)[1], scaled=False),
+    ]
+    if max(queries[1].shape[-1], values[1].shape[-1]) > MAX_DEPTH:
+        return None
+    layer = Attention(
+        queries=queries[1],
+        keys=keys[1],
+        values=values[1],
+        result=Strided.dense(node.output.shape),
+        masks=tuple(mask for _, mask in masks),
+        scale=math.prod(_factor(x) or 1 for x in (*scaling, *queries[2], *keys[2])),
+        zeroes_undefined=bool(zeroing),
+    )
+    inputs = (*(source for source, _, _ in operands), *(tensor for tensor, _ in masks))
+    return Node(node.name, layer, inputs, node.outputs), path + [x for _, _, moved in operands for x in moved]
+
+
+def turned_attention(merger: Merger, node: Node) -> Merged | None:
+    """Attention stores its result transposed, if the depth stays last."""
+    before = merger.sole(node.inputs[0], Attention) if isinstance(node.layer, layers.Transpose) else None
+    if before is None:
+        return None
+    assert isinstance(before.layer, Attention) and isinstance(node.layer, layers.Transpose)
+    order, stored = node.layer.permutation, Strided.dense(node.output.shape).strides
+    if order[-1] != len(order) - 1 or before.layer.result != Strided.dense(before.output.shape):
+        return None
+    result = replace(before.layer.result, strides=tuple(stored[order.index(axis)] for axis in range(len(order))))
+    return Node(before.name, replace(before.layer, result=result), before.inputs, node.outputs), [before]
+
+
+def _all_floats(node: Node) -> bool:
+    return all(tensor.dtype.kind == "f" for tensor in (*node.inputs, node.output))
+
+
+def _is_product(node: Node) -> bool:
+    plain = isinstance(node.layer, layers.BatchMatMul) and node.layer.clamp == UNCLAMPED and len(node.inputs) == 2
+    return plain and _all_floats(node)
+
+
+def _flags(product: Node) -> tuple[bool, bool]:
+    assert isinstance(product.layer, layers.BatchMatMul)
+    return product.layer.transpose_input, product.layer.transpose_weights
+
+
+def _source(node: Node) -> Tensor:
+    return next(tensor for tensor in node.inputs if tensor.value is None)
+
+
+def _reached(node: Node, path: list[Node]) -> Tensor:
+    return (path[-1] if path else node).inputs[0]
+
+
+def _scalar(tensor: Tensor) -> float | None:
+    return float(tensor.constant.item()) if tensor.value is not None and tensor.size == 1 else None
+
+
+def _is_arithmetic(node: Node, *operations: str) -> bool:
+    plain = isinstance(node.layer, layers.ElementwiseBinary) and node.layer.clamp == UNCLAMPED
+    return plain and node.operation in operations and _all_floats(node)
+
+
+def _factor(node: Node) -> float | None:
+    """What a node multiplies by, if that is all it does and the factor can move without leaving the floats."""
+    if not _is_arithmetic(node, "Mul", "Div"):
+        return None
+    number = _scalar(node.inputs[1]) or (_scalar(node.inputs[0]) if node.operation == "Mul" else None)
+    if number is None or not 2**-10 < abs(number) < 2**10:
+        return None
+    return number if node.operation == "Mul" else 1 / number
+
+
+def _path(merger: Merger, tensor: Tensor, kind: type[Layer] | UnionType, scaled: bool = True) -> list[Node]:
+    """The nodes of a kind, and the scalings, that lead to a tensor and to nothing else; the last first."""
+    path: list[Node] = []
+    while len(path) < MAX_PATH and (node := merger.sole(tensor, Layer)):
+        if not (isinstance(node.layer, kind) or (scaled and _factor(node))):
+            break
+        path.append(node)
+        tensor = _source(node)
+    return path
+
+
+def _zeroing(merger: Merger, selection: Node) -> list[Node]:
+    """The nodes of where(x != x, 0, x)."""
+    condition, chosen, weights = selection.inputs
+    test = merger.sole(condition, layers.Comparison)
+    fits = test and test.operation == "NotEqual" and test.inputs == (weights, weights) and _scalar(chosen) == 0
+    return [selection, test] if test and fits else []
+
+
+def _unmasked(merger: Merger, scores: Tensor, path: list[Node]) -> tuple[Tensor, list[tuple[Tensor, Mask]]]:
+    """The scores before any mask, and the masks in their order. Their nodes join the path."""
+    masks: list[tuple[Tensor, Mask]] = []
+    while len(masks) < MAX_MASKS and (node := merger.sole(scores, layers.ElementwiseBinary | layers.Where | View)):
+        operands, shape = node.inputs, node.output.shape
+        if isinstance(node.layer, View):
+            scores = operands[0]
+        elif _is_arithmetic(node, "Add"):
+            scores, mask = operands if _leads_to_product(merger, operands[0]) else operands[::-1]
+            if mask.value is None or mask.value.any():
+                masks.insert(0, (mask, Mask(_broadcast(Strided.dense(mask.shape), shape))))
+        elif isinstance(node.layer, layers.Where) and (fills := [x for x in operands[1:] if _scalar(x) is not None]):
+            where, view = fills[0] is operands[1], _broadcast(Strided.dense(operands[0].shape), shape)
+            masks.insert(0, (operands[0], Mask(view, _scalar(fills[0]), where)))
+            scores = operands[2 if where else 1]
+        else:
+            break
+        path.append(node)
+    return scores, masks
+
+
+def _leads_to_product(merger: Merger, tensor: Tensor, depth: int = 0) -> bool:
+    node = merger.sole(tensor, layers.BatchMatMul | layers.ElementwiseBinary | layers.Where | View)
+    if node is None or depth > MAX_PATH:
+        return False
+    return _is_product(node) or any(_leads_to_product(merger, x, depth + 1) for x in node.inputs)
+
+
+def _operand(
+    merger: Merger, product: Node, index: int, turned: bool, scaled: bool = True
+) -> tuple[Tensor, Strided, list[Node]]:
+    """An operand's view, for each of the product's batches. Its factors are taken too if it may be `scaled`."""
+    tensor = product.inputs[index]
+    source, view, absorbed = traced(tensor, _path(merger, tensor, Selecting | View, scaled))
+    view = _broadcast(view, (*product.output.shape[:-2], *view.shape[-2:]))
+    if turned:
+        shape, strides = ((*axes[:-2], axes[-1], axes[-2]) for axes in (view.shape, view.strides))
+        view = replace(view, shape=shape, strides=strides)
+    return source, view, absorbed
+
+
+def _broadcast(view: Strided, shape: Shape) -> Strided:
+    own = [stride * (size > 1) for size, stride in zip(view.shape, view.strides, strict=True)]
+    return replace(view, shape=shape, strides=(0,) * (len(shape) - len(own)) + tuple(own))

@@ -1,0 +1,103 @@
+"""Merges runs of transposes, slices and reshapes into one copy, and padding into the convolution behind it."""
+
+import math
+from dataclasses import dataclass, replace
+
+from armnn_cl import layers
+from armnn_cl.compiler.fusion.matcher import Merged, Merger
+from armnn_cl.ir.graph import Node
+from armnn_cl.ir.tensor import Shape, Tensor
+from armnn_cl.layers.movement import Movement, View
+from armnn_cl.passes.fusions.weights import with_padding
+
+MAX_PATH = 8  # nodes to look back over
+
+
+@dataclass(frozen=True, kw_only=True)
+class Strided(Movement):
+    """The input's elements from `start` on, by these strides."""
+
+    shape: Shape
+    strides: Shape
+    start: int = 0
+
+    @classmethod
+    def dense(cls, shape: Shape) -> "Strided":
+        """A tensor as it is stored."""
+        return cls(shape=shape, strides=tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
+
+    def then(self, node: Node) -> "Strided | None":
+        """What a node of `Selecting` or a view makes of these elements, if strides can say it."""
+        layer = node.layer
+        if isinstance(layer, layers.Transpose):
+            return replace(self, shape=node.output.shape, strides=tuple(self.strides[x] for x in layer.permutation))
+        if isinstance(layer, layers.Slice):
+            ranges = [range(at, at + size) for at, size in zip(layer.begin, node.output.shape, strict=True)]
+        elif isinstance(layer, layers.StridedSlice):
+            ranges = layer.ranges(node.inputs[0])
+        elif isinstance(layer, Strided):
+            return layer if self == Strided.dense(self.shape) else None
+        else:
+            return self._reshaped(node.output.shape)
+        axes = list(zip(ranges, self.strides, strict=True))
+        start = self.start + sum(kept.start * stride for kept, stride in axes)
+        strides = tuple(kept.step * stride for kept, stride in axes)
+        return Strided(shape=tuple(map(len, ranges)), strides=strides, start=start)._reshaped(node.output.shape)
+
+    def _reshaped(self, shape: Shape) -> "Strided | None":
+        """Each new axis must lie within a run of old ones that follow each other in memory."""
+        old = [(size, stride) for size, stride in zip(self.shape, self.strides, strict=True) if size > 1]
+        strides, left, step = [], 1, 1
+        for size in reversed(shape):
+            while left % size:
+                count, stride = old.pop()
+                if left == 1:
+                    step = stride
+                elif stride != left * step:
+                    return None
+                left *= count
+            strides.append(step)
+            left, step = left // size, step * size
+        return Strided(shape=shape, strides=tuple(reversed(strides)), start=self.start)
+
+
+Selecting = layers.Transpose | layers.Slice | layers.StridedSlice | Strided
+
+
+def traced(tensor: Tensor, path: list[Node]) -> tuple[Tensor, Strided, list[Node]]:
+    """Where a tensor's elements lie in the earliest input of `path` that strides reach, and the nodes in between.
+
+    The path leads back from the tensor. A node in it that does arithmetic counts as a view.
+    """
+    for count in range(len(path), 0, -1):
+        inputs = path[count - 1].inputs
+        source = next((x for x in inputs if x.value is None), inputs[0])  # folding may have left a constant's moves
+        view: Strided | None = Strided.dense(source.shape)
+        for node in reversed(path[:count]):
+            view = view and view.then(node)
+        if view:
+            return source, view, path[:count]
+    return tensor, Strided.dense(tensor.shape), []
+
+
+def moves(merger: Merger, node: Node) -> Merged | None:
+    """One copy for a node that selects elements and those before it, or none if they end where they started."""
+    if not isinstance(node.layer, Selecting):
+        return None
+    path = [node]
+    while len(path) < MAX_PATH and (before := merger.sole(path[-1].inputs[0], Selecting | View)):
+        path.append(before)
+    source, view, absorbed = traced(node.output, path)
+    if not any(isinstance(earlier.layer, Selecting) for earlier in absorbed[1:]):
+        return None
+    flat = node.output.size == source.size and view._reshaped((source.size,)) == Strided.dense((source.size,))
+    return Node(node.name, layers.Reshape(shape=view.shape) if flat else view, (source,), node.outputs), absorbed[1:]
+
+
+def padding(merger: Merger, node: Node) -> Merged | None:
+    """A convolution pads as it reads."""
+    windowed = isinstance(node.layer, layers.Convolution2d | layers.Convolution3d | layers.DepthwiseConvolution2d)
+    before = merger.sole(node.inputs[0], layers.Pad) if windowed else None
+    if before is None or (layer := with_padding(node, before)) is None:
+        return None
+    return Node(node.name, layer, (before.inputs[0], *node.inputs[1:]), node.outputs), [before]

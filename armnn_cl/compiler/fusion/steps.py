@@ -1,0 +1,127 @@
+"""Groups nodes into steps: a first node, and the elementwise ones that its kernel applies before it stores."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from armnn_cl.compiler.fusion import Attention, merge
+from armnn_cl.ir.graph import Node
+from armnn_cl.ir.tensor import DataType, Tensor
+from armnn_cl.layers import Cast, Resize
+from armnn_cl.layers.convolution import Weighted
+from armnn_cl.layers.elementwise import Elementwise
+from armnn_cl.layers.movement import BitCast, Movement, View
+from armnn_cl.layers.pooling import Pooling
+from armnn_cl.placement.scheduler import Segment
+from armnn_cl.placement.targets import Target
+
+_LONG_FUNCTIONS = {"Erf", "Gelu", "SoftReLu", "Power", "FloorMod", "TruncMod", "Expm1", "Log1p", "Atan2"}
+_LONG_FUNCTIONS |= {"Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh"}
+MAX_NODES = 8  # in a chain: keeps a kernel's arguments within the 1,024 bytes that every device takes
+
+Chain = tuple[Node, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """Work of which only the last node's results are stored.
+
+    `nodes` are the network's. `chain` is what is lowered: the same, unless its first node was merged from several.
+    """
+
+    nodes: Chain
+    chain: Chain
+
+    @classmethod
+    def of(cls, node: Node) -> "Step":
+        """A part of another step's work."""
+        return cls((node,), (node,))
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """What the step reads, constants too."""
+        inner = {node.output for node in self.chain}
+        return list(dict.fromkeys(tensor for node in self.chain for tensor in node.inputs if tensor not in inner))
+
+    @property
+    def outputs(self) -> tuple[Tensor, ...]:
+        """What the step writes."""
+        return self.chain[-1].outputs
+
+    @property
+    def is_view(self) -> bool:
+        """Whether the result is the input's memory under another shape or name."""
+        return isinstance(self.chain[0].layer, View | BitCast) or all(map(_only_renames, self.chain))
+
+    @property
+    def stores_anywhere(self) -> bool:
+        """Whether an epilogue does all its stores, and its rows are the result's last axis or more."""
+        return isinstance(self.chain[0].layer, Weighted | Pooling | Elementwise | Resize) and not self.is_view
+
+
+def _only_renames(node: Node) -> bool:
+    return isinstance(node.layer, Cast) and node.inputs[0].dtype == node.output.dtype
+
+
+def is_bulky(node: Node) -> bool:
+    """Whether its code is so long that a copy for each result of a tile would spill a GPU's registers."""
+    if node.output.quantized or not isinstance(node.layer, Elementwise):
+        return False
+    divides_integers = node.operation in ("Div", "FloorDiv") and node.output.dtype.kind != "f"
+    return divides_integers or node.operation in _LONG_FUNCTIONS
+
+
+def count_uses(segments: Sequence[Segment]) -> Counter[Tensor]:
+    """How often each tensor is read. Leaving a segment counts as once."""
+    uses = Counter(tensor for segment in segments for node in segment.nodes for tensor in node.inputs)
+    uses.update(tensor for segment in segments for tensor in segment.exports)
+    return uses
+
+
+def group(segments: Sequence[Segment], target: Target) -> list[list[Step]]:
+    """The steps of each of GpuAcc's segments. A tensor that leaves, or that another step reads, is always stored."""
+    uses, grouped = count_uses(segments), []
+    for segment in segments:
+        origins = merge(segment.nodes, uses)
+        chains = _chains(origins, uses, target)
+        grouped.append([Step(tuple(real for node in chain for real in origins[node]), chain) for chain in chains])
+    return grouped
+
+
+def _chains(nodes: Iterable[Node], uses: Counter[Tensor], target: Target) -> Iterable[Chain]:
+    # A chain runs in the place of its last node, where all its operands are ready.
+    chains: dict[Tensor, Chain] = {}
+    for node in nodes:
+        joined: Chain = (node,)
+        for ends in _joinable(node, chains, uses) if isinstance(node.layer, Elementwise) else ():
+            if _suits(whole := (*(earlier for end in ends for earlier in chains[end]), node), target):
+                joined = whole
+                for end in ends:
+                    del chains[end]
+                break
+        chains[node.output] = joined
+    return chains.values()
+
+
+def _joinable(node: Node, chains: Mapping[Tensor, Chain], uses: Counter[Tensor]) -> Iterable[list[Tensor]]:
+    """A chain's end, then the ends of the chains that branch from it and meet again in the node, as in x * f(x)."""
+    ends = [x for x in dict.fromkeys(reversed(node.inputs)) if x in chains and uses[x] == node.inputs.count(x)]
+    for fork in dict.fromkeys([*(tensor for end in ends for tensor in chains[end][0].inputs), *ends]):
+        if fork in chains and fork.shape == node.output.shape:
+            branches = [end for end in ends if fork in chains[end][0].inputs]
+            readers = [node, *(reader for end in branches for reader in chains[end])]
+            if uses[fork] == sum(reader.inputs.count(fork) for reader in readers):
+                yield [fork, *branches]
+
+
+def _suits(chain: Chain, target: Target) -> bool:
+    """Only a store rounds to halves, so a cast to them ends a chain."""
+    first, *rest = chain
+    if len(chain) > MAX_NODES or len(first.outputs) > 1 or isinstance(first.layer, Movement | Attention):
+        return False
+    if any(isinstance(node.layer, Cast) and node.output.data_type == DataType.Float16 for node in chain[:-1]):
+        return False
+    # A CPU's kernels loop over a long epilogue, and the error function has no branches there.
+    bulky = any(is_bulky(node) and not (target.serial and node.operation in ("Erf", "Gelu")) for node in rest)
+    plain = all(isinstance(node.layer, Elementwise) for node in rest)
+    return plain and (isinstance(first.layer, Elementwise) or not bulky)

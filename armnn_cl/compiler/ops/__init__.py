@@ -1,0 +1,1 @@
+"""The lowerings, which turn a step into candidate kernels."""

@@ -1,0 +1,175 @@
+"""Describes each layer that only moves elements as copies of strided boxes."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from armnn_cl import layers
+from armnn_cl.compiler.fusion import Strided
+from armnn_cl.compiler.kernel import row_major
+from armnn_cl.ir.graph import Layer, Node
+from armnn_cl.ir.tensor import Array, Shape, Tensor
+from armnn_cl.layers.blocks import Shuffle
+from armnn_cl.layers.movement import checked_axes
+from armnn_cl.layers.shapes import Description
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """In place of a stride: index i lies at i / side * stride + i % side * place_stride."""
+
+    side: int
+    stride: int
+    place_stride: int
+
+
+@dataclass(frozen=True)
+class Axis:
+    """An axis of a box. Index i is written at i, and read at i - before if that lies within `inside` elements."""
+
+    size: int
+    source_stride: int | Blocks
+    result_stride: int | Blocks
+    before: int = 0
+    inside: int | None = None  # None where every index does
+    mode: str = "Constant"  # what lies outside, as in Pad
+
+
+@dataclass(frozen=True)
+class Box:
+    """One copy. Its starts and strides count elements."""
+
+    source: Tensor
+    result: Tensor
+    axes: Sequence[Axis]
+    source_start: int = 0
+    result_start: int = 0
+    fill: Array | None = None
+    table: Array | None = None  # what each byte becomes
+
+
+def _axes(shape: Shape, source_strides: Iterable[int], result_strides: Iterable[int]) -> list[Axis]:
+    return list(itertools.starmap(Axis, zip(shape, source_strides, result_strides, strict=True)))
+
+
+def _whole_result(node: Node, shape: Shape, strides: Iterable[int], start: int = 0) -> Box:
+    """Writes the result in its own order, seen in this shape."""
+    return Box(node.inputs[0], node.output, _axes(shape, strides, row_major(shape)), start)
+
+
+def _parts(whole: Tensor, axis: int, parts: Sequence[Tensor]) -> Iterator[tuple[Tensor, Shape, Shape, int]]:
+    """Tensors that lie side by side along an axis of a whole: each as rows, with their strides and start in it."""
+    rows, start = math.prod(whole.shape[: axis % len(whole.shape)]), 0
+    for part in parts:
+        yield part, (rows, part.size // rows), (whole.size // rows, 1), start
+        start += part.size // rows
+
+
+def _spread(batched: Tensor, block_shape: Shape) -> list[int | Blocks]:
+    """The strides at which a tensor whose batch holds the places within blocks has the axes of the plain one."""
+    strides, places = row_major(batched.shape), row_major(block_shape)
+    place_size = batched.size // math.prod(block_shape)
+    spatial = zip(block_shape, strides[1:], places, strict=False)
+    blocks = (Blocks(side, stride, place * place_size) for side, stride, place in spatial)
+    return [strides[0], *blocks, *strides[len(block_shape) + 1 :]]
+
+
+def _padded(source: Tensor, padding: Iterable[Sequence[int]], strides: Iterable[int | Blocks]) -> list[Axis]:
+    pairs = itertools.chain(padding, itertools.repeat((0, 0)))
+    return [
+        Axis(before + size + after, source_stride, stride, before, size if before or after else None)
+        for size, source_stride, stride, (before, after) in zip(
+            source.shape, row_major(source.shape), strides, pairs, strict=False
+        )
+    ]
+
+
+@functools.singledispatch
+def boxes(layer: Layer, node: Node) -> Iterator[Box]:
+    """The copies that together write each element of the node's results once."""
+    raise NotImplementedError
+
+
+@boxes.register(layers.Transpose)
+@boxes.register(layers.Slice)
+@boxes.register(layers.StridedSlice)
+@boxes.register(Strided)
+def _select(layer: Layer, node: Node) -> Iterator[Box]:
+    view = Strided.dense(node.inputs[0].shape).then(node)
+    assert view is not None
+    yield _whole_result(node, view.shape, view.strides, view.start)
+
+
+@boxes.register
+def _shuffle(layer: Shuffle, node: Node) -> Iterator[Box]:
+    shape, order = layer.parts(node.inputs[0].shape)
+    yield _whole_result(node, tuple(shape[axis] for axis in order), (row_major(shape)[axis] for axis in order))
+
+
+@boxes.register
+def _reverse(layer: layers.ReverseV2, node: Node) -> Iterator[Box]:
+    shape, axes = node.output.shape, checked_axes(layer.axes, node.output)
+    strides = [-stride if axis in axes else stride for axis, stride in enumerate(row_major(shape))]
+    yield _whole_result(node, shape, strides, sum((1 - shape[axis]) * strides[axis] for axis in axes))
+
+
+@boxes.register
+def _tile(layer: layers.Tile, node: Node) -> Iterator[Box]:
+    shape = node.inputs[0].shape
+    sizes = tuple(size for pair in zip(layer.multiples, shape, strict=True) for size in pair)
+    yield _whole_result(node, sizes, (step for stride in row_major(shape) for step in (0, stride)))
+
+
+@boxes.register
+def _broadcast(layer: layers.BroadcastTo, node: Node) -> Iterator[Box]:
+    shape = node.inputs[0].shape
+    strides = [stride * (size > 1) for size, stride in zip(shape, row_major(shape), strict=True)]
+    yield _whole_result(node, node.output.shape, [0] * (len(layer.shape) - len(shape)) + strides)
+
+
+@boxes.register
+def _description(layer: Description, node: Node) -> Iterator[Box]:
+    result = node.output
+    value = Tensor(node.name, result.info, layer.value(node.inputs[0]).astype(result.dtype))
+    yield Box(value, result, [Axis(result.size, 1, 1)])
+
+
+@boxes.register(layers.Concat)
+@boxes.register(layers.Stack)
+def _join(layer: layers.Concat | layers.Stack, node: Node) -> Iterator[Box]:
+    for part, shape, strides, start in _parts(node.output, layer.axis, node.inputs):
+        table = layer.table(part, node.output) if isinstance(layer, layers.Concat) else None
+        yield Box(part, node.output, _axes(shape, row_major(shape), strides), result_start=start, table=table)
+
+
+@boxes.register
+def _split(layer: layers.Splitter, node: Node) -> Iterator[Box]:
+    for part, shape, strides, start in _parts(node.inputs[0], layer.axis, node.outputs):
+        yield Box(node.inputs[0], part, _axes(shape, strides, row_major(shape)), start)
+
+
+@boxes.register
+def _pad(layer: layers.Pad, node: Node) -> Iterator[Box]:
+    source, result = node.inputs[0], node.output
+    axes = _padded(source, layer.padding, row_major(result.shape))
+    if layer.mode == "Constant":
+        yield Box(source, result, axes, fill=layer.fill(result))
+    else:
+        yield Box(source, result, [replace(axis, mode=layer.mode) if axis.inside else axis for axis in axes])
+
+
+@boxes.register
+def _space_to_batch(layer: layers.SpaceToBatchNd, node: Node) -> Iterator[Box]:
+    source, result = node.inputs[0], node.output
+    axes = _padded(source, [(0, 0), *layer.padding], _spread(result, layer.block_shape))
+    yield Box(source, result, axes, fill=layer.fill(result))
+
+
+@boxes.register
+def _batch_to_space(layer: layers.BatchToSpaceNd, node: Node) -> Iterator[Box]:
+    source, result = node.inputs[0], node.output
+    befores = itertools.chain([0], (-before for before, _ in layer.crops), itertools.repeat(0))
+    axes = zip(result.shape, _spread(source, layer.block_shape), row_major(result.shape), befores, strict=False)
+    yield Box(source, result, list(itertools.starmap(Axis, axes)))

@@ -1,0 +1,240 @@
+"""Lowers the layers with constant weights that are one matrix product over windows."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from armnn_cl.compiler.epilogue import Epilogue
+from armnn_cl.compiler.fusion.steps import Step
+from armnn_cl.compiler.kernel import (
+    Candidate,
+    Context,
+    Launch,
+    Parameter,
+    Parameters,
+    ceiling,
+    generate,
+    shrunk,
+    with_groups,
+)
+from armnn_cl.compiler.ops.product import Product, ranked_tiles, without_denormals
+from armnn_cl.compiler.ops.window import finish_weighted
+from armnn_cl.ir.graph import Node
+from armnn_cl.ir.sharing import digest, shared
+from armnn_cl.ir.tensor import Array, Tensor
+from armnn_cl.placement.targets import Tile
+
+DOT = 4  # bytes in one 8-bit dot product
+FEW_INPUTS = 16  # of a tap, beside which a CPU's tests for the picture's edges take long
+LEAST_PANEL = 96  # rows that share one pass through the weights
+FAR = 4  # a tensor of more than so many times a core's cache is fetched ahead
+TILES_AHEAD = 2
+FEW_STEPS = 256
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Tiles of rows that stay in a CPU's cache while they meet each block of weights in turn."""
+
+    tiles: int
+    several: bool
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A tensor of which a CPU fetches `pace` bytes in each step of a tile: its block's `share` of the rows `ahead`."""
+
+    buffer: Parameter
+    ahead: int
+    row_bytes: int
+    share: int
+    pace: int
+
+
+def tiled(step: Step, context: Context, product: Product) -> Iterator[Candidate]:
+    """The target's tiles, the cheapest first."""
+    node, target = step.chain[0], context.target
+    half = context.half_arithmetic and context.stored(node.inputs[0]) == np.float16
+    mode = "integer" if node.inputs[0].quantized else "half" if half else "float"
+    width = context.width(product.columns)
+    tiles = ranked_tiles(product, context, mode, width, least_depth=DOT if mode == "integer" else 1)
+    crowded = mode == "integer" and (not product.planar or (product.window and product.zeros.any()))
+    if not target.serial and (crowded or (context.general and product.window)):
+        # A GPU's tallest tile leaves no registers for further indices, or for a window's as well as the rows' sums.
+        tallest = max(tile.rows for tile in target.tiles[mode])
+        tiles.sort(key=lambda tile: tile.rows == tallest)
+    if mode == "half" and product.window:  # a window's indices take the registers that a deeper step would need
+        tiles = list(dict.fromkeys(x._replace(depth=min(x.depth, 4)) if x.rows > 2 else x for x in tiles))
+
+    # Neighbouring work-items of a CPU run one after another: let them share the larger operand, so it is read once.
+    weight_bytes = product.filters.size * (1 if mode == "integer" else 4)
+    larger = weight_bytes > (target.cache_bytes if context.general else min(target.cache_bytes, node.inputs[0].nbytes))
+    rows_first = target.serial and larger
+
+    def candidate(tile: Tile, note: str = "", rows_first: bool = rows_first, image: bool = False) -> Candidate:
+        make = functools.partial(_tiled, step, context, product, mode, width, tile, rows_first, image)
+        return Candidate(tile.label(width) + note, make)
+
+    yield from with_groups([candidate(tile) for tile in tiles], target)
+    if target.serial and product.columns > tiles[0].vectors * width:
+        yield candidate(tiles[0], " by columns" if rows_first else " by rows", rows_first=not rows_first)
+    image_width = product.taps * product.depth * tiles[0].vectors
+    image_height = product.parts * ceiling(product.columns, tiles[0].vectors * width)
+    fits = image_width <= target.limits.image_sides[0] and image_height <= target.limits.image_sides[1]
+    if target.weight_images and mode != "integer" and width == 4 and fits:
+        yield candidate(tiles[0], " image", image=True)
+
+
+def _tiled(
+    step: Step, context: Context, product: Product, mode: str, width: int, tile: Tile, rows_first: bool, image: bool
+) -> tuple[Launch]:
+    node = step.chain[0]
+    source, target = node.inputs[0], context.target
+    parameters = Parameters(context)
+    epilogue = weighted_epilogue(step, context, product, width)
+    fields: dict[str, Any] = {"input": parameters.read("input", source), "dot": None}
+    fields |= {"weight_zeros": None, "corrections": None}
+    if mode == "integer":
+        weights, zeros, correction, fields["dot"] = _integer_weights(node, product, target.mixed_sign_dot)
+        packed = _packed(context, weights, product, width, tile.vectors, weights.dtype).view(np.uint32)
+        if zeros.any():
+            fields["weight_zeros"] = parameters.read("weight_zeros", zeros)
+        if product.spread:  # they differ between a channel's phases, so the bias cannot hold them
+            fields["corrections"] = parameters.read("corrections", correction.astype(np.int32))
+        finish_weighted(epilogue, node, None if product.spread else correction)
+    else:
+        dtype = np.dtype(np.float16 if mode == "half" else np.float32)
+        packed = _packed(context, product.filters, product, width, tile.vectors, dtype)
+        finish_weighted(epilogue, node)
+    blocks = len(packed)
+    fields["weights"] = (
+        parameters.image("weights", packed.reshape(blocks, -1, 4)) if image else parameters.read("weights", packed)
+    )
+    fields["padding"] = None
+    if product.window and (context.general or product.window.padded):
+        fill = np.full(source.shape[-1] + DOT, source.quantization.zero_point, context.stored(source))
+        fields["padding"] = parameters.read("padding", fill)
+    epilogue.complete()
+
+    items, panel = (blocks, product.tiles(tile.rows)), None
+    if rows_first:
+        rows = max(target.cache_bytes // (source.nbytes // product.rows // product.groups or 1), LEAST_PANEL)
+        panels = max(round(product.rows / rows), 1)
+        panel = Panel(ceiling(items[1], panels), panels > 1 or context.general)
+        items = (panel.tiles, panels * blocks)
+    fields |= {"product": product, "tile": tile, "mode": mode, "panel": panel, "epilogue": epilogue}
+    fields |= {"serial": target.serial, "fetches": rows_first and packed.nbytes > target.cache_bytes}
+    fields["streams"] = list(_streams(node, context, product, fields["input"], epilogue, tile, panel))
+    fields["two_paths"] = target.serial and fields["padding"] is not None and product.depth <= FEW_INPUTS
+    return (generate("convolution", parameters, items, node.layer.flops(node), **fields),)
+
+
+def _streams(
+    node: Node,
+    context: Context,
+    product: Product,
+    source: Parameter,
+    epilogue: Epilogue,
+    tile: Tile,
+    panel: Panel | None,
+) -> Iterator[Stream]:
+    """A product's large tensors, unless it multiplies so much for each of their bytes that waiting hardly counts."""
+    blocks = product.parts * ceiling(product.columns, tile.vectors * epilogue.width)
+    steps = ceiling(product.taps * product.depth, tile.depth)
+
+    def stream(buffer: Parameter, ahead: int, sharers: int) -> Iterator[Stream]:
+        if isinstance(tensor := buffer.value, Tensor) and (context.general or tensor.nbytes > far):
+            row_bytes = context.stored(tensor).itemsize * tensor.size // product.rows
+            share = ceiling(tile.rows * row_bytes, sharers)
+            yield Stream(buffer, ahead * tile.rows, row_bytes, share * (sharers > 1), ceiling(share, steps))
+
+    if not (far := FAR * context.target.cache_bytes) or product.spread:
+        return
+    if not product.window and product.groups == 1:
+        yield from stream(source, TILES_AHEAD, 1 if panel else blocks)
+    if steps <= FEW_STEPS and not epilogue.inlay:
+        for buffer in (epilogue.output, *epilogue.streams):
+            yield from stream(buffer, panel.tiles if panel else TILES_AHEAD, blocks)
+
+
+def staged(step: Step, context: Context, product: Product) -> Iterator[Candidate]:
+    """The product for devices with real local memory, where it is large enough to fill a work-group's tile."""
+    node, target, width = step.chain[0], context.target, context.width(product.columns)
+    across, down = group = shrunk(target.staged_group, target.limits.group_size)
+    if product.groups > 1 or not product.planar or context.general or node.inputs[0].quantized:
+        return
+
+    def launches(tile: Tile) -> tuple[Launch]:
+        flat = replace(product, taps=1, depth=product.taps * product.depth)
+        packed = _pack(product.filters, flat, width, across, 1).astype(np.float32, copy=False)
+        parameters = Parameters(context)
+        fields: dict[str, Any] = {"input": parameters.read("input", node.inputs[0]), "product": product, "tile": tile}
+        fields["weights"] = parameters.read("weights", packed)
+        epilogue = weighted_epilogue(step, context, product, width)
+        finish_weighted(epilogue, node)
+        fields["epilogue"] = epilogue.complete()
+        items = (len(packed) * across, ceiling(product.rows, down * tile.rows) * down)
+        return (generate("staged_convolution", parameters, items, node.layer.flops(node), group, **fields),)
+
+    for tile in target.tiles["staged"]:
+        rows, columns = down * tile.rows, across * width
+        fits = 4 * tile.depth * (rows + 1 + columns) <= target.limits.local_bytes
+        if fits and product.rows >= rows and 2 * product.columns > columns:
+            yield Candidate(f"staged {rows}x{columns}x{tile.depth}", functools.partial(launches, tile))
+
+
+def weighted_epilogue(step: Step, context: Context, product: Product, width: int) -> Epilogue:
+    """An epilogue, as yet without stages, for a product's sums."""
+    start_type = "int" if step.chain[0].inputs[0].quantized else "float"
+    epilogue = Epilogue(step, context, len(step.outputs[0].shape) - 1, width, start_type)
+    epilogue.aligned = product.columns % width == 0
+    return epilogue
+
+
+def _packed(
+    context: Context, weights: Array, product: Product, width: int, vectors: int, dtype: np.dtype[Any]
+) -> Array:
+    """Packed weights, which the plans with general kernels share."""
+
+    def pack() -> Array:
+        packed = _pack(weights, product, width, vectors, DOT if dtype.kind in "iu" else 1).astype(dtype, copy=False)
+        return without_denormals(packed) if context.target.serial else packed
+
+    if not context.general:
+        return pack()
+    return shared((digest(weights), product.parts, product.taps, width, vectors, dtype), pack)
+
+
+def _pack(weights: Array, product: Product, width: int, vectors: int, unit: int) -> Array:
+    """Weights in the order in which a work-item reads them: (block, tap, step of `unit` inputs, channel, input).
+
+    A vector that would pass the last channel starts earlier instead, so that kernels need no partial vectors.
+    """
+    count = ceiling(product.columns, width * vectors) * vectors
+    starts = np.minimum(np.arange(count) * width, product.columns - width)
+    channels = np.arange(product.parts)[:, None, None] * product.columns + starts[:, None] + np.arange(width)
+    taps = weights.reshape(-1, product.taps, product.depth)
+    if product.depth % unit:
+        taps = np.pad(taps, [(0, 0), (0, 0), (0, -product.depth % unit)])
+    blocks = taps.reshape(len(taps), -1, unit)[channels.reshape(-1, vectors * width)]
+    return np.ascontiguousarray(blocks.swapaxes(1, 2))
+
+
+def _integer_weights(node: Node, product: Product, mixed_sign: bool) -> tuple[Array, Array, Array, dict[str, bool]]:
+    """Weights in the signedness that the dot product wants, their zero points, each channel's constant, and the form.
+
+    sum((x - zx) * (w - zw)) = sum(x * w) - zw * sum(x) - zx * sum(w - zw); the last term is the constant.
+    """
+    source, values, zeros = node.inputs[0], product.filters, product.zeros
+    signed = source.dtype == np.int8
+    form = {"mixed": mixed_sign, "signed": signed and not mixed_sign, "flip": signed and mixed_sign}
+    wanted = np.dtype(np.int8 if signed or mixed_sign else np.uint8)
+    correction = -(source.quantization.zero_point + 128 * form["flip"]) * (
+        values.sum(1, np.int64) - zeros * values.shape[1]
+    )
+    if values.dtype != wanted:
+        values, zeros = (values.view(np.uint8) ^ 0x80).view(wanted), zeros + (128 if wanted == np.uint8 else -128)
+    return values, zeros.astype(np.int32), correction, form

@@ -1,0 +1,163 @@
+"""Sees a weighted layer as a matrix product, and ranks the tiles for one."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from armnn_cl.compiler.kernel import Context, ceiling
+from armnn_cl.compiler.ops.window import Window
+from armnn_cl.ir.graph import Node
+from armnn_cl.ir.tensor import Array, Shape
+from armnn_cl.layers.convolution import Grouped, Transposed, Weighted
+from armnn_cl.layers.geometry import spans
+from armnn_cl.placement.targets import Tile
+
+LOAD_COST = 0.5  # of a vector load, in vector multiply-adds
+TYPICAL_ROWS = 8 * 7 * 6 * 5 * 4  # many, and whole tiles of any height
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Where a transposed convolution's results go along each axis: position * stride + phase - cut, if within size."""
+
+    stride: Shape
+    cut: Shape
+    size: Shape
+
+
+@dataclass(frozen=True, kw_only=True)
+class Extent:
+    """`parts` products of `rows` x `depth` inputs with `depth` x `columns` weights."""
+
+    parts: int
+    rows: int
+    depth: int
+    columns: int
+
+    @property
+    def line(self) -> int:
+        """The rows among which a tile lies."""
+        return self.rows
+
+    def tiles(self, rows: int) -> int:
+        """How many tiles of so many rows cover all."""
+        return self.rows // self.line * ceiling(self.line, rows)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Product(Extent):
+    """A product with constant weights, whose rows are windows of `taps` x `depth` inputs.
+
+    A part is a group of channels, or one phase of a group if the results are spread.
+    """
+
+    filters: Array  # (part and column, tap and input), as they are stored
+    zeros: Array  # the zero point of each filter
+    window: Window | None = None  # None where a row is just `depth` consecutive inputs
+    groups: int = 1
+    taps: int = 1
+    spread: Spread | None = None
+
+    @property
+    def line(self) -> int:
+        """One line of the output, whose windows differ only in x."""
+        return self.window.result[-1] if self.window else self.rows
+
+    @property
+    def visible(self) -> dict[str, object]:
+        """What templates read."""
+        return vars(self) | {"filters": None, "zeros": None}
+
+    @property
+    def planar(self) -> bool:
+        """Whether its windows have at most two axes, and its results lie side by side."""
+        return not self.spread and (not self.window or len(self.window.size) == 2)
+
+
+def arrange(node: Node) -> Product:
+    """The product of a layer with one constant set of weights."""
+    layer, weights, channels = node.layer, node.inputs[1], node.output.shape[-1]
+    assert isinstance(layer, Weighted)
+    filters, rows = layer.filters(weights.constant), node.output.size // channels
+    zeros = np.broadcast_to(np.array(weights.quantization.zero_points, np.int64), channels)
+    groups, window, spread = 1, None, None
+    if isinstance(layer, Transposed):
+        window, spread = _phase_window(node, layer)
+        filters, zeros = _phase_filters(layer, window, filters, zeros)
+        groups, rows = layer.groups, node.output.shape[0] * math.prod(window.result)
+    elif isinstance(layer, Grouped):
+        groups, window = (
+            layer.groups,
+            Window.of(node, layer.window(weights), layer.stride, layer.dilation, layer.padding),
+        )
+        if max(*window.size, *window.stride) == 1 and window.source == window.result:
+            window = None
+    taps = math.prod(window.size) if window else 1
+    return Product(
+        parts=groups * len(filters) // channels,
+        rows=rows,
+        depth=filters[0].size // taps,
+        columns=channels // groups,
+        filters=filters.reshape(len(filters), -1),
+        zeros=zeros,
+        window=window,
+        groups=groups,
+        taps=taps,
+        spread=spread,
+    )
+
+
+def ranked_tiles(extent: Extent, context: Context, mode: str, width: int, least_depth: int = 1) -> list[Tile]:
+    """The target's tiles, fitted to a product, the cheapest first. A general kernel's do not depend on its sizes."""
+    target = context.target
+    if context.general:
+        depth, columns = (1, 2 * width) if context.ragged else (extent.depth, extent.columns)
+        extent = Extent(parts=1, rows=TYPICAL_ROWS, depth=depth, columns=columns)
+
+    def fitted(tile: Tile) -> Tile:
+        depth = max(math.gcd(tile.depth, extent.depth), least_depth)
+        return Tile(min(tile.rows, extent.line), min(tile.vectors, ceiling(extent.columns, width)), depth)
+
+    def cost(tile: Tile) -> float:
+        items = extent.tiles(tile.rows) * ceiling(extent.columns, tile.vectors * width) * extent.parts
+        each = tile.rows * tile.vectors + LOAD_COST * (tile.rows + tile.vectors)
+        return each * max(items, target.busy_items * target.compute_units)
+
+    return sorted(dict.fromkeys(map(fitted, target.tiles[mode])), key=cost)
+
+
+def without_denormals(weights: Array) -> Array:
+    """The caller's own array, with zeros for the floats that would stall a CPU. Pruned models have many."""
+    if weights.dtype == np.float32:
+        np.copyto(weights, 0, where=np.abs(weights) < np.finfo(np.float32).tiny)
+    return weights
+
+
+def _phase_window(node: Node, layer: Transposed) -> tuple[Window, Spread]:
+    """The results whose positions leave the same remainder by the stride, a phase, are an ordinary convolution."""
+    source, size = node.inputs[0].shape, node.output.shape[1:-1]
+    stride, ones = np.array(layer.stride), (1,) * len(size)
+    skipped, cut = np.divmod([pair[0] for pair in layer.padding], stride)
+    taps = -(-np.array(spans(layer.window(node.inputs[1]), layer.dilation)) // stride)
+    positions, before = -(-(cut + size) // stride), taps - 1 - skipped
+    window = Window(
+        source[-1], source[1:-1], tuple(positions.tolist()), tuple(taps.tolist()), ones, ones, tuple(before.tolist())
+    )
+    return window, Spread(tuple(stride.tolist()), tuple(cut.tolist()), size)
+
+
+def _phase_filters(layer: Transposed, window: Window, filters: Array, zeros: Array) -> tuple[Array, Array]:
+    """Filters and zero points in the order (group, phase, channel). A tap that a phase lacks weighs nothing."""
+    sides = [taps * step for taps, step in zip(window.size, layer.stride, strict=True)]
+    whole = np.empty((len(filters), *sides, filters.shape[-1]), filters.dtype)
+    whole.T[:] = zeros
+    places = (slice(0, count * gap, gap) for count, gap in zip(filters.shape[1:-1], layer.dilation, strict=True))
+    whole[(slice(None), *places)] = filters
+    # A later tap of the window reads a later input, which reaches the result with an earlier weight.
+    phases = [
+        np.flip(whole[(slice(None), *map(slice, phase, sides, layer.stride))], tuple(range(1, len(sides) + 1)))
+        for phase in np.ndindex(layer.stride)
+    ]
+    stacked = np.stack([phase.reshape(layer.groups, len(filters) // layer.groups, -1) for phase in phases], 1)
+    return stacked.reshape(-1, stacked.shape[-1]), np.tile(zeros.reshape(layer.groups, -1), len(phases)).ravel()

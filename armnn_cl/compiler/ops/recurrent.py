@@ -1,0 +1,179 @@
+"""What the lowerings of the recurrent layers share.
+
+One matrix product gives the input's share of the gates for all steps. Then a team for each row walks through time.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from armnn_cl.compiler.fusion.steps import Step
+from armnn_cl.compiler.kernel import LOWERINGS, Candidate, Context, Launch, Parameter, Parameters, ceiling, generate
+from armnn_cl.compiler.scratch import needs_scratch, scratch
+from armnn_cl.ir.graph import Node
+from armnn_cl.ir.tensor import Array, DataType, Quantization, Tensor, TensorInfo
+from armnn_cl.layers import FullyConnected
+from armnn_cl.layers.gate_functions import GateFunction
+from armnn_cl.layers.lstm_cells import is_integer
+from armnn_cl.layers.recurrent import Recurrent
+from armnn_cl.placement.targets import Target
+
+ALIGNMENT = 16  # elements: the widest vector
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """A layer's extents, and those of a row's working memory: sums, the output state, and two arrays of units."""
+
+    batch: int
+    steps: int
+    gates: int
+    units: int
+    outputs: int
+
+    @classmethod
+    def of(cls, node: Node) -> "Sizes":
+        """Return the sizes of a node."""
+        layer, operands, source = node.layer, dict(node.operands), node.inputs[0]
+        assert isinstance(layer, Recurrent)
+        state = operands["output_state"]
+        units = operands.get("cell_state", state).shape[1]
+        return cls(layer.batch(source), layer.steps(source), operands["bias"].size // units, units, state.shape[1])
+
+    @property
+    def sums(self) -> int:
+        """Room for the longer product. Its last block passes the end, but by less than the product's length."""
+        return 2 * max(self.gates * self.units, self.outputs)
+
+    @property
+    def pitch(self) -> int:
+        """The length of a row's working memory."""
+        return ceiling(self.sums + self.outputs + 2 * self.units, ALIGNMENT) * ALIGNMENT
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Weights whose rows are cut into blocks of `vectors` times `width`. A work-item sums one block at a time.
+
+    The block's weights for one element of the state lie side by side, at
+    `start + block * block_stride + element * depth_stride`.
+    """
+
+    weights: Parameter
+    depth: int
+    blocks: int
+    vectors: int
+    width: int
+    block_stride: int
+    depth_stride: int
+    start: int = 0
+
+
+def packed(parameters: Parameters, name: str, weights: Array) -> Matrix:
+    """Add constant weights as a parameter, in the layout of the target's tile for a single row."""
+    context, rows = parameters.context, weights.reshape(-1, weights.shape[-1])
+    width, tile = context.width(len(rows)), min(context.target.tiles["float"], key=lambda tile: tile.rows)
+    vectors, depth = min(tile.vectors, len(rows) // width), rows.shape[1]
+    length = vectors * width
+    blocks = np.pad(rows, [(0, -len(rows) % length), (0, 0)]).reshape(-1, length, depth)
+    if context.target.team > 1:  # neighbouring work-items read neighbouring blocks
+        axes, strides = (2, 0, 1), (length, len(blocks) * length)
+    else:  # a lone work-item reads all the weights from first to last
+        axes, strides = (0, 2, 1), (depth * length, length)
+    return Matrix(parameters.read(name, blocks.transpose(axes)), depth, len(blocks), vectors, width, *strides)
+
+
+def unpacked(weights: Parameter, rows: range, depth: int) -> Matrix:
+    """Describe some rows of weights that are read where they lie, since they are no constants."""
+    return Matrix(weights, depth, len(rows), 1, 1, depth, 1, rows.start * depth)
+
+
+@needs_scratch(Recurrent)
+def _describe_scratch(node: Node, context: Context) -> list[TensorInfo]:
+    sizes, integer = Sizes.of(node), is_integer(node)
+    shape = (sizes.batch * sizes.steps, sizes.gates * sizes.units)
+    scale = Quantization(node.inputs[0].quantization.scale)
+    return [
+        TensorInfo(shape, DataType.QSymmS16, scale) if integer else TensorInfo(shape, DataType.Float32),
+        TensorInfo((sizes.batch, sizes.pitch), DataType.Signed32 if integer else DataType.Float32),
+    ]
+
+
+def input_products(step: Step, context: Context, *operands: Tensor) -> tuple[Launch, ...]:
+    """Return the launches of a fully-connected layer with these weights and bias, into float32 or 16-bit sums."""
+    node, (input_sums, _) = step.chain[0], scratch(step, context)
+    product = Step.of(Node(node.name, FullyConnected(), (node.inputs[0], *operands), (input_sums,)))
+    candidates = LOWERINGS[FullyConnected](product, replace(context, half_arithmetic=False))
+    return next(x.launches for x in candidates if not any(launch.fixed for launch in x.launches))
+
+
+def walk_parameters(step: Step, parameters: Parameters) -> dict[str, Any]:
+    """Add the buffers that `recurrent.mako` reads and writes, and return its fields."""
+    node, (input_sums, working) = step.chain[0], scratch(step, parameters.context)
+    operands, sizes = dict(node.operands), Sizes.of(node)
+    results = {role: parameters.write(role, tensor) for role, tensor in node.results}
+    states = [
+        (array, count, parameters.read(role, operands[role]), results[f"next_{role}"])
+        for role, array, count in (("output_state", "state", sizes.outputs), ("cell_state", "cell", sizes.units))
+        if role in operands
+    ]
+    return {
+        "layer": node.layer,
+        "sizes": sizes,
+        "states": states,
+        "output": results["output"],
+        "lengths": parameters.read("lengths", operands["lengths"]) if "lengths" in operands else None,
+        "flag": parameters.flag("flags", node),
+        "input_sums": parameters.read("input_sums", input_sums),
+        "working": parameters.write("working", working),
+    }
+
+
+def gate_parameters(parameters: Parameters, layer: Recurrent) -> tuple[GateFunction, ...]:
+    """Add the numbers that `gate_functions.mako` reads, and return the layer's functions."""
+    functions = layer.functions()
+    for index, function in enumerate(functions):
+        for name, value in zip(("alpha", "beta"), function.parameters, strict=False):
+            parameters.real(f"{name}{index}", value)
+        if function.clip is not None:
+            parameters.real(f"clip{index}", function.clip)
+    return functions
+
+
+def walks(
+    template: str,
+    step: Step,
+    parameters: Parameters,
+    products: tuple[Launch, ...],
+    fields: dict[str, Any],
+    lanes: int = 1,
+) -> Iterator[Candidate]:
+    """Yield a candidate for each size of team, the largest first. A team of one works on `lanes` units at a time."""
+    node, target, sizes = step.chain[0], parameters.context.target, fields["sizes"]
+    parameters.integer("first_step", 0)
+    parameters.integer("end_step", sizes.steps)
+    step_work = 2 * sum(x.size for role, x in node.operands if role in ("recurrent_weights", "projection_weights"))
+    for team in _teams(target, fields["recurrent_weights"].blocks):
+        items, group = (team, sizes.batch), (team, 1) if team > 1 else None
+        work, width = sizes.steps * sizes.batch * step_work, lanes if team == 1 else 1
+        whole = generate(template, parameters, items, work, group, team=team, lanes=width, **fields)
+        yield Candidate(f"team of {team}", (*products, *_cut_for_watchdog(whole, sizes, step_work, target)))
+
+
+def _cut_for_watchdog(whole: Launch, sizes: Sizes, step_work: int, target: Target) -> Iterator[Launch]:
+    """Cut a walk into launches of the same kernel, each of which goes on where the one before it ended."""
+    *shared, first, end = whole.parameters
+    span = max(target.launch_work // (target.compute_units * step_work), 1)  # a row has one compute unit
+    for start in range(0, sizes.steps, span):
+        stop = min(start + span, sizes.steps)
+        limits = replace(first, value=np.int32(start)), replace(end, value=np.int32(stop))
+        yield replace(whole, parameters=(*shared, *limits), work=(stop - start) * sizes.batch * step_work)
+
+
+def _teams(target: Target, blocks: int) -> list[int]:
+    """A member for each block of the product, if a work-group can be so large. Working alone needs no barriers."""
+    most = min(target.limits.group_size, target.limits.group_sides[0], 2 * blocks - 1) if target.team > 1 else 1
+    largest = 1 << most.bit_length() - 1
+    return list(dict.fromkeys([largest, min(largest, target.team), 1]))

@@ -1,0 +1,33 @@
+"""Launches in which a team of work-items shares one long walk."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, generate
+
+MIN_SHARE = 4  # loads for each member, below which a team costs more in barriers than it gains
+
+
+def team_sizes(context: Context, walks: int, loads: int) -> list[int]:
+    """The best first. Working alone needs no local memory, and is always among them."""
+    target = context.target
+    idle = 4 * target.busy_items * target.compute_units // walks
+    useful = min(loads // MIN_SHARE, idle) if not context.general else target.team if loads else 1
+    most = min(target.team, target.limits.group_size, target.limits.group_sides[0], useful)
+    return [1 << most.bit_length() - 1, 1] if most > 1 else [1]
+
+
+def in_teams(template: str, parameters: Parameters, team: int, walks: int, work: int, **fields: Any) -> tuple[Launch]:
+    """The launch with a team for each walk."""
+    return (generate(template, parameters, (team, walks), work, (team, 1) if team > 1 else None, team=team, **fields),)
+
+
+def by_teams(
+    template: str, parameters: Parameters, walks: int, loads: int, work: int, **fields: Any
+) -> Iterator[Candidate]:
+    """A candidate for each team size."""
+    for team in team_sizes(parameters.context, walks, loads):
+        yield Candidate(
+            f"team of {team}", functools.partial(in_teams, template, parameters, team, walks, work, **fields)
+        )

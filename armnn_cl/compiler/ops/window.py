@@ -1,0 +1,182 @@
+"""Lowers the layers that slide a window over each channel on its own: depthwise convolution and pooling."""
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from armnn_cl.compiler.epilogue import Epilogue
+from armnn_cl.compiler.fusion.steps import Step
+from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, ceiling, generate, lowers, with_groups
+from armnn_cl.ir.graph import Node
+from armnn_cl.ir.rounding import UNCLAMPED, accumulator_scales, centred, float32_scales, stored_limits
+from armnn_cl.ir.tensor import Array, Shape
+from armnn_cl.layers import DepthwiseConvolution2d
+from armnn_cl.layers.convolution import Weighted, largest_sum
+from armnn_cl.layers.geometry import Padding
+from armnn_cl.layers.pooling import Pooling
+
+MAX_UNROLLED_TAPS = 7  # along a window's row; wider windows loop
+
+
+@dataclass(frozen=True)
+class Window:
+    """A sliding window. Each field but `channels` has a number for each spatial axis; the last axis is x."""
+
+    channels: int
+    source: Shape
+    result: Shape
+    size: Shape
+    stride: Shape
+    dilation: Shape
+    before: Shape
+
+    @classmethod
+    def of(cls, node: Node, size: Shape, stride: Shape, dilation: Shape, padding: Padding) -> "Window":
+        """The window of a node."""
+        source, before = node.inputs[0].shape, tuple(int(pair[0]) for pair in padding)
+        pairs = [source[1:-1], node.output.shape[1:-1], size, stride, dilation, before]
+        if len(size) == 2 and source[2] == node.output.shape[2] == size[1] == 1 and not before[1]:
+            pairs = [pair[::-1] for pair in pairs]  # a column lies in memory like a row, along which kernels tile
+        return cls(source[-1], *pairs)
+
+    def overhangs(self, axis: int) -> bool:
+        """Whether any window leaves the input along an axis."""
+        last = (self.result[axis] - 1) * self.stride[axis] + (self.size[axis] - 1) * self.dilation[axis]
+        return self.before[axis] > 0 or last - self.before[axis] >= self.source[axis]
+
+    def may_leave(self, pixels: int, first: int, last: int) -> bool:
+        """Whether a run of pixels in a row can find itself outside the input, from `first` to `last` into its span."""
+        furthest = (self.result[-1] - pixels) * self.stride[-1] + last - self.before[-1]
+        return first < self.before[-1] or furthest >= self.source[-1]
+
+    @property
+    def padded(self) -> bool:
+        """Whether any window leaves the input."""
+        return any(map(self.overhangs, range(len(self.size))))
+
+
+def finish_weighted(epilogue: Epilogue, node: Node, correction: Array | None = None) -> None:
+    """The stages that take a weighted layer's sums to its result. `correction` joins an integer bias.
+
+    A bias that is computed at run time must be in the sums already.
+    """
+    layer = node.layer
+    assert isinstance(layer, Weighted)
+    biases = [tensor.value for tensor in node.inputs[2:]]
+    excess = _excess(node) if layer.rounding == "Float32" and node.output.quantized else None
+    addends = [values for values in (*biases, correction, None if excess is None else -excess) if values is not None]
+    if addends:
+        epilogue.add_bias(np.sum(addends, 0).astype(np.int32 if node.inputs[0].quantized else np.float32))
+    if not node.output.quantized:
+        epilogue.clamp(UNCLAMPED if node.inputs[0].quantized else layer.clamp)
+        return
+    scales = accumulator_scales(node.inputs[0], node.inputs[1], node.output)
+    if layer.rounding == "Float64":
+        epilogue.rescale_as_float64(scales)
+        epilogue.saturate(node.output, layer.clamp)
+    elif layer.rounding == "Float32":
+        epilogue.rescale_as_float32(float32_scales(node.inputs[0], node.inputs[1], node.output), excess)
+        epilogue.saturate(node.output, layer.clamp)
+    else:
+        bias = sum(2**31 if values is None else int(np.abs(values.astype(np.int64)).max()) for values in biases)
+        epilogue.requantize(scales, bias + largest_sum(node, None), node.output, layer.clamp)
+
+
+def _excess(node: Node) -> Array | None:
+    """The part of a bias that is added as a float, since the sums could overflow with it. Floats hold it exactly.
+
+    Quantizers give a channel whose weights are all but zero a bias at the very end of the 32-bit range.
+    """
+    if not node.inputs[2:] or node.inputs[2].value is None:
+        return None
+    bias = node.inputs[2].constant.astype(np.int64)
+    overflows = np.abs(bias) + largest_sum(node, node.inputs[1].value) >= 2**31
+    return np.where(overflows, np.trunc(bias / 256) * 256, 0).astype(np.int64) if overflows.any() else None
+
+
+@lowers(DepthwiseConvolution2d)
+def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
+    """A work-item computes a vector of channels for a few neighbours in a row."""
+    node, target = step.chain[0], context.target
+    layer, (source, weights) = node.layer, node.inputs[:2]
+    assert isinstance(layer, DepthwiseConvolution2d)
+    window = Window.of(node, weights.shape[1:3], layer.stride, layer.dilation, layer.padding)
+    batch, (height, length), channels = source.shape[0], window.result, node.output.shape[3]
+    multiplier = channels // window.channels
+    width = context.width(channels) if multiplier == 1 else math.gcd(multiplier, target.vector_width)
+    # Float multiply-adds are faster than integer ones everywhere, and exact while the sums are short.
+    sum_type = "int" if source.quantized and largest_sum(node, weights.constant) > 2**24 else "float"
+    taps = centred(weights.constant, weights) if source.quantized else weights.constant
+    unrolled = window.size[1] if window.size[1] <= MAX_UNROLLED_TAPS else 1
+
+    def items(pixels: int) -> tuple[int, int]:
+        return ceiling(channels, width), batch * height * ceiling(length, pixels)
+
+    def cost(pixels: int) -> float:
+        offsets = {
+            pixel * window.stride[1] + tap * window.dilation[1] for pixel in range(pixels) for tap in range(unrolled)
+        }
+        each = pixels * unrolled + len(offsets) + unrolled
+        return each * max(math.prod(items(pixels)), target.busy_items * target.compute_units)
+
+    runs = [tile.rows for tile in target.tiles["depthwise"]]
+
+    def launches(pixels: int) -> tuple[Launch]:
+        parameters = Parameters(context)
+        epilogue = Epilogue(step, context, 3, width, "int" if source.quantized else "float")
+        finish_weighted(epilogue, node)
+        fields: dict[str, Any] = {
+            "input": parameters.read("input", source),
+            "weights": parameters.read("weights", taps.astype(np.int32 if sum_type == "int" else np.float32)),
+            "zero_point": parameters.integer("zero_point", source.quantization.zero_point)
+            if source.quantized
+            else None,
+        }
+        epilogue.complete()
+        launch = generate(
+            "depthwise",
+            parameters,
+            items(pixels),
+            layer.flops(node),
+            window=window,
+            pixels=pixels,
+            unrolled=unrolled,
+            multiplier=multiplier,
+            epilogue=epilogue,
+            **fields,
+        )
+        return (launch,)
+
+    listed = runs if context.general else sorted({min(run, length) for run in runs}, key=cost)
+    yield from with_groups([Candidate(f"{x}x{width}", functools.partial(launches, x)) for x in listed], target)
+
+
+@lowers(Pooling)
+def lower_pooling(step: Step, context: Context) -> Iterator[Candidate]:
+    """A work-item pools one window, for a vector of channels."""
+    node = step.chain[0]
+    layer, source, result = node.layer, node.inputs[0], node.output
+    assert isinstance(layer, Pooling)
+    parameters, stored, channels = Parameters(context), layer.on_stored_values(node), result.shape[-1]
+    buffer = (parameters.read if stored else parameters.read_real)("input", source)
+    epilogue = Epilogue(step, context, layer.rank - 1, context.width(channels), buffer.working_type)
+    if not stored:
+        epilogue.clamp(layer.clamp)
+        epilogue.quantize(result)
+    elif layer.clamp != UNCLAMPED:
+        epilogue.clamp_integers(*stored_limits(result, layer.clamp))
+    counts_zeros = stored and layer.count_padding
+    fields: dict[str, Any] = {
+        "input": buffer,
+        "zero_point": parameters.integer("zero_point", source.quantization.zero_point) if counts_zeros else None,
+        "layer": layer,
+        "source": source.shape[1:-1],
+        "result": result.shape[1:-1],
+        "epilogue": epilogue.complete(),
+    }
+    items = (ceiling(channels, epilogue.width), result.size // channels)
+    yield Candidate("plain", (generate("pooling", parameters, items, layer.flops(node), **fields),))

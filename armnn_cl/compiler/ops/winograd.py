@@ -1,0 +1,174 @@
+"""Winograd's algorithm for 3x3 convolutions: transform tiles of the input, multiply, and transform back.
+
+A tile of side m takes (m + 2)^2 products for each pair of channels, where the plain sums take 9 m^2. The products of
+all tiles are one grouped pointwise convolution, so they run on the ordinary kernel.
+"""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.polynomial import polyfromroots, polyval, polyvander
+
+from armnn_cl.compiler.epilogue import Epilogue
+from armnn_cl.compiler.fusion.steps import Step
+from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, ceiling, generate
+from armnn_cl.compiler.ops.convolution import staged, tiled
+from armnn_cl.compiler.ops.product import arrange
+from armnn_cl.compiler.ops.window import finish_weighted
+from armnn_cl.compiler.scratch import needs_scratch, scratch
+from armnn_cl.ir.graph import Node
+from armnn_cl.ir.sharing import digest, measured, shared
+from armnn_cl.ir.tensor import Array, DataType, Tensor, TensorInfo
+from armnn_cl.layers import Convolution2d
+
+# The points at which the polynomials are evaluated, besides infinity. They are exact in binary, and those for a side
+# of 4 round several times less than 1 and 2 do.
+POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
+WINS, MAY_WIN = 0.85, 1.15  # estimated times, as shares of the plain convolution's
+LEAST_CHANNELS = 8
+TYPICAL_SIDE = 16  # of the pictures for which a general kernel is chosen
+TILES_TRIED = 2
+BAND_CACHES = 16  # the scratch of a band, in a core's caches: it has to fit the one that cores share
+LEAST_BAND = 128  # tiles that share one pass through the weights
+
+
+def winograd(step: Step, context: Context) -> Iterator[tuple[Candidate, bool]]:
+    """The candidates, the cheapest first, each with whether it should beat the plain convolution."""
+    node = step.chain[0]
+    for side, share in _shares(node, context).items() if not context.half_arithmetic else ():
+        for rank in range(TILES_TRIED):
+            make = functools.partial(_launches, step, context, side, rank)
+            yield Candidate(f"Winograd {side}x{side}{f', tile {rank + 1}' if rank else ''}", make), share < WINS
+
+
+@needs_scratch(Convolution2d)
+def _describe_scratch(node: Node, context: Context) -> list[TensorInfo]:
+    rows = max((_band(node, context, side) * (side + 2) ** 2 for side in _shares(node, context)), default=0)
+    return [TensorInfo((rows, x.shape[-1]), DataType.Float32) for x in (node.inputs[0], node.output) if rows]
+
+
+def _tile_count(node: Node, side: int) -> int:
+    batch, height, length, _ = node.output.shape
+    return batch * ceiling(height, side) * ceiling(length, side)
+
+
+def _band(node: Node, context: Context, side: int) -> int:
+    """How many tiles go through all three launches at a time, so that a CPU's scratch stays in its cache."""
+    tiles, each = _tile_count(node, side), 4 * (side + 2) ** 2 * (node.inputs[0].shape[-1] + node.output.shape[-1])
+    if not context.target.cache_bytes:
+        return tiles
+    return ceiling(tiles, max(round(tiles / max(BAND_CACHES * context.target.cache_bytes // each, LEAST_BAND)), 1))
+
+
+def _shares(node: Node, context: Context) -> dict[int, float]:
+    """The estimated time with each side that may win: the products, and the bytes of the weights and the scratch."""
+    layer, target = node.layer, context.target
+    if not isinstance(layer, Convolution2d) or node.inputs[0].dtype.kind != "f":
+        return {}
+    weights = node.inputs[1]
+    columns, *window, depth = weights.shape
+    plain = window == [3, 3] and (layer.stride, layer.dilation, layer.groups) == ((1, 1), (1, 1), 1)
+    if not plain or min(columns, depth) < LEAST_CHANNELS or not measured(_is_finite, weights.constant):
+        return {}
+
+    def time(tiles: float, products: int, scratch_channels: int) -> float:
+        moving = 4 * target.byte_cost  # the weights stream in while the products are made
+        return products * (columns * depth * max(2 * tiles, moving) + 2 * tiles * scratch_channels * moving)
+
+    direct = time(TYPICAL_SIDE**2 if context.general else _tile_count(node, 1), 9, 0)
+    shares = {}
+    for side in target.winograd_sides:
+        tiles, products = _tile_count(node, side), (side + 2) ** 2
+        if 4 * products * max(tiles, min(columns, depth)) * max(columns, depth) < min(
+            target.limits.buffer_bytes, 1 << 31
+        ):
+            shares[side] = (
+                time((TYPICAL_SIDE / side) ** 2 if context.general else tiles, products, columns + depth) / direct
+            )
+    most = min(MAY_WIN, min(shares.values(), default=0) * MAY_WIN / WINS)
+    # A larger tile's weights take more memory, so it comes first only if it gains enough.
+    ranked = sorted(shares, key=lambda side: shares[side] * MAY_WIN ** (side / 2))
+    return {side: shares[side] for side in ranked if shares[side] < most}
+
+
+def _is_finite(weights: Array) -> bool:
+    return bool(np.isfinite(weights).all())
+
+
+@functools.cache
+def _matrices(side: int) -> tuple[Array, Array, Array]:
+    """Toom and Cook's transforms of a line of inputs, of a filter, and of a line of products."""
+    points = np.array(POINTS[side], np.float64)
+    bases = [polyfromroots(np.delete(points, index)) for index in range(len(points))]
+    norms = np.array([polyval(point, basis) for point, basis in zip(points, bases, strict=True)])
+    inputs = np.array([*(np.append(basis, 0) for basis in bases), polyfromroots(points)])
+    filters = np.vstack([polyvander(points, 2) / norms[:, None], np.eye(3)[-1]])
+    return inputs, filters, np.vstack([polyvander(points, side - 1), np.eye(side)[-1]]).T
+
+
+def _transformed_filters(weights: Array, side: int) -> Array:
+    """With the axes (product and column, 1, 1, input)."""
+    matrix = _matrices(side)[1]
+    taps = np.ascontiguousarray(weights.transpose(1, 2, 0, 3), np.float32).reshape(9, -1)
+    # numpy's own loops: a BLAS would leave its threads spinning on the cores that the first run needs.
+    transformed: Array = np.einsum("pt,tw->pw", np.kron(matrix, matrix).astype(np.float32), taps)
+    return transformed.reshape(-1, 1, 1, weights.shape[-1])
+
+
+def _launches(step: Step, context: Context, side: int, rank: int) -> tuple[Launch, ...]:
+    node, products = step.chain[0], (side + 2) ** 2
+    layer, (source, weights), result = node.layer, node.inputs[:2], node.output
+    assert isinstance(layer, Convolution2d)
+    tiles, (before, after) = _band(node, context, side), scratch(step, context)
+    fields: dict[str, Any] = {"side": side, "source": source.shape, "result": result.shape}
+    fields["padding"] = [pair[0] for pair in layer.padding]
+
+    def transform(parameters: Parameters, channels: int, width: int, matrix: Array, **own: Any) -> Launch:
+        items, work = (ceiling(channels, width), tiles), 16 * products * tiles * channels
+        own["start"] = parameters.integer("start", 0) if context.target.cache_bytes else None
+        return generate("winograd", parameters, items, work, width=width, matrix=matrix.tolist(), **fields, **own)
+
+    parameters, width = Parameters(context), _width(context, source.shape[-1])
+    ends = {"input": parameters.read("input", source), "output": parameters.write("output", before)}
+    first = transform(parameters, source.shape[-1], width, _matrices(side)[0], **ends)
+
+    parameters, width = Parameters(context), _width(context, result.shape[-1])
+    epilogue = Epilogue(step, context, 3, width, "float")
+    finish_weighted(epilogue, node)
+    ends = {"input": parameters.read("input", after)}
+    last = transform(parameters, result.shape[-1], width, _matrices(side)[2], epilogue=epilogue.complete(), **ends)
+
+    make = functools.partial(_transformed_filters, weights.constant, side)
+    filters = shared((digest(weights.constant), "Winograd", side), make) if context.general else make()
+    middle, total = _product(node, context, filters, products, (before, after), tiles, rank), _tile_count(node, side)
+    starts = (min(start, total - tiles) for start in range(0, total, tiles))
+    return tuple(x for start in starts for x in (_moved(first, start), middle, _moved(last, start)))
+
+
+def _moved(launch: Launch, start: int) -> Launch:
+    """A transform of the band that starts at this tile."""
+    moved = (replace(x, value=np.int32(start)) if x.name == "start" else x for x in launch.parameters)
+    return replace(launch, parameters=tuple(moved))
+
+
+def _width(context: Context, channels: int) -> int:
+    """A GPU's registers hold a tile of scalars, but none of vectors."""
+    return context.width(channels) if context.target.serial else 1
+
+
+def _product(
+    node: Node, context: Context, filters: Array, groups: int, buffers: tuple[Tensor, Tensor], tiles: int, rank: int
+) -> Launch:
+    """The grouped convolution from one scratch tensor to the other, with the tile of this rank."""
+    shaped = {Tensor(x.name, x.resized((1, 1, tiles, groups * x.shape[-1]))): x for x in buffers}
+    source, result = shaped
+    weights = Tensor(node.name, source.resized(filters.shape), filters)
+    step = Step.of(Node(node.name, Convolution2d(groups=groups), (source, weights), (result,)))
+    product = arrange(step.chain[0])
+    candidates = [*staged(step, context, product), *tiled(step, context, product)]
+    (launch,) = candidates[min(rank, len(candidates) - 1)].launches
+    parameters = (replace(x, value=shaped[x.value]) if isinstance(x.value, Tensor) else x for x in launch.parameters)
+    return replace(launch, parameters=tuple(parameters))

@@ -1,0 +1,1 @@
+"""The intermediate representation: data types, quantization, sizes, tensors and the graph."""

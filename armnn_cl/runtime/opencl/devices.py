@@ -1,0 +1,174 @@
+"""Lists the OpenCL devices, and picks one."""
+
+import contextlib
+import re
+import signal
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyopencl as cl
+
+from armnn_cl.errors import DeviceError, OutOfMemoryError
+from armnn_cl.placement.targets import DeviceFacts, Limits
+from armnn_cl.runtime.opencl import drivers, forking
+from armnn_cl.runtime.opencl.pocl import host as pocl
+
+_DISCOVERY = threading.Lock()
+_DOT_PRODUCTS = {
+    "cl_arm_integer_dot_product_accumulate_int8": "arm_dot_acc",
+    "cl_arm_integer_dot_product_int8": "arm_dot",
+    "cl_khr_integer_dot_product": "Khronos",
+}
+_EXTENSIONS = ("cl_khr_fp16", *_DOT_PRODUCTS)
+_OPTIONAL = (*_EXTENSIONS, "ARMNN_CL_VNNI", "__SSE2__", "__SSE4_1__", "__AVX2__", "__AVX512BW__", "__ARM_NEON")
+# A source that starts with this takes the portable branch of each `#if`, and is built as plain OpenCL C 1.2.
+PORTABLE = "".join(f"#undef {name}\n" for name in (*_OPTIONAL, "__opencl_c_integer_dot_product_input_4x8bit"))
+_NO_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
+
+
+@contextlib.contextmanager
+def driver_errors(doing: str) -> Iterator[None]:
+    """Surrounds every use of the driver, and turns its errors into DeviceError."""
+    forking.require_unforked()
+    try:
+        yield
+    except cl.Error as error:
+        if error.code in _NO_MEMORY:
+            raise OutOfMemoryError(f"the device has too little free memory to {doing}: {error}") from error
+        raise DeviceError(f"the OpenCL driver failed to {doing}: {error}") from error
+
+
+@contextlib.contextmanager
+def starting_threads() -> Iterator[None]:
+    """Put off Ctrl-C. Threads that a driver starts inherit that: PoCL aborts if the linker that one runs is stopped."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    try:
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@dataclass(frozen=True)
+class Device:
+    """A device and what its driver says of it."""
+
+    handle: cl.Device
+    facts: DeviceFacts
+    platform: str
+    extensions: frozenset[str]
+    shares_memory: bool
+
+    @property
+    def is_pocl_cpu(self) -> bool:
+        """Whether kernels are compiled by PoCL for this machine's processor."""
+        return self.platform == pocl.PLATFORM and self.facts.is_cpu
+
+    @property
+    def maps_buffers(self) -> bool:
+        """Whether inputs and outputs go through mapped buffers. On a CPU a queued copy is as cheap, and waits less."""
+        return self.shares_memory and not self.facts.is_cpu
+
+    @property
+    def has_half(self) -> bool:
+        """Whether it computes with halves."""
+        return "cl_khr_fp16" in self.extensions
+
+    @property
+    def has_vnni(self) -> bool:
+        """Whether it is a processor with AVX-512's 8-bit dot product."""
+        return self.is_pocl_cpu and "avx512_vnni" in pocl.host_features()
+
+    @property
+    def dot_product(self) -> str | None:
+        """The best 8-bit dot product that it has."""
+        listed = (name for extension, name in _DOT_PRODUCTS.items() if extension in self.extensions)
+        return next(listed, "VNNI" if self.has_vnni else None)
+
+    @property
+    def prelude(self) -> str:
+        """Takes back the macros of extensions that the device lacks: some compilers define all that they know."""
+        return "".join(f"#undef {name}\n" for name in _EXTENSIONS if name not in self.extensions)
+
+    def build_options(self, portable: bool) -> list[str]:
+        """What this device's compiler needs to be told."""
+        options = ["-DARMNN_CL_VNNI"] if self.has_vnni else []
+        if self.platform == "Oclgrind":
+            options.append("-cl-opt-disable")  # its check for uninitialized values stops at optimized divisions
+        if not portable and self.dot_product == "Khronos" and self.handle.version.startswith("OpenCL 3"):
+            options += ["-cl-std=CL3.0", "-cl-uniform-work-group-size"]  # OpenCL C 1.2 hides its built-in
+        return options
+
+    def __str__(self) -> str:
+        return f"{self.facts.name} ({self.platform})"
+
+
+def list_devices(cache: Path) -> list[Device]:
+    """Every usable device, the best first. The drivers read their settings, `cache` too, at the first call only."""
+    forking.require_unforked()
+    forking.note_open(True)  # before the lock is taken, which a fork might copy
+    platforms, devices, failures = [], [], []
+    with _DISCOVERY, drivers.environment(drivers.loader_settings() | pocl.settings(cache)), starting_threads():
+        with contextlib.suppress(cl.Error):
+            platforms = cl.get_platforms()
+        forking.note_open(bool(platforms))
+        for handle in (handle for platform in platforms for handle in _handles(platform)):
+            try:
+                pocl.name_processor(handle)
+                if handle.available and handle.compiler_available:
+                    devices.append(_describe(handle))
+            except cl.Error as error:  # one broken driver does not hide the others
+                failures.append(error)
+    if failures and not devices:
+        raise DeviceError(f"the OpenCL driver failed to describe a device: {failures[0]}")
+    return sorted(devices, key=_merit, reverse=True)
+
+
+def choose_device(devices: list[Device], wanted: int | str | None) -> Device:
+    """The device with this index or with this in its name, or else the best."""
+    if not devices:
+        raise DeviceError(f"there is no OpenCL device. {' '.join(drivers.diagnose())}")
+    for index, device in enumerate(devices):
+        by_index = isinstance(wanted, int) or str(wanted).isdecimal()
+        if wanted is None or (str(wanted) == str(index) if by_index else str(wanted).lower() in _names(device)):
+            return device
+    listed = "; ".join(f"{index}: {device}" for index, device in enumerate(devices))
+    raise DeviceError(f"there is no OpenCL device {wanted!r}; the devices are {listed}")
+
+
+def _handles(platform: cl.Platform) -> list[cl.Device]:
+    try:
+        return list(platform.get_devices())
+    except cl.Error:  # a platform without devices, such as Rusticl that is not enabled
+        return []
+
+
+def _names(device: Device) -> str:
+    return f"{device} {device.handle.platform.version}".lower()
+
+
+def _describe(handle: cl.Device) -> Device:
+    sides = handle.max_work_item_sizes
+    images = (handle.image2d_max_width, handle.image2d_max_height) if handle.image_support else (0, 0)
+    limits = Limits(
+        handle.max_work_group_size, (sides[0], sides[1]), handle.local_mem_size, handle.max_mem_alloc_size, images
+    )
+    is_cpu = bool(handle.type & cl.device_type.CPU)
+    facts = DeviceFacts(
+        handle.name.strip(), handle.vendor, is_cpu, handle.max_compute_units, handle.native_vector_width_float, limits
+    )
+    extensions = frozenset(handle.extensions.split())
+    return Device(handle, facts, handle.platform.name.strip(), extensions, bool(handle.host_unified_memory))
+
+
+def _merit(device: Device) -> tuple[object, ...]:
+    """GPUs with their own memory, then other GPUs, then CPU runtimes: the newest PoCL, for which `cpu` is tuned."""
+    if not device.facts.is_cpu:
+        return True, not device.shares_memory, device.facts.compute_units * device.handle.max_clock_frequency
+    version = [int(number) for number in re.findall(r"\d+", device.handle.driver_version)[:2]]
+    return False, device.platform == pocl.PLATFORM, version
