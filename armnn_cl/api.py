@@ -1,29 +1,30 @@
 """The public functions, and the executor."""
 
+import contextlib
+import copy
 import os
 import threading
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, overload
 from weakref import WeakSet
 
+import numpy as np
+
 from armnn_cl.analysis.tuning_file import TuningFile, tuning_path
-from armnn_cl.errors import DeviceError, Error, InputError
-from armnn_cl.importers import ModelSource, open_model
-from armnn_cl.importers.origin import Origin
+from armnn_cl.errors import DeviceError, Error, InputError, UnsupportedError
 from armnn_cl.ir.graph import Network
-from armnn_cl.ir.tensor import Array, DataType, Shape, TensorInfo
+from armnn_cl.ir.interface import Interface
+from armnn_cl.ir.tensor import Array, Shape
+from armnn_cl.model_file import ModelFile, ModelSource
 from armnn_cl.options import Setup, Shapes
 from armnn_cl.overflow import OverflowWatch
+from armnn_cl.placement.policy import BACKENDS, GPU, REFERENCE, StandIns
 from armnn_cl.placement.report import Report
-from armnn_cl.placement.rules import BACKENDS, GPU
-from armnn_cl.placement.scheduler import StandIns, require_placed
 from armnn_cl.plans import Plans
-from armnn_cl.runtime import Timing
-from armnn_cl.runtime.stage import Feed, checked_feed, checked_shapes
-from armnn_cl.writing import Writer
+from armnn_cl.runtime.feeds import Feed, checked_feed, checked_shapes
+from armnn_cl.runtime.timing import Timing
+from armnn_cl.runtime.values import Value
 
 if TYPE_CHECKING:  # a process that only runs a model never imports these
     from armnn_cl.analysis.profile import Profile
@@ -64,9 +65,6 @@ class Executor:
             cache_dir=cache_dir,
             use_device=True,
         )
-        if setup.warning:
-            warnings.warn(setup.warning, stacklevel=2)
-        self._origin = Origin(model, setup.model)
         self._options: dict[str, Any] = {
             "backends": setup.policy.backends,
             "device": device,
@@ -80,44 +78,51 @@ class Executor:
             "signature": signature,
         }
         self._tuning_path, self._closed = tuning_path(tuning_file), False
-        _use_tuning(setup, self._tuning_path)
         self._lock = threading.Lock()
         _EXECUTORS.add(self)
-        self._states: dict[str, Array] = {}
+        self._states: dict[str, Value] = {}
         self._overflow = OverflowWatch(precision == "fp16" and setup.gpu is not None)
-        self.metadata = dict(setup.model.metadata)
-        self.inputs = {
-            name: replace(info, shape=setup.shapes.get(name, info.shape)) for name, info in setup.model.inputs.items()
-        }
-        forecast = setup.forecast({})
-        require_placed(forecast.placements)
-        self._plans = Plans(setup, forecast)
-        first, last = forecast.stages[0], forecast.stages[-1]
-        self._shapes = self._prepared = {name: tensor.shape for name, tensor in first.inputs.items()}
-        varies = first.sequel is not None or any(None in info.shape for info in self.inputs.values())
-        self.outputs = {
-            name: _output_info(declared, None if last.sequel else last.outputs[name].info, varies)
-            for name, declared in setup.model.outputs.items()
-        }
-        if not any(None in info.shape[1:] for info in self.inputs.values()):  # only a batch size is easy to guess
-            self._plans.first(self._shapes, first)
+        with setup.compiling():
+            self._open_plans()
+            if setup.warning:
+                warnings.warn(setup.warning, stacklevel=2)
+            assert self._store.catalog.summary
+            self._summary = summary = self._store.catalog.summary
+            self.metadata = dict(summary.metadata)
+            self.inputs = {name: declared.info() for name, declared in summary.inputs.items()}
+            self.outputs = {name: declared.info() for name, declared in summary.outputs.items()}
+            self._prepared = summary.shapes
+            if not summary.any_rank and not any(None in info.shape[1:] for info in self.inputs.values()):
+                # Only a batch is easy to guess, and loading never fails for a guess.
+                guessed = any(None in info.shape for info in self.inputs.values())
+                with contextlib.suppress(*(InputError, UnsupportedError) if guessed else ()):
+                    self._plans.prepare(summary.shapes, summary.report.notes)
 
     @property
     def report(self) -> Report:
-        """Where each layer of the latest plan runs, and why."""
-        return self._plans.report()
+        """Where each layer of the latest run was, and why; or before any run, where it will be."""
+        return self._plans.report() if self._plans.latest else copy.deepcopy(self._summary.report)
 
-    def run(self, feed: Feed) -> dict[str, Array]:
-        """Run on {input name: array}, or on one array. Returns {output name: array}."""
-        arrays = checked_feed(feed, self.inputs)
+    @overload
+    def run(self, feed: Feed) -> dict[str, Array]: ...
+    @overload
+    def run(self, feed: Feed, *, keep: Collection[str]) -> dict[str, Any]: ...
+    def run(self, feed: Feed, *, keep: Collection[str] = ()) -> dict[str, Any]:
+        """Run on {input name: array}, or on one array, and return {output name: array}.
+
+        The outputs that `keep` names stay on the device, as `DeviceArray`s.
+        """
+        values = checked_feed(feed, self.inputs, self._summary.any_rank)
+        if isinstance(keep, str) or not self.outputs.keys() >= (kept := set(keep)):
+            raise InputError(f"keep is {keep!r}; must list some of the outputs {list(self.outputs)}")
         with self._lock:
-            results = self._plans.run(arrays, self._states)
-            self._overflow.check(arrays, results)
+            results = self._plans.run(values, self._states, keep=kept)
+            self._overflow.check(values, results)
             return results
 
-    def prepare(self, input_shapes: Shapes) -> None:
-        """Plan and compile for these shapes ahead of the first run."""
-        shapes = self._shapes | checked_shapes(input_shapes, self.inputs)
+    def prepare(self, input_shapes: Mapping[str, Sequence[int]]) -> None:
+        """Plan and compile for these shapes, so that a run with them has nothing left to compile."""
+        shapes = self._summary.shapes | checked_shapes(input_shapes, self.inputs, self._summary.any_rank)
         with self._lock:
             self._plans.prepare(shapes)
             self._prepared = shapes
@@ -126,19 +131,20 @@ class Executor:
         """Time each step."""
         from armnn_cl.analysis.profile import profile
 
-        arrays = checked_feed(feed, self.inputs)
+        arrays = self._arrays(feed)
         with self._lock:
             return profile(self._setup, self._plans, arrays, runs)
 
     def verify(self, feed: Feed, *, save: str | os.PathLike[str] | None = None) -> "Verification":
         """Compare each step on the device with the reference. The first wrong one is written to `save`."""
         from armnn_cl.analysis.verify import verify
+        from armnn_cl.writing import Writer
 
-        arrays = checked_feed(feed, self.inputs)
-        Writer(self._origin.files()).check(save or None)
+        arrays, source = self._arrays(feed), self._setup.source
+        Writer(source.files() if isinstance(source, ModelFile) else ()).check(save or None)
         with self._lock:
             self._require_kernels("verify")
-            return verify(self._setup, self._plans, arrays, self._states, self._reopen, save)
+            return verify(self._setup, self._plans.tuned, arrays, self._states, self._reopen, save)
 
     def tune(self, feed: Feed | None = None, *, budget: float = TUNING_SECONDS, progress: bool = False) -> "Tuning":
         """Find the fastest right kernels in about `budget` seconds, and store the choice for this and later loads.
@@ -148,21 +154,22 @@ class Executor:
         from armnn_cl.analysis.trial import random_feed
         from armnn_cl.analysis.tune import tune
 
-        with self._lock:
+        with self._lock, self._setup.compiling():
             self._require_kernels("tune")
-            latest = self._plans.latest[0].network.inputs if self._plans.latest else {}
+            latest = self._plans.latest[0].inputs if self._plans.latest else {}
             shapes = self._prepared | {name: tensor.shape for name, tensor in latest.items()}
-            if feed is None:
-                feed = accepted_random_feed(self, random_feed(self.inputs, shapes))
-            arrays = checked_feed(feed, self.inputs)
+            arrays = self._arrays(
+                accepted_random_feed(self, random_feed(self.inputs, shapes)) if feed is None else feed
+            )
             file = TuningFile(self._tuning_path, self._setup)
-            self._plans.clear()  # two more are about to be loaded, and these will be out of date
+            self._plans.close()  # two more are about to be loaded, and these will be out of date
             try:
                 return tune(self._setup, file, arrays, self._states, budget, progress)
             finally:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore")  # a bad file has raised its error
-                    _use_tuning(self._setup, self._tuning_path)
+                    self._open_plans()
+                self._prepared = {name: array.shape for name, array in arrays.items()}
 
     def reset_state(self) -> None:
         """Set the model's variables back to their first values."""
@@ -177,7 +184,7 @@ class Executor:
 
     def __getstate__(self) -> dict[str, Any]:
         """An executor pickles as its model and options. The copy opens its own device, and starts with fresh state."""
-        return {"model": self._origin.portable(), **self._options}
+        return {"model": _portable(self._setup.source), **self._options}
 
     def __setstate__(self, arguments: dict[str, Any]) -> None:
         Executor.__init__(self, **arguments)
@@ -189,13 +196,24 @@ class Executor:
         self.close()
 
     def _reopen(self, overrides: Mapping[str, str]) -> Setup:
-        """What a user would get who added these overrides."""
+        """Return what a user would get who added these overrides."""
         options = {name: value for name, value in self._options.items() if name != "tuning_file"}
         options["overrides"] = {**options["overrides"], **overrides}
-        setup = Setup(self._origin.portable(), **options, use_device=True)
-        assert setup.gpu and self._setup.gpu
-        setup.gpu.preference = self._setup.gpu.preference
-        return setup
+        return Setup(self._setup.source, **options, use_device=True)
+
+    def _open_plans(self) -> None:
+        """Take the stored tuning, and the plans that were stored for it. A bad tuning file costs only speed."""
+        tuned = {}
+        if self._setup.gpu:
+            try:
+                tuned = TuningFile(self._tuning_path, self._setup).choices()
+            except InputError as error:
+                warnings.warn(f"the kernels are not tuned: {error}", stacklevel=3)
+        self._store = self._setup.open_store(tuned)
+        self._plans = Plans(self._setup, tuned, self._store)
+
+    def _arrays(self, feed: Feed) -> dict[str, Array]:
+        return {name: np.asarray(x) for name, x in checked_feed(feed, self.inputs, self._summary.any_rank).items()}
 
     def _require_kernels(self, doing: str) -> None:
         """Refuse to do what would succeed only because there is nothing to look at."""
@@ -220,19 +238,32 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_locks)
 
 
-def _use_tuning(setup: Setup, path: Path) -> None:
-    """Make later loads take the stored choices. A bad file costs only speed."""
-    if setup.gpu:
-        setup.gpu.preference = None
-        try:
-            setup.gpu.preference = TuningFile(path, setup).preference()
-        except InputError as error:
-            warnings.warn(f"the kernels are not tuned: {error}", stacklevel=3)
+def _portable(source: ModelFile | Network) -> ModelSource:
+    """Return a model in a form that needs none of this machine's files, if it has one."""
+    if isinstance(source, Network):
+        return source
+    if not source.external or source.path is None:
+        return source.contents.read()
+    from armnn_cl.importers.onnx.interface import with_external_data
+
+    return with_external_data(source.contents.read(), str(source.path.parent)) or source.path
+
+
+def onnx_interface(executor: Executor) -> Interface:
+    """Return what an ONNX file says of itself. It is stored with the plans, so that a warm load needs no onnx."""
+    catalog, source = executor._store.catalog, executor._setup.source
+    if catalog.interface is None:
+        from armnn_cl.importers.onnx.interface import read_interface
+
+        assert isinstance(source, ModelFile)
+        catalog.interface = read_interface(source.contents.read(), executor.outputs)
+        executor._store.save_catalog()
+    return catalog.interface
 
 
 def assumed_shapes(executor: Executor) -> Mapping[str, Shape]:
-    """The inputs' shapes, with open sizes as they were assumed at load."""
-    return executor._shapes
+    """Return the inputs' shapes, with open sizes as they were assumed at load."""
+    return executor._summary.shapes
 
 
 def accepted_random_feed(executor: Executor, drawn: dict[str, Array]) -> dict[str, Array]:
@@ -243,19 +274,10 @@ def accepted_random_feed(executor: Executor, drawn: dict[str, Array]) -> dict[st
 
 
 def kernel_sources(executor: Executor, feed: Mapping[str, Array]) -> dict[str, str]:
-    """The text of each kernel that a profile names."""
+    """Return the text of each kernel that a profile names."""
     timings: list[Timing] = []
     executor._plans.run(feed, {}, timings)
     return {timing.kernel: timing.source for timing in timings if timing.source}
-
-
-def _output_info(declared: TensorInfo | None, found: TensorInfo | None, varies: bool) -> TensorInfo:
-    """An output as it was found for the assumed sizes, unless those may vary and the model says how."""
-    if declared and (found is None or (varies and None in declared.shape)):
-        return declared
-    if found and varies and declared is None:
-        return replace(found, shape=(None,) * len(found.shape))
-    return found or TensorInfo((), DataType.Float32)
 
 
 def check(
@@ -283,9 +305,12 @@ def check(
         signature=signature,
         use_device=device is not None,
     )
-    return setup.report(setup.checked_forecast())
+    return setup.check()
 
 
 def load(model: ModelSource, *, signature: str | None = None) -> Network:
-    """Read a model into a network. Open sizes take the values that the file gives as its default."""
-    return open_model(model, signature).specialize({})
+    """Read a model into a network. Open sizes take the values that `check` assumes."""
+    from armnn_cl.importers import specialize
+
+    setup = Setup(model, backends=[REFERENCE], signature=signature, use_device=False)
+    return specialize(setup.compiler.model, setup.compiler.forecast().shapes)

@@ -25,18 +25,6 @@ class OutOfMemoryError(DeviceError, MemoryError):
     """The device or the host has too little memory."""
 
 
-class RefusedLaunchError(DeviceError):
-    """The driver refuses to launch a kernel that it built. The backend avoids that kernel from now on."""
-
-
-class NoKernelError(DeviceError):
-    """The driver takes no kernel for some layers. `reasons` has each one's name."""
-
-    def __init__(self, reasons: dict[str, str]) -> None:
-        super().__init__(reasons)
-        self.reasons = reasons
-
-
 def printable(text: str) -> str:
     """Spell out control characters, so that a name from a model cannot steer a terminal."""
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

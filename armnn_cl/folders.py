@@ -30,8 +30,11 @@ def user_folder() -> Path:
     return Path(platformdirs.user_data_dir("armnn-cl"))
 
 
-def write_atomically(path: Path, contents: bytes) -> None:
-    """Replace a file so that readers, and a kill or a power cut, find all of the old one or all of the new."""
+def write_atomically(path: Path, *parts: bytes | memoryview, durable: bool = True) -> None:
+    """Replace a file so that readers, and a kill or a power cut, find all of the old one or all of the new.
+
+    A file that its reader checks need not be `durable`, which spares the wait for the disk.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     for stale in path.parent.glob(f"{DRAFT}*"):
         with contextlib.suppress(OSError):
@@ -45,7 +48,8 @@ def write_atomically(path: Path, contents: bytes) -> None:
                 draft.chmod(stat.S_IMODE(earlier.st_mode))
                 if hasattr(os, "chown"):
                     os.chown(draft, earlier.st_uid if os.geteuid() == 0 else -1, earlier.st_gid)
-            file.write(contents)
-            file.flush()
-            os.fsync(file.fileno())
+            file.writelines(parts)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(path)

@@ -1,38 +1,26 @@
-"""Turns a user's options into a model, a policy, a target and backends."""
+"""Turns a user's options into a policy, a target, a device, and a compiler that is made only when it is needed."""
 
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from armnn_cl.errors import InputError, ModelError
+from armnn_cl.errors import ModelError
 from armnn_cl.folders import cache_folder
-from armnn_cl.importers import ModelSource, open_model
-from armnn_cl.ir.graph import Model, Network, Node, guessed_stages
-from armnn_cl.ir.tensor import Shape
-from armnn_cl.placement.report import Report, make_report, segments_of
-from armnn_cl.placement.rules import BACKENDS, GPU, REFERENCE
-from armnn_cl.placement.scheduler import Placement, Policy, StandIns, check_overrides, place
+from armnn_cl.ir.graph import Network
+from armnn_cl.model_file import ModelFile, ModelSource
+from armnn_cl.placement.policy import BACKENDS, GPU, REFERENCE, Policy, StandIns
+from armnn_cl.placement.report import Report
 from armnn_cl.placement.targets import Target, load_target, target_for
-from armnn_cl.runtime import Backend
-from armnn_cl.runtime.reference import ReferenceBackend
-from armnn_cl.runtime.stage import checked_shapes
+from armnn_cl.plan.store import PlanStore
+from armnn_cl.runtime.constants import HostConstants
+from armnn_cl.runtime.feeds import checked_open_shapes
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a warm load imports no part of the compiler, and one without a device no OpenCL
+    from armnn_cl.compiler.driver import Compiler
     from armnn_cl.runtime.opencl.backend import OpenCLBackend
 
-Shapes = Mapping[str, Sequence[int]]
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """A model's stages and their placement before any run, and what had to be assumed for them."""
-
-    stages: list[Network]
-    placements: dict[Node, Placement]
-    notes: list[str]
+Shapes = Mapping[str, Sequence[int | None]]
 
 
 class Setup:
@@ -40,7 +28,7 @@ class Setup:
 
     def __init__(
         self,
-        model: ModelSource,
+        model: ModelSource | ModelFile,
         *,
         backends: Sequence[str] = BACKENDS,
         device: int | str | None = None,
@@ -56,89 +44,84 @@ class Setup:
         listed = (backends,) if isinstance(backends, str) else tuple(dict.fromkeys(backends))
         self.policy = Policy(listed, precision, dict(overrides or {}), dict(stand_ins or {}))
         self.target: Target | None = load_target(target or "generic")
-        self.model: Model = open_model(model, signature)
-        self.shapes = checked_shapes(input_shapes or {}, self.model.inputs)
-        self.backends: dict[str, Backend] = {REFERENCE: ReferenceBackend(self.policy.stand_ins)}
+        self.source = model if isinstance(model, Network | ModelFile) else ModelFile(model)
+        self.shapes, self._signature = checked_open_shapes(input_shapes or {}), signature
+        self._cache, self.constants = cache_folder(cache_dir), HostConstants()
+        self._compiler: Compiler | None = None
+        self._compiler_users = 0
         self.device: str | None = None
         self.gpu: OpenCLBackend | None = None
         self.warning: str | None = None
         if GPU not in listed:
             self.target = None
         elif use_device:
-            self._open(device, target, cache_folder(cache_dir))
+            self._open(device, target)
 
-    def specialize(self, shapes: Mapping[str, Shape]) -> Network:
-        """The network for these shapes. If only the model's own sizes work, the fault is the input's."""
+    @property
+    def compiler(self) -> "Compiler":
+        """The compiler, which holds the model as it was imported."""
+        if self._compiler is None:
+            from armnn_cl.compiler.driver import Compiler
+            from armnn_cl.importers import BuiltModel, open_model
+
+            model = open_model(self.source, self._signature, self.policy.stand_ins.keys())
+            if isinstance(model, BuiltModel):
+                self.source = model.network  # the caller may go on to change theirs
+            self._compiler = Compiler(model, self.shapes, self.policy, self.target)
+        return self._compiler
+
+    @contextlib.contextmanager
+    def compiling(self) -> Iterator[None]:
+        """Keep the compiler until the outermost of these blocks ends. Then the weights exist only in the plans."""
+        self._compiler_users += 1
         try:
-            return self.model.specialize(self.shapes | dict(shapes))
-        except ModelError as error:
-            self.model.specialize({})
-            raise InputError(f"the model cannot take the shapes {self.shapes | dict(shapes)}: {error}") from None
+            yield
+        finally:
+            self._compiler_users -= 1
+            if not self._compiler_users and not isinstance(self.source, Network):
+                self._compiler = None
 
-    def place(self, network: Network) -> dict[Node, Placement]:
-        """Where each node runs."""
-        return place(network.nodes, self.policy, self.target)
+    def check(self) -> Report:
+        """Return where each layer would run. It raises as a load would if the tensors do not fit an open device."""
+        found = self.compiler.forecast()
+        if self.gpu and found.stages:
+            self.gpu.require_room(self.compiler.buffer_sizes(found.stages[0]))
+        return self.compiler.report(found, self.device)
 
-    def forecast(self, shapes: Mapping[str, Shape]) -> Forecast:
-        """The stages that a run would have, if the data that decides them were as the importer guesses."""
-        first, stages = self.specialize(shapes), []
-        with contextlib.suppress(ModelError):
-            for stage in guessed_stages(first):
-                stages.append(stage)
-        notes = [
-            f"input {name!r} has open sizes; this is for the shape {first.inputs[name].shape}"
-            for name, info in self.model.inputs.items()
-            if None in info.shape and name not in self.shapes | dict(shapes)
-        ]
-        notes += [
-            f"{name.partition(':')[2]!r} decides what follows; this is for {guess.ravel()[:8].tolist()}"
-            for stage in stages
-            for name, guess in (stage.sequel.guesses.items() if stage.sequel else ())
-        ]
-        if stages[-1].sequel:
-            notes.append("the layers behind that are missing here, since they depend on its real value")
-        nodes = [node for stage in stages for node in stage.nodes]
-        reached = {node.name for node in nodes}
-        nodes += [node for node in self.model.unknown if node.name not in reached]
-        if first.sequel is None:  # otherwise it may name a layer of another branch
-            check_overrides(self.policy, nodes)
-        return Forecast(stages, place(nodes, self.policy, self.target), notes)
+    def open_store(self, tuned: Mapping[str, str]) -> PlanStore:
+        """Return the stored plans for this model, these options and this tuning. It has the model's summary."""
+        if isinstance(file := self.source, Network):
+            store = PlanStore(None)
+        else:
+            policy, joins = self.policy, bool(self.gpu and self.gpu.joins_launches)
+            chosen = policy.backends, policy.precision, sorted(policy.overrides.items()), sorted(policy.stand_ins)
+            identity = (self._signature, sorted(self.shapes.items()), self.target, self.device, joins)
+            store = main = PlanStore(self._cache, file.contents.digest, *chosen, *identity, sorted(tuned.items()))
+            if main.catalog.external:
+                with contextlib.suppress(ModelError):  # the importer says better what is wrong with them
+                    store = main.with_external_data(file.external_digests(main.catalog.external))
+        if store.catalog.summary is None:
+            summary = self.compiler.summary(self.device)
+            if isinstance(file, ModelFile) and file.external:
+                main.catalog.external = list(file.external)
+                main.save_catalog()
+                store = main.with_external_data(file.external_digests(file.external))
+            store.catalog.summary = summary
+            store.save_catalog()
+        return store
 
-    def checked_forecast(self) -> Forecast:
-        """The forecast for `check`, which raises as a load would if the tensors do not fit a device that is open."""
-        forecast = self.forecast({})
-        if self.gpu:
-            parts = segments_of(forecast.stages[0], forecast.placements)
-            self.gpu.require_room([part for part in parts if part.backend == GPU])
-        return forecast
-
-    def report(self, forecast: Forecast) -> Report:
-        """The report of some stages and their placement."""
-        target, placements, notes = self.target, forecast.placements, forecast.notes
-        nearest = (
-            [f"no profile is made for this device; the nearest is {target.name}"] if target and target.guessed else []
-        )
-        return make_report(
-            forecast.stages,
-            placements,
-            device=self.device,
-            target=target.name if target else None,
-            precision=self.policy.precision,
-            notes=[*notes, *nearest],
-        )
-
-    def _open(self, wanted: int | str | None, target: str | None, cache: Path) -> None:
+    def _open(self, wanted: int | str | None, target: str | None) -> None:
         from armnn_cl.runtime.opencl.backend import OpenCLBackend
         from armnn_cl.runtime.opencl.devices import choose_device, list_devices
         from armnn_cl.runtime.opencl.drivers import diagnose
 
-        devices = list_devices(cache)
+        devices = list_devices(self._cache)
         if not devices and wanted is None and REFERENCE in self.policy.backends:
             self.target = None
             self.warning = f"there is no OpenCL device, so CpuRef runs every layer, in numpy. {' '.join(diagnose())}"
             return
         device = choose_device(devices, wanted)
         self.device, self.target = str(device), target_for(device.facts, target)
-        self.gpu = self.backends[GPU] = OpenCLBackend(device, self.target, self.policy, cache)
+        self.gpu = OpenCLBackend(device, self.target, self._cache)
         if wanted is None and device.facts.is_cpu:
             self.warning = f"GpuAcc runs on a CPU: {device}. {' '.join(diagnose())}"

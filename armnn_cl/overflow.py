@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from armnn_cl.ir.tensor import Array
+from armnn_cl.runtime.values import Value, on_host
 
 
 class OverflowWatch:
@@ -14,9 +15,14 @@ class OverflowWatch:
     def __init__(self, active: bool) -> None:
         self._active = active
 
-    def check(self, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> None:
+    def check(self, inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> None:
         """Warn, in the name of the caller's caller, if an output is not finite although every input is."""
-        if self._active and (name := _first_not_finite(outputs)) is not None and _first_not_finite(inputs) is None:
+        if not self._active:
+            return
+        name = _first_not_finite(
+            {name: x for name, x in outputs.items() if isinstance(x, np.ndarray)}
+        )  # none that is kept
+        if name is not None and _first_not_finite({name: on_host(x) for name, x in inputs.items()}) is None:
             self._active = False
             warnings.warn(
                 f"the output {name!r} has a NaN or an infinity although the inputs are finite, so fp16 may have "

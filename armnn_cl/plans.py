@@ -1,129 +1,197 @@
-"""An executor's loaded plans: one for each set of input shapes, and one for each value that decides a later stage."""
+"""Runs a model from stage to stage, prepares its stages ahead of a run, and reports on the latest ones."""
 
 import contextlib
-import gc
+import enum
+import math
 import warnings
-from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping, MutableMapping
 
-from armnn_cl.errors import Error, InputError, ModelError, OutOfMemoryError
-from armnn_cl.ir.graph import Network
-from armnn_cl.ir.tensor import Array, Shape
-from armnn_cl.options import Forecast, Setup
-from armnn_cl.placement.report import Report
-from armnn_cl.placement.rules import REFERENCE
-from armnn_cl.runtime import Timing, Watch
-from armnn_cl.runtime.stage import Plan
+import numpy as np
 
-MAX_SIZES = 4  # sets of input shapes that stay loaded
-MAX_SEQUELS = 32  # later stages that stay loaded, of all sizes together
+from armnn_cl.errors import InputError, OutOfMemoryError, UnsupportedError
+from armnn_cl.ir.limits import MAX_GUESSED_STAGES
+from armnn_cl.ir.tensor import Shape
+from armnn_cl.options import Setup
+from armnn_cl.placement.policy import REFERENCE
+from armnn_cl.placement.report import Report, guess_notes
+from armnn_cl.plan.layers import SizedGraph
+from armnn_cl.plan.observations import Observation
+from armnn_cl.plan.refusals import RefusedKernelsError
+from armnn_cl.plan.store import PlanStore
+from armnn_cl.runtime.stage import Stage
+from armnn_cl.runtime.timing import Timing, Watch
+from armnn_cl.runtime.values import DeviceArray, Value, held, on_host
+from armnn_cl.stages import Position, Stages
+
+MAX_OTHER_GUESSES = 12  # stages that `prepare` loads besides those of the likeliest run
+SMALL_BYTES = 1 << 12  # a value up to this size goes to the next stage by way of the host, which is waiting anyway
+
+
+class _Fault(enum.IntEnum):
+    """How much a driver's faults have changed a run. Each level is warned of once."""
+
+    NONE = 0
+    OTHER_KERNELS = 1
+    LAYERS_MOVED = 2
 
 
 class Plans:
-    """Bounded caches, from which the plan that was used longest ago leaves first. One call at a time."""
+    """Runs one model with one choice of kernels, one call at a time.
 
-    def __init__(self, setup: Setup, forecast: Forecast) -> None:
-        self._setup, self._forecast = setup, forecast
-        self._first: dict[Hashable, Plan] = {}
-        self._later: dict[Hashable, Plan] = {}
-        self._closed = False
-        self.latest: list[Plan] = []  # the stages of the latest run
-        self._prepared: list[Plan] = []  # the forecast's first stage, if it is loaded
-        self._warned = 0  # 1 of other kernels, 2 of layers that left the device
+    Without a `store` the plans are for the tuner or for `verify`. They then keep the model's own constants and say
+    which candidates each step has.
+    """
+
+    def __init__(self, setup: Setup, tuned: Mapping[str, str], store: PlanStore | None = None) -> None:
+        self._setup, self.tuned = setup, tuned
+        chosen = tuned if tuned or store is None else None
+        self._stages = Stages(setup, store or PlanStore(None), chosen, with_all_constants=store is None)
+        self.latest: list[SizedGraph] = []  # the stages of the latest run, or of the likeliest that was prepared
+        self.latest_stages: list[Stage] = []
+        self._notes: list[str] = []
+        self._warned = _Fault.NONE
 
     def report(self) -> Report:
-        """Of the latest run, or else of the forecast."""
-        if self.latest:
-            placements = {node: where for plan in self.latest for node, where in plan.placements.items()}
-            forecast = Forecast([plan.network for plan in self.latest], placements, [])
-        else:
-            moved = {name: where for plan in self._prepared for name, where in plan.moved.items()}
-            placements = {node: moved.get(node.name, where) for node, where in self._forecast.placements.items()}
-            forecast = replace(self._forecast, placements=placements)
-        faults = dict.fromkeys(fault for plan in self.latest or self._prepared for fault in plan.faults)
-        return self._setup.report(replace(forecast, notes=[*forecast.notes, *faults]))
+        """Return the placement of the latest run, or of the one that was prepared."""
+        from armnn_cl.placement.reporting import make_report
+        from armnn_cl.placement.scheduler import Placement
 
-    def prepare(self, shapes: Mapping[str, Shape]) -> None:
-        """Load the first stage for these shapes, and report on them until the next run."""
-        forecast = self._setup.forecast(shapes)
-        self.first(shapes, forecast.stages[0])
-        self._forecast, self.latest = forecast, []
+        placements = {
+            graph.node(index): Placement(record.backend, record.reasons)
+            for graph in self.latest
+            for index, record in enumerate(graph.plan.nodes)
+            if record.backend is not None
+        }
+        faults = dict.fromkeys(fault for graph in self.latest for fault in graph.plan.faults)
+        setup, notes = self._setup, list(dict.fromkeys([*self._notes, *faults]))
+        return make_report(self.latest, placements, setup.device, setup.target, setup.policy.precision, notes)
 
-    def first(self, shapes: Mapping[str, Shape], network: Network | None = None) -> Plan:
-        """The first stage for these shapes. `network` is its network, if that is at hand."""
-        if self._closed:
-            raise Error("the executor is closed")
-        key = tuple(shapes[name] for name in self._setup.model.inputs)
-        if (plan := self._first.pop(key, None)) is None:
-            with _collector_paused(), _memory_errors("load"):
-                plan = self._load(network or self._setup.specialize(shapes))
-        _keep(self._first, key, plan, MAX_SIZES)
-        if network:
-            self._prepared = [plan]
-            self._warn(plan)
-        return plan
+    def prepare(self, shapes: Mapping[str, Shape], assumed: Collection[str] = ()) -> None:
+        """Load all that a run with these shapes is likely to need, so that it compiles nothing.
+
+        `assumed` are notes for the report, on how the shapes came about.
+        """
+        chain: list[tuple[Stage, SizedGraph]] = []
+        notes = list(assumed)
+        others: list[Position] = []
+        with self._setup.compiling(), _memory_errors("load"):
+            likeliest = [Position.first(Observation(shapes))]
+            while likeliest and len(chain) <= MAX_GUESSED_STAGES and (stage := self._ready(likeliest[0])):
+                chain.append((stage, stage.graph))
+                likeliest = _guessed(stage, likeliest[0])
+                notes += guess_notes(likeliest[0].history[-1].values) if likeliest else ()
+                others += likeliest[1:]
+            for _ in range(MAX_OTHER_GUESSES):
+                if others and (stage := self._ready(position := others.pop(0))):
+                    others += _guessed(stage, position)
+        if chain[-1][0].plan.continuation:
+            notes.append("the layers behind that are missing here, since they depend on its real value")
+        self._finish(chain, notes)
 
     def run(
         self,
-        feed: Mapping[str, Array],
-        states: dict[str, Array],
+        feed: Mapping[str, Value],
+        states: MutableMapping[str, Value],
         timings: list[Timing] | None = None,
         watch: Watch | None = None,
-    ) -> dict[str, Array]:
-        """Run each stage in turn."""
-        stages = [self.first({name: array.shape for name, array in feed.items()})]
-        with _memory_errors("run"):
-            values = stages[0].run(feed, states, timings, watch)
-            while stages[-1].network.sequel:
-                stages.append(self._next(stages[-1], values))
-                values = stages[-1].run(values, states, timings, watch)
-        self.latest = stages
-        for plan in stages:
-            self._warn(plan)
-        return values
+        keep: Collection[str] = (),
+    ) -> dict[str, Value]:
+        """Return the outputs for a checked feed, which share memory with nothing else, and update `states`."""
+        position, values = Position.first(Observation({name: x.shape for name, x in feed.items()})), feed
+        chain: list[tuple[Stage, SizedGraph]] = []
+        changed: dict[str, Value] = {}
+        with self._setup.compiling(), _memory_errors("run"):
+            while True:
+                stage, timed = self._stages.at(position), len(timings or ())
+                continuation, current = stage.plan.continuation, {**states, **changed} if changed else states
+                try:
+                    values, nexts = stage.run(
+                        values, current, _passed_on(stage) if continuation else keep, timings, watch
+                    )
+                except RefusedKernelsError:
+                    self._stages.refuse(stage)
+                    del (timings or [])[timed:]
+                    continue
+                chain.append((stage, stage.graph))
+                changed |= nexts
+                if continuation is None:
+                    break
+                shapes = {name: values[name].shape for name in continuation.observed}
+                deciding = {name: on_host(values[name]) for name in continuation.deciding}
+                position = position.after(stage.variant, Observation(shapes, deciding))
+            outputs = _owned(values, feed, keep)
+        self._finish(chain, [])
+        states.update(
+            changed
+        )  # last and at once, so that a run that fails or is interrupted leaves the state as it was
+        return outputs
 
     def close(self) -> None:
-        """Free every plan, for good."""
-        self._closed = True
-        self.clear()
+        """Free every plan, for good. The report stays."""
+        self._stages.close()
+        self.latest = [SizedGraph(graph.plan, graph.numbers, {}) for graph in self.latest]
 
-    def clear(self) -> None:
-        """Free every plan. The next run loads its own anew."""
-        for cache in (self._first, self._later):
-            while cache:
-                cache.popitem()[1].close()
-
-    def _next(self, plan: Plan, values: Mapping[str, Array]) -> Plan:
-        sequel = plan.network.sequel
-        assert sequel is not None
-        deciding = {name: values[name] for name in sequel.guesses}
-        key = (plan, *(array.tobytes() for array in deciding.values()))
-        if (found := self._later.pop(key, None)) is None:
+    def _ready(self, position: Position) -> Stage | None:
+        """Return a stage whose kernels have all been launched, or None if the model rejects the guess before it."""
+        while True:
             try:
-                network = sequel.specialize(deciding)
-            except ModelError as error:
-                seen = {name.partition(":")[2]: array.ravel()[:8].tolist() for name, array in deciding.items()}
-                raise InputError(f"the model cannot go on with the values {seen}: {error}") from None
-            found = self._load(network)
-        return _keep(self._later, key, found, MAX_SEQUELS)
+                stage = self._stages.at(position)
+                stage.warm_up()
+                return stage
+            except RefusedKernelsError:
+                self._stages.refuse(stage)
+            except (InputError, UnsupportedError):
+                if position.earlier:
+                    return None
+                raise
 
-    def _load(self, network: Network) -> Plan:
-        setup = self._setup
-        return Plan(network, setup.place(network), setup.backends, fall_back=REFERENCE in setup.policy.backends)
+    def _finish(self, chain: list[tuple[Stage, SizedGraph]], notes: list[str]) -> None:
+        self.latest_stages, self.latest, self._notes = [x for x, _ in chain], [x for _, x in chain], notes
+        for plan in (graph.plan for graph in self.latest):
+            if plan.moved and self._warned < _Fault.LAYERS_MOVED:
+                self._warned, node = _Fault.LAYERS_MOVED, plan.nodes[plan.moved[0]]
+                text = f"{REFERENCE} runs {len(plan.moved)} of the layers, such as {node.name!r} ({node.reasons[0]})"
+            elif plan.faults and self._warned < _Fault.OTHER_KERNELS:
+                self._warned, text = _Fault.OTHER_KERNELS, plan.faults[-1]
+            else:
+                continue
+            warnings.warn(f"the OpenCL driver has a fault: {text}. executor.report has the details.", stacklevel=4)
 
-    def _warn(self, plan: Plan) -> None:
-        """Once, and again only if layers leave the device where at first only their kernels changed."""
-        if plan.moved and self._warned < 2:
-            name, where = next(iter(plan.moved.items()))
-            self._warned, text = (
-                2,
-                f"{REFERENCE} runs {len(plan.moved)} of the layers, such as {name!r} ({where.reasons[0]})",
-            )
-        elif plan.faults and not self._warned:
-            self._warned, text = 1, plan.faults[-1]
+
+def _guessed(stage: Stage, position: Position) -> list[Position]:
+    """Return the positions that a stage may lead to, the likeliest first."""
+    plan, positions = stage.plan, []
+    for guess in plan.continuation.guesses if plan.continuation else ():
+        assert plan.continuation
+        shapes = {name: plan.shape(plan.outputs[name], stage.graph.numbers) for name in plan.continuation.observed}
+        positions.append(position.after(stage.variant, Observation(shapes, {x: y.array() for x, y in guess.items()})))
+    return positions
+
+
+def _passed_on(stage: Stage) -> list[str]:
+    """Return the outputs that should stay on the device for the next stage."""
+    plan, numbers = stage.plan, stage.graph.numbers
+    assert plan.continuation
+    large = (name for name, index in plan.outputs.items() if 4 * math.prod(plan.shape(index, numbers)) > SMALL_BYTES)
+    return [name for name in large if name not in plan.continuation.deciding]
+
+
+def _owned(values: Mapping[str, Value], feed: Mapping[str, Value], keep: Collection[str]) -> dict[str, Value]:
+    """Return outputs that are the caller's own, and copy those that are views or that something else holds."""
+    outputs: dict[str, Value] = {}
+    taken = set(map(id, feed.values()))
+    for name, value in values.items():
+        if name in keep:
+            outputs[name] = held(value)
+        elif isinstance(value, DeviceArray):
+            outputs[name] = np.asarray(value)
         else:
-            return
-        warnings.warn(f"the OpenCL driver has a fault: {text}. executor.report has the details.", stacklevel=4)
+            fresh = (
+                value.flags.owndata and value.flags.c_contiguous and value.flags.writeable and id(value) not in taken
+            )
+            outputs[name] = value if fresh else value.copy()
+            taken.add(id(value))
+    return outputs
 
 
 @contextlib.contextmanager
@@ -134,22 +202,3 @@ def _memory_errors(doing: str) -> Iterator[None]:
         raise
     except MemoryError as error:
         raise OutOfMemoryError(f"there is too little memory to {doing} the network. {error}".strip()) from error
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Planning makes so many short-lived objects that collecting among them would take up to a third of its time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
-def _keep(cache: dict[Hashable, Plan], key: Hashable, plan: Plan, most: int) -> Plan:
-    cache[key] = plan
-    if len(cache) > most:
-        cache.pop(next(iter(cache))).close()
-    return plan

@@ -8,16 +8,16 @@
   rows, vectors, count = range(tile.rows), range(tile.vectors), tile.vectors
   floats, space = memory.vector('float', width), 'local ' if team > 1 else ''
   meet, own = (self.local_barrier(), 'across') if team > 1 else ('', 0)
-  runs, last = sized(-(-query_count // (count * width))), sized(query_count - 1)
+  runs, last = str(ceiling(query_count, count * width)), str(query_count - 1)
   def at(matrices, row, column):
-      along = '(%s) * %s' % (column, sized(matrices.column_stride)) if matrices.column_stride != 1 else column
-      return '%s + (%s_at + %s * %s + %s)' % (matrices.buffer, matrices.buffer, row, sized(matrices.row_stride), along)
+      along = '(%s) * %s' % (column, str(matrices.column_stride)) if not known_equal(matrices.column_stride, 1) else column
+      return '%s + (%s_at + %s * %s + %s)' % (matrices.buffer, matrices.buffer, row, str(matrices.row_stride), along)
   def load(matrices, row, column):
       return memory.load(matrices.buffer, at(matrices, row, column), matrices.unit, True)
   def query(v, lane):
       return 'min(first + %s * %d + %d, %s)' % (v, width, lane, last)
   def mask_lanes(mask, v):
-      lanes = [load(mask, query(v, lane), 'start + i') for lane in range(width if mask.row_stride else 1)]
+      lanes = [load(mask, query(v, lane), 'start + i') for lane in range(1 if known_equal(mask.row_stride, 0) else width)]
       return '(%s)(%s)' % (memory.vector(mask.buffer.working_type, width), ', '.join(lanes))
 %>\
   ${space}${floats} turned[${depth * count}], scores[${chunk * count}], totals[${-(-results // tile.rows) * tile.rows * count}];
@@ -44,8 +44,8 @@
   ${' '.join('peaks%d[%s] = -INFINITY; weights%d[%s] = 0.0f;' % (v, own, v, own) for v in vectors)}
   ${meet}
 
-  for (int start = 0; start < ${sized(key_count)}; start += ${chunk}) {
-    const int length = min(${sized(key_count)} - start, ${chunk});
+  for (int start = 0; start < ${key_count}; start += ${chunk}) {
+    const int length = min(${key_count} - start, ${chunk});
     for (int j = across * ${tile.rows}; j < length; j += ${team * tile.rows}) {
 % for r in rows:
       const int key${r} = start + min(j + ${r}, length - 1);

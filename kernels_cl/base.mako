@@ -53,7 +53,7 @@ ${self.helpers()}
   #ifndef SEQUENCED
   ${signature()}
     const int across = get_global_id(0), down = get_global_id(1);
-    if (across < ${sized(items[0])} && down < ${sized(items[1])}) ${name}_item(${', '.join(map(str, parameters))}, across, down);
+    if (across < ${items[0]} && down < ${items[1]}) ${name}_item(${', '.join(map(str, parameters))}, across, down);
   }
   #endif
 % endif

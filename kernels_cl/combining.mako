@@ -20,10 +20,10 @@
 
 ## Where the index-th line starts, if each has `length` places that lie `stride` apart.
 <%def name="line_start(index, length, stride)" buffered="True" filter="trim">
-  % if stride > 1:
-    <% step = sized(stride) %>
-    ${index} / ${step} * ${sized(length * stride)} + ${index} % ${step}
+  % if not known_equal(stride, 1):
+    <% step = str(stride) %>
+    ${index} / ${step} * ${length * stride} + ${index} % ${step}
   % else:
-    ${index} * ${sized(length)}
+    ${index} * ${length}
   % endif
 </%def>

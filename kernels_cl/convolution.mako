@@ -16,7 +16,7 @@
   sums = memory.vector(epilogue.start_type, width)
   channels = product.groups * product.depth
   whole = product.depth - product.depth % tile.depth
-  length, bounds = sized(product.line), [sized(size, 'u') for size in window.source] if window else []
+  length, bounds = product.line, [unsigned(size) for size in window.source] if window else []
   def position(axis):
       return memory.coordinate('line', window.result[:-1], axis)
   def column(v, part_blocks, parts):
@@ -25,13 +25,13 @@
   def filter(v):
       return column('v' if v == '' else v, blocks, product.parts) if spread else 'column%s' % v
   def flat(indices, sizes):
-      return indices[0] if len(indices) == 1 else '(%s) * %s + %s' % (flat(indices[:-1], sizes[:-1]), sized(sizes[-1]), indices[-1])
+      return indices[0] if len(indices) == 1 else '(%s) * %s + %s' % (flat(indices[:-1], sizes[:-1]), str(sizes[-1]), indices[-1])
   block_size = product.taps * -(-product.depth // unit) * tile.vectors * width
-  run, runs = 'run' if panel and panel.several else 'across' if panel else 'down', sized(-(-product.line // tile.rows))
+  run, runs = 'run' if panel and panel.several else 'across' if panel else 'down', ceiling(product.line, tile.rows)
 %>\
 % if run == 'run':
-  const int block = down % ${blocks * product.parts}, run = down / ${blocks * product.parts} * ${sized(panel.tiles)} + across;
-  if (run >= ${sized(product.tiles(tile.rows))}) return;
+  const int block = down % ${blocks * product.parts}, run = down / ${blocks * product.parts} * ${panel.tiles} + across;
+  if (run >= ${product.tiles(tile.rows)}) return;
 % else:
   const int block = ${'down' if panel else 'across'};
 % endif
@@ -50,13 +50,13 @@
   global const ${weights.ctype} *w = weights + block * ${block_size};
 % endif
 % if fetches:
-  <% share = min(-(-4 * tile.vectors * width * -(-tile.depth // unit) // panel.tiles), 64) %>\
+  <% share = minimum(ceiling(4 * tile.vectors * width * ceiling(tile.depth, unit), panel.tiles), 64) %>\
   // Each tile of the panel fetches a share of the next block, so that memory works while the cores multiply.
-  const int share = ${sized(share)};
+  const int share = ${share};
   size_t ahead = (size_t)w + ${block_size} * sizeof(*w) + across * ${product.taps * (product.depth // tile.depth)} * share;
 % endif
 % for stream in streams:
-  size_t coming${loop.index} = (size_t)${stream.buffer} + (size_t)(row + ${sized(stream.ahead)}) * ${stream.row_bytes} + block * ${stream.share};
+  size_t coming${loop.index} = (size_t)${stream.buffer} + (size_t)(row + ${stream.ahead}) * ${stream.row_bytes} + block * ${stream.share};
 % endfor
 % for v in vectors if corrections else ():
   const ${sums} start${v} = ${memory.load(corrections, 'corrections + ' + filter(v), width, epilogue.aligned)};
@@ -70,14 +70,14 @@
 <% group = ' + block / %d * %d' % (group_blocks, product.depth) if product.groups > 1 else '' %>\
 % if window:
   % for n, axis in outer:
-    const int first_${axis} = ${position(n)} * ${window.stride[n]} - ${sized(window.before[n])};
+    const int first_${axis} = ${position(n)} * ${window.stride[n]} - ${window.before[n]};
   % endfor
-  const int first_x = first * ${window.stride[-1]} - ${sized(window.before[-1])};
-  const int image = line / ${sized(math.prod(window.result[:-1]))} * ${sized(math.prod(window.source) * channels)}${group};
+  const int first_x = first * ${window.stride[-1]} - ${window.before[-1]};
+  const int image = line / ${math.prod(window.result[:-1])} * ${math.prod(window.source) * channels}${group};
 
 % else:
   global const ${input.ctype} *in = input + row * ${channels}${group};
-  % for r in rows if general else ():
+  % for r in rows if is_open(length) else ():
     global const ${input.ctype} *in${r} = in + min(${r}, ${length} - 1) * ${channels};
   % endfor
 % endif
@@ -98,13 +98,13 @@
   % for r in rows if window else ():
     <%
       shift = r * window.stride[-1]
-      outside = ['((uint)%s >= %s)' % (axis, bounds[n]) for n, axis in outer if general or window.overhangs(n)]
-      if general or window.may_leave(tile.rows, shift, shift + (window.size[-1] - 1) * window.dilation[-1]):
+      outside = ['((uint)%s >= %s)' % (axis, bounds[n]) for n, axis in outer if window.overhangs(n)]
+      if window.may_leave(tile.rows, shift, shift + (window.size[-1] - 1) * window.dilation[-1]):
           outside.append('((uint)(x + %d) >= %s)' % (shift, bounds[-1]))
     %>\
     global const ${input.ctype} *in${r} = ${'(%s) ? padding : ' % ' | '.join(outside) if outside and not inside else ''}input + at + ${shift * channels};
   % endfor
-  <% pointers = ['in%d' % r if window or general else 'in + %d' % (r * channels) for r in rows] %>\
+  <% pointers = ['in%d' % r if window or is_open(length) else 'in + %d' % (r * channels) for r in rows] %>\
   % if whole:
     ## Mesa unrolls a short loop whatever a pragma says, and halves then spill. It cannot know that `down >> 31` is 0.
     for (int k = 0; k < ${whole}${' + (down >> 31)' if mode == 'half' and tile.depth < whole <= 64 else ''}; k += ${tile.depth}) {
@@ -132,17 +132,17 @@
 
 % if spread:
   % for n, axis in axes:
-    const int out_${axis} = ${'first' if axis == 'x' else position(n)} * ${spread.stride[n]} + block / ${blocks * math.prod(spread.stride[n + 1:])} % ${spread.stride[n]} - ${sized(spread.cut[n])};
+    const int out_${axis} = ${'first' if axis == 'x' else position(n)} * ${spread.stride[n]} + block / ${blocks * math.prod(spread.stride[n + 1:])} % ${spread.stride[n]} - ${spread.cut[n]};
   % endfor
-  if (${' || '.join('(uint)out_%s >= %s' % (axis, sized(spread.size[n], 'u')) for n, axis in outer)}) return;
-  const int row = line / ${sized(math.prod(window.result[:-1]))} * ${sized(math.prod(spread.size))} + ${flat(['out_' + axis for _, axis in axes], spread.size)};
+  if (${' || '.join('(uint)out_%s >= %s' % (axis, unsigned(spread.size[n])) for n, axis in outer)}) return;
+  const int row = line / ${math.prod(window.result[:-1])} * ${math.prod(spread.size)} + ${flat(['out_' + axis for _, axis in axes], spread.size)};
 % endif
 <%
   # A CPU loops over a long epilogue: a copy for each result would take seconds to compile, and be no faster.
   looped = serial and epilogue.is_long
   def guarded_finish(total, r, v):
       shift = '%s * %d' % (r, spread.stride[-1]) if spread else r
-      guard = 'if ((uint)(out_x + %s) < %s) ' % (shift, sized(spread.size[-1], 'u')) if spread else memory.within(r, length)
+      guard = 'if ((uint)(out_x + %s) < %s) ' % (shift, unsigned(spread.size[-1])) if spread else memory.within(r, length)
       return guard + self.finish(total, 'row + %s' % shift, 'column%s' % v)
 %>\
 % if serial and width == 1 and not dot:

@@ -44,11 +44,11 @@
     const ${vector(stage.type)} x${loop.index + 1} = ${getattr(local, stage.kind)('x%d' % loop.index, **stage.fields)};
   % endfor
     <%
-      inlay, result = epilogue.inlay, 'x%d' % len(epilogue.stages)
-      row = '%s + %s' % (inlay.buffer, memory.offset('row', inlay.terms)) if inlay else 'row * %s' % sized(epilogue.columns)
+      alias, result = epilogue.alias, 'x%d' % len(epilogue.stages)
+      row = '%s + %s' % (alias.buffer, memory.offset('row', alias.terms)) if alias else 'row * %s' % str(epilogue.columns)
       result = 'round_to_half%d(%s)' % (epilogue.width, result) if epilogue.rounds else result
     %>\
-    ${memory.store(epilogue.output, 'output + %s + column' % row, epilogue.width, epilogue.aligned and epilogue.inlay_aligned, result)}
+    ${memory.store(epilogue.output, 'output + %s + column' % row, epilogue.width, epilogue.aligned and epilogue.alias_aligned, result)}
   }
 </%def>
 

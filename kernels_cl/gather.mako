@@ -5,11 +5,11 @@
 <%namespace name="moving" file="moving.mako"/>
 <%
   import math
-  count, length = sized(tuples), sized(columns)
-  source = '(down / %s * %s + (int)place) * %s + column' % (count, sized(math.prod(sizes)), length)
+  count, length = str(tuples), str(columns)
+  source = '(down / %s * %s + (int)place) * %s + column' % (count, str(math.prod(sizes)), length)
 %>\
   const int column = ${memory.start('across', width, columns)};
-  ${moving.locate(indices, 'down / %s * %s + down %% %s' % (sized(outer * tuples), count, count), sizes, from_end)}
+  ${moving.locate(indices, 'down / %s * %s + down %% %s' % (str(outer * tuples), count, count), sizes, from_end)}
 % if flag:
   if (!found) ${flag} = 1;
 % endif

@@ -12,10 +12,10 @@
   global const ${weights.ctype} *w = weights + column * ${product.taps * product.depth};
   ${sums} ${', '.join('sum%d = 0' % c for c in columns)};
 % if window:
-  <% height, length = map(sized, window.source) %>\
-  const int image = row / ${sized(window.result[0] * window.result[1])};
+  <% height, length = map(str, window.source) %>\
+  const int image = row / ${window.result[0] * window.result[1]};
   % for n, axis in enumerate('yx'):
-    const int first_${axis} = ${memory.coordinate('row', window.result, n)} * ${window.stride[n]} - ${sized(window.before[n])};
+    const int first_${axis} = ${memory.coordinate('row', window.result, n)} * ${window.stride[n]} - ${window.before[n]};
   % endfor
   for (int tap_y = 0; tap_y < ${window.size[0]}; ++tap_y) {
     for (int tap_x = 0; tap_x < ${window.size[1]}; ++tap_x, w += ${product.depth}) {

@@ -3,7 +3,7 @@
 <%namespace name="memory" file="memory.mako"/>
 <%
   floats = memory.vector('float', epilogue.width)
-  neighbour = 'input + at' + ''.join(' + i%d * %d' % (n, axis[1]) for n, axis in enumerate(window))
+  neighbour = 'input + at' + ''.join(' + i%d * %s' % (n, axis[1]) for n, axis in enumerate(window))
 %>\
   const int column = ${memory.start('across', epilogue.width, epilogue.columns)};
   const int at = down * ${epilogue.columns} + column;

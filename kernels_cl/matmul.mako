@@ -6,16 +6,16 @@
   width, type = epilogue.width, epilogue.start_type
   rows, vectors, steps = range(tile.rows), range(tile.vectors), range(tile.depth)
   sums, run = memory.vector(type, width), memory.vector(type, tile.depth)
-  runs, height, depth, columns = map(sized, (-(-extent.rows // tile.rows), extent.rows, extent.depth, extent.columns))
+  runs, height, depth, columns = ceiling(extent.rows, tile.rows), extent.rows, extent.depth, extent.columns
   def down(r):
-      return 'min(%d, %s - 1)' % (r, height) if general else r
+      return 'min(%d, %s - 1)' % (r, height) if is_open(height) else r
   input_zero = ' - %s' % zeros[0] if zeros else ''
 %>\
-  const int batch = down / ${runs}, row = ${memory.start('down % ' + runs, tile.rows, extent.rows)};
-  global const ${input.ctype} *left = input + ${memory.offset('batch', batch_terms[0])} + row${'' if transposed[0] else ' * ' + depth};
+  const int batch = down / ${runs}, row = ${memory.start('down %% %s' % runs, tile.rows, extent.rows)};
+  global const ${input.ctype} *left = input + ${memory.offset('batch', batch_terms[0])} + row${'' if transposed[0] else ' * %s' % depth};
   global const ${weights.ctype} *right = weights + ${memory.offset('batch', batch_terms[1])};
 % for v in vectors:
-  const int column${v} = min((across * ${tile.vectors} + ${v}) * ${width}, ${sized(extent.columns - width)});
+  const int column${v} = min((across * ${tile.vectors} + ${v}) * ${width}, ${extent.columns - width});
   % if zeros:
     const ${sums} zeros${v} = ${memory.load(zeros[1], '%s + column%d' % (zeros[1], v), width, epilogue.aligned)};
   % endif
@@ -27,7 +27,7 @@
   % if transposed[0]:
     const ${run} a${r} = (${run})(${', '.join(memory.load(input, 'left + (k + %d) * %s + %s' % (k, height, down(r)), 1, True) for k in steps)})${input_zero};
   % else:
-    const ${run} a${r} = ${memory.load(input, 'left + %s + k' % ('%s * %s' % (down(r), depth) if general else r * extent.depth), tile.depth, True)}${input_zero};
+    const ${run} a${r} = ${memory.load(input, 'left + %s + k' % ('%s * %s' % (down(r), depth) if is_open(height) else r * depth), tile.depth, True)}${input_zero};
   % endif
 % endfor
 % for v in vectors:

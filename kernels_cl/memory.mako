@@ -13,26 +13,26 @@
   % endif
 </%def>
 
-## The offset that `kernel.offset_terms` describes.
+## The offset that `strides.offset_terms` describes.
 <%def name="offset(index, terms)" buffered="True" filter="trim">
   ${' + '.join(
-      index + (' / ' + sized(divisor) if divisor > 1 else '') + (' % ' + sized(modulus) if modulus else '')
-      + (' * ' + sized(stride) if stride != 1 else '') for divisor, modulus, stride in terms) or '0'}
+      index + (' / ' + str(divisor) if not known_equal(divisor, 1) else '') + (' % ' + str(modulus) if modulus is not None else '')
+      + (' * ' + str(stride) if not known_equal(stride, 1) else '') for divisor, modulus, stride in terms) or '0'}
 </%def>
 
 ## The coordinate along an axis of `shape`, for a flat index.
 <%def name="coordinate(index, shape, axis)" buffered="True" filter="trim">
-  <% inner, divided = math.prod(shape[axis + 1:]), general and axis + 1 < len(shape) %>
-  ${index}${' / ' + sized(inner) if inner > 1 or divided else ''} % ${sized(shape[axis])}
+  <% inner = math.prod(shape[axis + 1:]) %>
+  ${index}${'' if known_equal(inner, 1) else ' / %s' % inner} % ${shape[axis]}
 </%def>
 
-## Guards a statement about the r-th row of a tile. Only a general kernel's tile can be longer than its line.
-<%def name="within(r, length)" buffered="True">${'if (%s < %s) ' % (r, length) if general and r else ''}</%def>
+## Guards a statement about the r-th row of a tile. A tile can be longer than its line only if that is open.
+<%def name="within(r, length)" buffered="True">${'if (%s < %s) ' % (r, length) if is_open(length) and r else ''}</%def>
 
 ## Where the index-th run of `width` starts. The last one moves back to end at `extent`, so none is partial.
 <%def name="start(index, width, extent)" buffered="True" filter="trim">
-  % if width > 1 and (general or extent % width):
-    min(${index} * ${width}, ${sized(max(extent - width, 0))})
+  % if width > 1 and not known_multiple(extent, width):
+    min(${index} * ${width}, ${maximum(extent - width, 0)})
   % else:
     ${index}${' * %d' % width if width > 1 else ''}
   % endif

@@ -25,10 +25,10 @@
 <%def name="locate(indices, number, sizes, from_end)" buffered="True" filter="trim">
   bool found = true;
   uint place = 0;
-  % for size in map(sized, sizes):
+  % for size in map(str, sizes):
     <% index = 'index%d' % loop.index %>\
     const ${'long' if indices.ctype == 'long' else 'int'} ${index} = indices[(${number}) * ${len(sizes)} + ${loop.index}];
     found = found && ${index} >= ${'-' + size if from_end else 0} && ${index} < ${size};
-    place = place * ${sized(sizes[loop.index], 'u')} + (uint)(${index} < 0 ? ${index} + ${size} : ${index});
+    place = place * ${unsigned(sizes[loop.index])} + (uint)(${index} < 0 ? ${index} + ${size} : ${index});
   % endfor
 </%def>

@@ -25,13 +25,13 @@
 ## with beta is rounded in the same way in every pass.
 <%def name="each()" buffered="True" filter="trim">
   % if along:
-    for (int i = across; i < ${sized(-(-length // epilogue.width))}; i += ${team}) {
+    for (int i = across; i < ${ceiling(length, epilogue.width)}; i += ${team}) {
       const int column = ${memory.start('i', epilogue.width, length)};
   % else:
-    for (int i = across; i < ${sized(length)}; i += ${team}) {
-      const int row = first + i * ${sized(stride)};
+    for (int i = across; i < ${length}; i += ${team}) {
+      const int row = first + i * ${stride};
   % endif
-    const ${memory.vector(input.working_type, epilogue.width)} x = ${memory.load(input, 'input + row * %s + column' % sized(epilogue.columns), epilogue.width, epilogue.aligned)}${' * %s' % scaled_by if scaled_by else ''};
+    const ${memory.vector(input.working_type, epilogue.width)} x = ${memory.load(input, 'input + row * %s + column' % str(epilogue.columns), epilogue.width, epilogue.aligned)}${' * %s' % scaled_by if scaled_by else ''};
 </%def>\
 ##
 ## Declares `name` as the combination of a term in `x` over the line.
@@ -56,7 +56,7 @@
 </%def>\
 <%
   width = epilogue.width
-  kept_width, vectors = 1 if along else width, sized(-(-epilogue.columns // width))
+  kept_width, vectors = 1 if along else width, str(ceiling(epilogue.columns, width))
   kept, ints = memory.vector('float', kept_width), memory.vector('int', width)
 %>\
 % if along:
@@ -88,10 +88,10 @@
 % elif formula in ('InstanceNormalization', 'LayerNormalization'):
   ## The variance comes from the deviations: the difference of two large means would lose it.
   ${statistic('sum', 'Sum', 'x')}
-  const ${kept} mean = divide_float${kept_width}(sum, (${kept})(${sized(length, '.0f')}));
+  const ${kept} mean = divide_float${kept_width}(sum, (${kept})(${floating(length)}));
   ${statistic('squares', 'Sum', '(x - mean) * (x - mean)')}
   <% gamma, beta = ('gamma', ' + beta') if formula == 'InstanceNormalization' else ('1.0f', '') %>
-  const ${kept} factor = ${gamma} / sqrt(squares / ${sized(length, '.0f')} + epsilon);
+  const ${kept} factor = ${gamma} / sqrt(squares / ${floating(length)} + epsilon);
   <% result = '(x - mean) * factor' + beta %>
 % elif formula == 'FixedSoftmax':
   <% power = memory.look_up('powers', width, '(maximum - x)') %>\

@@ -12,18 +12,18 @@
   import math
   width, real, channels = epilogue.width, input.working_type == 'float', epilogue.columns
   values, names = memory.vector(input.working_type, width), 'zyx'[-len(source):]
-  at = ' + '.join('%s * %s' % (axis, sized(math.prod(source[n + 1:]) * channels)) for n, axis in enumerate(names))
+  at = ' + '.join('%s * %s' % (axis, str(math.prod(source[n + 1:]) * channels)) for n, axis in enumerate(names))
   inside = ' * '.join('(end_%s - first_%s)' % (axis, axis) for axis in names)
   padded = ' * '.join(
-      'min(%s, %s - start_%s)' % (sized(size), sized(extent + pair[1]), axis)
+      'min(%s, %s - start_%s)' % (str(size), str(extent + pair[1]), axis)
       for axis, size, extent, pair in zip(names, layer.window, source, layer.padding))
 %>\
   const int column = ${memory.start('across', width, channels)};
 % for n, axis in enumerate(names):
-  const int start_${axis} = ${memory.coordinate('down', result, n)}${' * ' + sized(layer.stride[n]) if general or layer.stride[n] > 1 else ''} - ${sized(layer.padding[n][0])};
-  const int first_${axis} = max(start_${axis}, 0), end_${axis} = min(start_${axis} + ${sized(layer.window[n])}, ${sized(source[n])});
+  const int start_${axis} = ${memory.coordinate('down', result, n)}${' * ' + str(layer.stride[n]) if not known_equal(layer.stride[n], 1) else ''} - ${layer.padding[n][0]};
+  const int first_${axis} = max(start_${axis}, 0), end_${axis} = min(start_${axis} + ${layer.window[n]}, ${source[n]});
 % endfor
-  global const ${input.ctype} *image = input + down / ${sized(math.prod(result))} * ${sized(math.prod(source) * channels)} + column;
+  global const ${input.ctype} *image = input + down / ${math.prod(result)} * ${math.prod(source) * channels} + column;
 
   ${values} pooled = ${'0' if layer.operation != 'Max' else 'NAN' if real else 'INT_MIN'};
 % for axis in names:

@@ -15,7 +15,7 @@
   #endif
 </%def>\
 <%
-  step = sized(stride) if stride > 1 else 1
+  step = str(stride)
   def element(index):
       return memory.load(input, 'first + %s * %s' % (index, step), 1, True)
   if input.working_type == 'float':
@@ -28,11 +28,11 @@
 % endif
   global const ${input.ctype} *first = input + ${combining.line_start('down', length, stride)};
   int2 previous = (int2)(INT_MAX, -1);
-  for (int place = 0; place < ${sized(k)}; ++place) {
+  for (int place = 0; place < ${k}; ++place) {
     int2 best = (int2)(INT_MIN, INT_MAX);
-    for (int i = across; i < ${sized(length)}; i += ${team}) {
+    for (int i = across; i < ${length}; i += ${team}) {
       const int2 pair = (int2)(${key}, i);
-      if (${'ranks_before(previous, pair) && ' if k > 1 else ''}ranks_before(pair, best)) best = pair;
+      if (${'ranks_before(previous, pair) && ' if not known_equal(k, 1) else ''}ranks_before(pair, best)) best = pair;
     }
     ${self.share('best', 'scratch', 'first_ranked(%s, %s)')}
     if (across == 0) {
@@ -43,7 +43,7 @@
       ${self.finish(element('best.y') if indices else 'best.y', 'row', '0')}
     }
     previous = best;
-% if team > 1 and k > 1:
+% if team > 1 and not known_equal(k, 1):
     ${self.local_barrier()}
 % endif
   }

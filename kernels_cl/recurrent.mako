@@ -9,11 +9,12 @@
 %>\
   ${shared()} *sums = working + down * ${sizes.pitch}, *state = sums + ${sizes.sums};
   ${self.arrays()}
-  const int steps = ${sized(sizes.steps)}, batch = ${sized(sizes.batch)};
+  const int steps = ${sizes.steps}, batch = ${sizes.batch};
   const int length = ${'clamp(lengths[down], 0, steps)' if lengths else 'steps'};
 % if flag:
   if (across == 0 && length != lengths[down]) ${flag} = 1;
 % endif
+  const int first_step = turn * ${span}, end_step = min(first_step + ${span}, ${sizes.steps});
   if (first_step == 0) {
 % for array, count, first, _ in states:
     ${each(count)} ${array}[unit] = length ? ${memory.load(first, f'{first} + down * {count} + unit', 1, True)} : 0;

@@ -10,7 +10,7 @@
 </%def>\
 <%
   width, type = epilogue.width, input.working_type
-  vectors, loaded = sized(-(-epilogue.columns // width)), max(width, lanes)
+  vectors, loaded = str(ceiling(epilogue.columns, width)), max(width, lanes)
   pair = combining.pair(operation, type)
   element = memory.load(input, 'first + ' + memory.offset('i', reduced_terms), loaded, epilogue.aligned)
 %>\
@@ -23,20 +23,20 @@
 % if in_order:
   <% longs = memory.vector('long', width) %>\
   ${longs} product = ${memory.convert('long', width, memory.load(input, 'first', width, epilogue.aligned) + ' - zero')};
-  for (int i = 1; i <= ${sized(count)}; ++i) {
-    if (i < ${sized(count)}) product *= ${memory.convert('long', width, element + ' - zero')};
+  for (int i = 1; i <= ${count}; ++i) {
+    if (i < ${count}) product *= ${memory.convert('long', width, element + ' - zero')};
     product = clamp((product * (long)multiplier + (1L << (shift - 1))) >> shift, (${longs})INT_MIN, (${longs})INT_MAX);
   }
   ${self.finish(memory.convert('int', width, 'product'), 'row', 'column')}
 % else:
   ${memory.vector(type, loaded)} part = ${combining.neutral(operation, type)};
-  for (int i = across * ${lanes}; i < ${sized(count)}; i += ${team * lanes}) {
+  for (int i = across * ${lanes}; i < ${count}; i += ${team * lanes}) {
     part = ${pair % ('part', element)};
   }
   ${memory.vector(type, width)} total = ${self.across_lanes('part', lanes, pair)};
   ${self.share('total', 'scratch', pair)}
   % if averaged and not zero:
-    total = divide_float${width}(total, (${memory.vector(type, width)})(${sized(count, '.0f')}));
+    total = divide_float${width}(total, (${memory.vector(type, width)})(${floating(count)}));
   % endif
   if (across == 0) ${self.finish('total - %s' % zero if zero else 'total', 'row', 'column')}
 % endif

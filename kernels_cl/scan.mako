@@ -6,9 +6,9 @@
   const int first = ${combining.line_start('down', length, stride)};
   const int column = ${memory.start('across', epilogue.width, epilogue.columns)};
   ${values} before = 0;
-  for (int i = 0; i < ${sized(length)}; ++i) {
-    const int row = first + ${'(%s - i)' % sized(length - 1) if reverse else 'i'} * ${sized(stride)};
-    const ${values} after = before + ${memory.load(input, 'input + row * %s + column' % sized(epilogue.columns), epilogue.width, epilogue.aligned)};
+  for (int i = 0; i < ${length}; ++i) {
+    const int row = first + ${'(%s - i)' % str(length - 1) if reverse else 'i'} * ${stride};
+    const ${values} after = before + ${memory.load(input, 'input + row * %s + column' % str(epilogue.columns), epilogue.width, epilogue.aligned)};
     ${self.finish('before' if exclusive else 'after', 'row', 'column')}
     before = after;
   }

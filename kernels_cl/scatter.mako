@@ -3,7 +3,7 @@
 <%namespace name="memory" file="memory.mako"/>
 <%namespace name="moving" file="moving.mako"/>
 <%
-  aligned, values = columns % width == 0, memory.vector(input.working_type, width)
+  aligned, values = known_multiple(columns, width), memory.vector(input.working_type, width)
   floats = input.working_type == 'float'
   step, or_nan = ('update', ' || isnan(update)') if floats else ('(update - zero)', '')
   combined = {
@@ -23,7 +23,7 @@
     if (!found && across == 0 && down == 0) ${flag} = 1;
 % endif
     if (found && place == (uint)down) {
-      const ${values} update = ${memory.load(updates, 'updates + number * %d + column' % columns, width, aligned)};
+      const ${values} update = ${memory.load(updates, 'updates + number * %s + column' % columns, width, aligned)};
       value = ${combined};
     }
   }

@@ -22,7 +22,7 @@
       const int tap = k / ${product.depth};
       const int y = row / ${window.result[1]} % ${window.result[0]} * ${window.stride[0]} + tap / ${window.size[1]} * ${window.dilation[0]} - ${window.before[0]};
       const int x = row % ${window.result[1]} * ${window.stride[1]} + tap % ${window.size[1]} * ${window.dilation[1]} - ${window.before[1]};
-      const bool inside = row < ${product.rows} && k < ${depth} && (uint)y < ${window.source[0]}u && (uint)x < ${window.source[1]}u;
+      const bool inside = row < ${product.rows} && k < ${depth} && (uint)y < ${unsigned(window.source[0])} && (uint)x < ${unsigned(window.source[1])};
       const int at = ((row / ${window.result[0] * window.result[1]} * ${window.source[0]} + y) * ${window.source[1]} + x) * ${product.depth} + k % ${product.depth};
 % else:
       const bool inside = row < ${product.rows} && k < ${depth};

@@ -6,8 +6,8 @@
   outward, span = 'epilogue' in context.keys(), range(side + 2)
   floats, channels = memory.vector('float', width), result[3] if outward else source[3]
   aligned = channels % width == 0
-  across_count, down_count = (sized(-(-size // side)) for size in (result[2], result[1]))
-  height, length = map(sized, (result if outward else source)[1:3])
+  across_count, down_count = (ceiling(size, side) for size in (result[2], result[1]))
+  height, length = map(str, (result if outward else source)[1:3])
   def combined(factors, names):
       terms = [(factor, name) for factor, name in zip(factors, names) if factor]
       text = ''.join(' %s %s%s' % ('+-'[factor < 0], '%rf * ' % abs(factor) if abs(factor) != 1 else '', name) for factor, name in terms)
@@ -15,10 +15,10 @@
   def place(y, x):
       return (y * len(span) + x) * channels
 %>\
-  const int number = down${' + start' if start else ''};
+  const int number = down${' + min(turn * %s, %s)' % bands if bands else ''};
   const int column = ${memory.start('across', width, channels)}, image = number / ${across_count} / ${down_count};
-  const int top = number / ${across_count} % ${down_count} * ${side}${'' if outward else ' - ' + sized(padding[0])};
-  const int left = number % ${across_count} * ${side}${'' if outward else ' - ' + sized(padding[1])};
+  const int top = number / ${across_count} % ${down_count} * ${side}${'' if outward else ' - ' + str(padding[0])};
+  const int left = number % ${across_count} * ${side}${'' if outward else ' - ' + str(padding[1])};
   const int pixel = (image * ${height} + top) * ${length} + left, tile = down * ${len(span) ** 2 * channels} + column;
 % for x in span:
   % for y in span:
@@ -37,7 +37,7 @@
   % for x, factors in enumerate(matrix):
     <% value = combined(factors, ['t%d_%d' % (y, i) for i in span]) %>\
     % if outward:
-      <% tests = ['%s + %d < %s' % test[:3] for test in (('top', y, height, result[1]), ('left', x, length, result[2])) if test[1] and (general or test[3] % side)] %>\
+      <% tests = ['%s + %d < %s' % test[:3] for test in (('top', y, height, result[1]), ('left', x, length, result[2])) if test[1] and not known_multiple(test[3], side)] %>\
       ${'if (%s) ' % ' && '.join(tests) if tests else ''}${self.finish(value, 'pixel + %d * %s + %d' % (y, length, x), 'column')}
     % else:
       ${memory.store(context['output'], 'output + (tile + %d)' % place(y, x), width, aligned, value)}

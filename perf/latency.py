@@ -21,6 +21,7 @@ import armnn_cl
 from armnn_cl.cli.inputs import random_input
 from armnn_cl.cli.options import executor_options
 from armnn_cl.importers import open_model
+from armnn_cl.model_file import ModelFile
 from perf.peers import PEERS, Job, Run, ours
 
 SETTLE_SECONDS = 0.1  # XNNPACK's and ONNX Runtime's threads spin after a run, on the cores that the next side needs
@@ -78,7 +79,7 @@ def make_job(model: Path, arguments: argparse.Namespace) -> Job:
     given = {name: getattr(arguments, name) for name in ("backends", "device", "target", "precision", "shape")}
     options = executor_options(**given)
     shapes, feed = options.pop("input_shapes"), {}
-    for seed, (name, info) in enumerate(open_model(model, None).inputs.items()):
+    for seed, (name, info) in enumerate(open_model(ModelFile(model)).inputs.items()):
         array = random_input(replace(info, shape=shapes.get(name) or usual_shape(info)), seed)
         feed[name] = np.ones_like(array) if "mask" in name.lower() else array
     for name in shapes.keys() - feed.keys():

@@ -12,7 +12,8 @@ from armnn_cl.importers.tflite.conversion import ON_VARIABLES
 from armnn_cl.importers.tflite.operator import BUILTINS, CUSTOMS
 from armnn_cl.ir.graph import ALIASES, choices
 from armnn_cl.placement.checks import CHECKS
-from armnn_cl.placement.rules import BACKENDS, Row, read_table
+from armnn_cl.placement.policy import BACKENDS
+from armnn_cl.placement.rules import Row, read_table
 
 PAGE = Path(__file__).resolve().parent.parent / "docs/layers.md"
 HEAD = """# Layers

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from armnn_cl.plan.store import PlanStore
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -26,14 +28,40 @@ def _ctrl_c():
 def _dirty_buffers():
     """New buffers hold NaNs, so that a kernel that reads what nothing wrote gives a wrong result."""
     from armnn_cl.runtime.opencl.memory import DeviceMemory, cl
+    from armnn_cl.runtime.opencl.pocl.memory import SharedMemory
 
-    allocate = DeviceMemory.allocate
+    allocate, allocate_shared = DeviceMemory.allocate, SharedMemory.allocate
 
     def dirty(self, size):
         buffer = allocate(self, size)
-        cl.enqueue_copy(cl.CommandQueue(buffer.context), buffer, np.full(size, 0xFF, np.uint8))
+        queue = cl.CommandQueue(buffer.context)
+        cl.enqueue_copy(queue, buffer, np.full(size, 0xFF, np.uint8))
+        queue.finish()
         return buffer
+
+    def dirty_shared(self, sizes):
+        buffers = allocate_shared(self, sizes)
+        for buffer in buffers:
+            buffer.fill(0xFF)
+        return buffers
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(DeviceMemory, "allocate", dirty)
+        patch.setattr(SharedMemory, "allocate", dirty_shared)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_stored_plans():
+    """Tests patch the compiler, which no stored plan would show. Those of the store ask for `stored_plans`."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("armnn_cl.options.PlanStore", lambda cache, *identity: PlanStore(None, *identity))
+        yield
+
+
+@pytest.fixture
+def stored_plans(monkeypatch, tmp_path):
+    """A cache folder of the test's own, in which plans are stored as they are for a user."""
+    monkeypatch.setattr("armnn_cl.options.PlanStore", PlanStore)
+    monkeypatch.setenv("ARMNN_CL_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"

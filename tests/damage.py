@@ -19,9 +19,7 @@ from collections import Counter
 import numpy as np
 
 import armnn_cl
-from armnn_cl.compiler.lowering import Lowering
-from armnn_cl.placement.scheduler import Policy, place, segment
-from armnn_cl.placement.targets import load_target
+from armnn_cl.options import Setup
 from tests import mutations
 from tests.harness import shared
 
@@ -39,7 +37,6 @@ MODELS = {
         "yolox_nano": 1,
     },
 }  # fmt: skip
-_POLICY = Policy(("GpuAcc", "CpuRef"), "fp32", {}, {})
 _NUMBER = re.compile(r"(?<![\w.])(?:nan|inf|None|\d{10,})(?![\w.])")
 
 
@@ -56,21 +53,19 @@ def load(contents, kernels=True):
             warnings.simplefilter("error", RuntimeWarning)  # a user would see it beside the one message
             executor = armnn_cl.Executor(contents, ["CpuRef"])
         with executor, np.errstate(invalid="ignore"):  # packing reads weights, which may be signalling NaNs
-            for network in executor._plans._forecast.stages if kernels else ():
+            if kernels:
                 with warnings.catch_warnings():
                     warnings.simplefilter("error", RuntimeWarning)
-                    generate(network)
+                    generate(contents)
     except armnn_cl.Error as error:
         return type(error).__name__
     return "loaded"
 
 
-def generate(network):
-    """The sources of a network's kernels for a Mali."""
-    target = load_target("mali-g610")
-    segments = segment(network, place(network.nodes, _POLICY, target))
-    lowering = Lowering([part for part in segments if part.backend == "GpuAcc"], target, _POLICY)
-    sources = {launch.source for step in lowering.steps for launch in next(lowering.candidates(step)).launches}
+def generate(model):
+    """The sources of a model's kernels for a Mali."""
+    plans = Setup(model, target="mali-g610", use_device=False).compiler.forecast_plans()
+    sources = {kernel.source for plan, _ in plans for kernel in plan.kernels}
     numbers = [number for source in sources for number in unchecked_numbers(source)]
     assert not numbers, f"a kernel holds {numbers[:3]}"
     return sources

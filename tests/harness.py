@@ -129,5 +129,5 @@ def python(*arguments, before=(), **environment):
 def lowered(model, target, precision="fp32", overrides=None):
     """GpuAcc's steps for a target, with no device."""
     setup = Setup(model, backends=["GpuAcc"], precision=precision, overrides=overrides, use_device=False)
-    network, target = setup.specialize({}), load_target(target) if isinstance(target, str) else target
+    network, target = armnn_cl.load(model), load_target(target) if isinstance(target, str) else target
     return Lowering(segment(network, place(network.nodes, setup.policy, target)), target, setup.policy)

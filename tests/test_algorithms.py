@@ -46,9 +46,9 @@ def test_winograd_in_bands_whose_last_overlaps(monkeypatch, joined):
     monkeypatch.setattr(winograd, "BAND_CACHES", 0)
     monkeypatch.setattr(winograd, "LEAST_BAND", 7)
     if not joined:
-        monkeypatch.setattr("armnn_cl.runtime.opencl.backend.join_kernels", lambda *_: None)
+        monkeypatch.setattr("armnn_cl.runtime.opencl.backend.OpenCLBackend.joins_launches", False)
     check(*algorithm_models.winograd(), target="cpu")
-    assert [len(candidate.launches) for candidate in chosen] == [3 * 6, 3 * 3]
+    assert [[launch.turns for launch in candidate.launches] for candidate in chosen] == [[6] * 3, [3] * 3]
 
 
 @pytest.mark.parametrize("target", ["cpu", "mali-g610"])

@@ -182,7 +182,7 @@ def test_flags_cost_no_wait_and_only_layers_that_can_fail_have_them(monkeypatch)
 
     monkeypatch.setattr(cl.CommandQueue, "finish", lambda queue: (waits.append("finish"), finish(queue)))
     monkeypatch.setattr(cl, "enqueue_copy", noted_copy)
-    with Executor(checked.SerializeToString(), ["GpuAcc"]) as executor:
+    with Executor(checked.SerializeToString(), ["GpuAcc"], target="generic") as executor:
         executor.run(feed)
         waits.clear()
         executor.run(feed)

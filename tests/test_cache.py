@@ -10,7 +10,8 @@ import pytest
 
 from armnn_cl import folders
 from armnn_cl.cli.demo import MODEL
-from armnn_cl.runtime.opencl import cache
+from armnn_cl.plan import files
+from armnn_cl.plan.files import CacheFile, key_of
 from armnn_cl.runtime.opencl.pocl import workspace
 from tests.harness import python
 
@@ -46,49 +47,55 @@ def age(path, seconds):
     os.utime(path, (time.time() - seconds,) * 2)
 
 
+def program(cache, *key):
+    return CacheFile(cache, "programs", key_of(*key))
+
+
 def test_the_files_that_were_used_longest_ago_leave(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "MAX_BYTES", 3500)
-    paths = [cache.locate(tmp_path, [str(number)]) for number in range(5)]
-    for number, path in enumerate(paths[:3]):
-        cache.write(path, bytes(1000))
-        age(path, 100 - number)
-    foreign = paths[0].with_name("weights.bin")
+    monkeypatch.setitem(files.MAX_BYTES, "programs", 3500)
+    stored = [program(tmp_path, number) for number in range(5)]
+    for number, file in enumerate(stored[:3]):
+        file.write(bytes(1000))
+        age(file.path, 100 - number)
+    foreign = stored[0].path.with_name("weights.bin")
     foreign.write_bytes(bytes(9000))
     age(foreign, 1000)
-    assert cache.read(paths[0]) == bytes(1000)
-    cache.write(paths[3], bytes(1000))
-    assert set(foreign.parent.iterdir()) == {foreign, paths[0], paths[2], paths[3]}
-    cache.write(paths[4], bytes(3000))
-    assert set(foreign.parent.iterdir()) == {foreign, paths[4]}
+    assert stored[0].read() == bytes(1000)
+    stored[3].write(bytes(1000))
+    assert set(foreign.parent.iterdir()) == {foreign, stored[0].path, stored[2].path, stored[3].path}
+    stored[4].write(bytes(3000))
+    assert set(foreign.parent.iterdir()) == {foreign, stored[4].path}
 
 
 def test_any_damage_is_noticed(tmp_path):
-    path = cache.locate(tmp_path, [])
-    cache.write(path, b"a program")
-    whole = path.read_bytes()
+    file, other = program(tmp_path), program(tmp_path, "other")
+    file.write(b"a program")
+    whole = file.path.read_bytes()
+    other.path.write_bytes(whole)
+    assert other.read() is None
     for index in range(len(whole)):
         for damaged in (whole[:index], whole[:index] + bytes([whole[index] ^ 1]) + whole[index + 1 :]):
-            path.write_bytes(damaged)
-            assert cache.read(path) is None
+            file.path.write_bytes(damaged)
+            assert file.read() is None
 
 
 def test_a_writer_that_is_killed_loses_nothing_and_its_draft_is_cleaned(tmp_path):
-    path = cache.locate(tmp_path, [])
-    cache.write(path, b"old")
+    file = program(tmp_path)
+    file.write(b"old")
     script = f"""
 import os, pathlib
-from armnn_cl.runtime.opencl import cache
-os.fsync = lambda _: os.kill(os.getpid(), {signal.SIGKILL.value})
-cache.write(pathlib.Path({str(path)!r}), b"new")
+from armnn_cl.plan.files import CacheFile
+pathlib.Path.replace = lambda *_: os.kill(os.getpid(), {signal.SIGKILL.value})
+CacheFile(pathlib.Path({str(tmp_path)!r}), "programs", {file.key!r}).write(b"new")
 """
     assert python("-c", script).returncode == -signal.SIGKILL
-    assert cache.read(path) == b"old"
-    (draft,) = set(path.parent.iterdir()) - {path}
-    cache.write(path, b"newer")
+    assert file.read() == b"old"
+    (draft,) = set(file.path.parent.iterdir()) - {file.path}
+    file.write(b"newer")
     assert draft.exists()  # it might be a living writer's
     age(draft, folders.DRAFT_SECONDS + 1)
-    cache.write(path, b"newest")
-    assert list(path.parent.iterdir()) == [path]
+    file.write(b"newest")
+    assert list(file.path.parent.iterdir()) == [file.path]
 
 
 def test_only_the_workspaces_of_dead_processes_are_removed(tmp_path):
@@ -106,7 +113,7 @@ def test_only_the_workspaces_of_dead_processes_are_removed(tmp_path):
 def test_four_processes_fill_an_empty_cache_and_damage_costs_only_time(process, tmp_path):
     with ThreadPoolExecutor(4) as pool:
         assert [done.stdout for done in pool.map(lambda _: process(), range(4))] == [NEGATED] * 4
-    sources, stored = sorted((tmp_path / "cache" / "programs").iterdir(), key=zipfile.is_zipfile)
+    (stored,) = (tmp_path / "cache" / "programs").iterdir()
     assert not list((tmp_path / "temporary").iterdir())
 
     def kinds():
@@ -118,7 +125,6 @@ def test_four_processes_fill_an_empty_cache_and_damage_costs_only_time(process, 
     assert process().stdout == NEGATED
     assert stored.read_bytes() == written  # which holds the times at which PoCL made its files
     stored.write_bytes(stored.read_bytes()[:-3000])
-    sources.write_bytes(sources.read_bytes().replace(b"-x0", b"+x0") + b" ")
     assert process().stdout == NEGATED
     assert kinds() == ["bc", "so"]
 

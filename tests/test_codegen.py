@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from armnn_cl import DataType, Executor, Network, TensorInfo, layers
-from armnn_cl.compiler.buffers import plan_memory
+from armnn_cl.compiler.buffers import plan_buffers
 from tests.cases.drawing import F32, Dice
 from tests.harness import HALF_ERROR, assert_same, choose_candidates, lowered
 
@@ -61,7 +61,7 @@ def random_graph(seed):
 @given(st.integers(0, 2**20))
 def test_no_buffer_is_overwritten_while_its_tensor_is_needed(seed):
     lowering = lowered(random_graph(seed)[0], "generic")
-    buffers, ((segment, steps),) = plan_memory(lowering).buffers, lowering.steps_by_segment.items()
+    buffers, ((segment, steps),) = plan_buffers(lowering).buffers, lowering.steps_by_segment.items()
     held = {buffers[tensor]: {tensor} for tensor in segment.imports}
     for step in steps:
         assert all(tensor in held[buffers[tensor]] for tensor in step.inputs)
@@ -77,7 +77,7 @@ def test_a_chain_needs_two_buffers():
     for _ in range(20):
         x = network.add(layers.Softmax(), x)
     network.output("y", x)
-    assert plan_memory(lowered(network, "generic")).sizes == [128, 128]
+    assert plan_buffers(lowered(network, "generic")).sizes == [128, 128]
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -18,6 +18,7 @@ from armnn_cl.runtime.opencl import building as compiler
 from armnn_cl.runtime.opencl import devices
 from armnn_cl.runtime.opencl.devices import PORTABLE, Device
 from armnn_cl.runtime.opencl.memory import DeviceMemory
+from armnn_cl.runtime.opencl.pocl.memory import SharedMemory
 from tests.harness import assert_same, check_cases, draw_model, gpu_cases, litert, lowered, python
 
 CODES = cl.status_code
@@ -58,15 +59,6 @@ def backends(executor):
 
 def faults(caught):
     return [str(warning.message) for warning in caught if "has a fault" in str(warning.message)]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _one_context():
-    """PoCL reads its library anew for each context that compiles."""
-    context = cl.Context([devices.list_devices(cache_folder())[0].handle])
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cl, "Context", lambda _: context)
-        yield
 
 
 @pytest.fixture
@@ -290,7 +282,7 @@ print(small.run(x)["y"])
 @pytest.mark.slow
 def test_a_real_limit_on_memory():
     done = python("-c", LIMITED)
-    assert re.fullmatch(r".*too little free memory to load.*\n\[1. 1.\]\n", done.stdout), done.stderr
+    assert re.fullmatch(r".*too little memory to load.*\n\[1. 1.\]\n", done.stdout), done.stderr
 
 
 @pytest.mark.parametrize("mapped", [False, True])
@@ -331,7 +323,8 @@ def test_ctrl_c_in_a_mapped_copy_unmaps(monkeypatch):
 @pytest.mark.parametrize(("owner", "name"), [(cl.Program, "build"), (cl, "Kernel"), (DeviceMemory, "allocate")])
 def test_ctrl_c_in_a_load(monkeypatch, owner, name):
     executor = Executor(network(), ["GpuAcc"], **MALI)
-    executor._plans.clear()
+    executor._plans.close()
+    executor._open_plans()
     executor._setup.gpu.library._programs.clear()
     with monkeypatch.context() as patch:
         patch.setattr(owner, name, lambda *_, **__: signal.raise_signal(signal.SIGINT))
@@ -417,8 +410,9 @@ def test_eight_threads_get_the_serial_results(case):
 
 @pytest.mark.parametrize("options", [MALI, {}], ids=["separate", "joined"])
 def test_a_dropped_executor_frees_its_memory_without_the_collector(monkeypatch, options):
-    made, allocate = weakref.WeakSet(), DeviceMemory.allocate
-    monkeypatch.setattr(DeviceMemory, "allocate", lambda self, size: made.add(self) or allocate(self, size))
+    kind = DeviceMemory if options else SharedMemory
+    made, allocate = weakref.WeakSet(), kind.allocate
+    monkeypatch.setattr(kind, "allocate", lambda self, size: made.add(self) or allocate(self, size))
     gc.disable()
     try:
         executor = Executor(network(), ["GpuAcc"], **options)

@@ -8,7 +8,7 @@ import pytest
 
 import armnn_cl
 from armnn_cl import DataType, ModelError, Network, Quantization, TensorInfo, layers
-from armnn_cl.placement.rules import BACKENDS
+from armnn_cl.placement.policy import BACKENDS
 from tests.harness import assert_same
 
 on_both_backends = pytest.mark.parametrize("backend", BACKENDS)

@@ -1,5 +1,6 @@
 """What a program sees of `Executor`."""
 
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +10,7 @@ import armnn_cl
 from armnn_cl import DataType, DeviceError, Executor, InputError, ModelError, Network, TensorInfo, layers
 from armnn_cl.cli.demo import MODEL
 from armnn_cl.runtime.opencl.memory import DeviceMemory
+from armnn_cl.runtime.opencl.pocl.memory import SharedMemory
 from tests.cases.drawing import F32, Draw
 from tests.harness import assert_same, litert
 
@@ -25,14 +27,14 @@ def digits():
 def copies(monkeypatch):
     """The tensors that cross to and from the device, by name."""
     seen = []
-    for direction in ("upload", "download"):
-        original = getattr(DeviceMemory, direction)
+    for memory, direction in itertools.product((DeviceMemory, SharedMemory), ("upload", "download")):
+        original = getattr(memory, direction)
 
         def spy(self, queue, tensor, *rest, original=original, direction=direction):
-            seen.append((direction, tensor.name))
+            seen.append((direction, self._plan.tensors[tensor].name))
             return original(self, queue, tensor, *rest)
 
-        monkeypatch.setattr(DeviceMemory, direction, spy)
+        monkeypatch.setattr(memory, direction, spy)
     return seen
 
 

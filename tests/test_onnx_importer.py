@@ -5,7 +5,7 @@ import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 import armnn_cl
 from armnn_cl import Executor, InputError, ModelError, UnsupportedError
@@ -88,12 +88,12 @@ def test_names_of_sizes_and_metadata_are_kept():
         assert (info.shape, info.dimension_names) == ((2, None), (None, "size1"))
 
 
-def test_open_sizes_are_assumed_to_be_the_smallest_that_work():
+def test_open_sizes_are_assumed_to_be_typical():
     feed = {"x": np.ones((1, 1, 9, 9), np.float32)}
     proto = model(
         [node("Conv", ["x", "w"], ["y"])], feed, constants={"w": np.ones((1, 1, 3, 3), np.float32)}, open_axes=[0, 2, 3]
     )
-    assert "(1, 1, 4, 4)" in armnn_cl.check(proto.SerializeToString()).notes[0]
+    assert "typical shape (1, 1, 224, 224)" in armnn_cl.check(proto.SerializeToString()).notes[0]
     with pytest.raises(InputError, match="cannot take the shapes"):
         check_model(proto, feed).run(np.ones((1, 1, 2, 2), np.float32))
 
@@ -124,16 +124,16 @@ def test_a_branch_that_data_decides_runs_on_the_gpu_and_may_change_the_shape():
 
 def test_assumed_sizes_also_suit_the_stages_behind_a_branch():
     proto = branching(branch("Flatten"), branch("Flatten"))
-    pooled = node("MaxPool", ["half"], ["out"], kernel_shape=[5])
-    next(x for x in proto.graph.node[1].attribute if x.name == "then_branch").g.node[0].CopyFrom(pooled)
+    cut = node("Reshape", ["half", "fives"], ["out"])
+    proto.graph.initializer.append(numpy_helper.from_array(np.array([-1, 5]), "fives"))
+    next(x for x in proto.graph.node[1].attribute if x.name == "then_branch").g.node[0].CopyFrom(cut)
     proto.graph.input[0].CopyFrom(value_info("x", X[None], [2]))
     report = armnn_cl.check(proto.SerializeToString())
-    assert "(1, 2, 8)" in report.notes[0]
-    assert "Pooling2d" in [layer.type for layer in report.layers]
+    assert "(1, 2, 130)" in report.notes[0]
+    assert "Reshape" in [layer.type for layer in report.layers]
 
 
-def test_an_input_that_decides_a_shape_makes_a_plan_for_each_value(monkeypatch):
-    monkeypatch.setattr("armnn_cl.plans.MAX_SEQUELS", 2)
+def test_an_input_that_decides_a_shape_may_have_any_value():
     proto = model([node("Reshape", ["x", "shape"], ["y"])], {"x": X, "shape": np.array([3, 2])})
     executor = Executor(proto.SerializeToString(), ["CpuRef"])
     for shape in [(3, 2), (1, 6), (6, 1), (3, 2)]:

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from armnn_cl import Executor, UnsupportedError
-from armnn_cl.importers import open_model
+from armnn_cl import Executor, UnsupportedError, load
 from tests.harness import HALF_ERROR, assert_same
 from tests.onnx_models import check_model, model, node, onnx_runtime
 
@@ -34,7 +33,7 @@ def spelled(*expressions, feed=None, opset=17):
 
 
 def operations(proto):
-    return [node.operation for node in open_model(proto.SerializeToString()).specialize({"x": X.shape}).nodes]
+    return [node.operation for node in load(proto.SerializeToString()).nodes]
 
 
 ERF = ("Add", ("Erf", ("Div", "x", 2**0.5)), 1)

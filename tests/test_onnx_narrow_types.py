@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from armnn_cl import Executor, layers
-from armnn_cl.importers import open_model
+from armnn_cl import Executor, layers, load
 from tests.onnx_models import check_model, model, node, onnx_runtime
 
 BOTH = pytest.mark.parametrize("backend", ["CpuRef", "GpuAcc"])
@@ -73,7 +72,7 @@ def test_a_convolution_pads_with_its_computed_zero_point(attributes, backend):
 
 def test_a_computed_zero_point_costs_no_convolution_of_a_whole_picture():
     proto = dynamically_quantized(np.zeros((1, 64, 512, 512), np.float32), pads=[1, 1, 1, 1])
-    network = open_model(proto.SerializeToString()).specialize({})
+    network = load(proto.SerializeToString())
     (convolution,) = (x for x in network.nodes if isinstance(x.layer, layers.Convolution2d))
     assert convolution.inputs[1].value is not None
     assert max(tensor.nbytes for x in network.nodes for tensor in x.inputs if tensor.value is not None) < 2**19
@@ -101,7 +100,7 @@ def test_a_factor_does_not_take_float16_weights_out_of_range(size, factor, backe
 def test_only_a_factor_that_loses_no_bit_folds_into_float16_weights(factor, count):
     nodes = [node("MatMul", ["x", "w"], ["p"]), node("Mul", ["p", "k"], ["y"])]
     proto = model(nodes, {"x": halves(2, 8)}, constants={"w": halves(8, 4), "k": np.float16(factor)})
-    assert len(open_model(proto.SerializeToString()).specialize({}).nodes) == count
+    assert len(load(proto.SerializeToString()).nodes) == count
 
 
 @BOTH

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from armnn_cl import Executor, ModelError
-from armnn_cl.importers import open_model
+from armnn_cl import Executor, ModelError, load
 from armnn_cl.layers.convolution import Weighted
 from tests.onnx_models import model, node, onnx_runtime
 
@@ -29,7 +28,7 @@ def agrees(proto, feed, backend="CpuRef", steps=0.0):
 
 
 def nodes_of(proto):
-    return open_model(proto.SerializeToString()).specialize({}).nodes
+    return load(proto.SerializeToString()).nodes
 
 
 def integer_products(proto):

@@ -8,9 +8,9 @@ from onnx.reference import ReferenceEvaluator
 
 import armnn_cl
 from armnn_cl import DataType, Executor, Network, TensorInfo, layers
-from armnn_cl.compiler.ops import recurrent as lowering
 from armnn_cl.layers.gate_functions import DEFAULTS
-from tests.harness import HALF_ERROR, assert_same
+from armnn_cl.placement.targets import load_target
+from tests.harness import HALF_ERROR, assert_same, choose_candidates
 from tests.onnx_models import corrected_since, model, node, onnx_runtime
 
 GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
@@ -126,16 +126,13 @@ def test_half_precision():
 
 @pytest.mark.parametrize(("kind", "target"), [("GRU", "mali-g610"), ("LSTM", "cpu")])
 def test_rows_of_any_length_go_on_across_launches(kind, target, monkeypatch):
-    cut, counts = lowering._cut_for_watchdog, []
-
-    def cut_short(whole, sizes, step_work, target):
-        launches = list(cut(whole, sizes, step_work, replace(target, launch_work=7 * target.compute_units * step_work)))
-        counts.append(len(launches))
-        return launches
-
-    monkeypatch.setattr(lowering, "_cut_for_watchdog", cut_short)
+    profile = load_target(target)
+    step_work = 2 * 12 * 12 * GATES[kind]
+    short = replace(profile, launch_work=7 * profile.compute_units * step_work)
+    monkeypatch.setattr("armnn_cl.options.target_for", lambda *_: short)
+    chosen = choose_candidates(monkeypatch, lambda candidates: candidates[0])
     check(*recurrent(kind, [30, 0, 9, 14], steps=30, batch=4, units=12), "GpuAcc", target=target)
-    assert set(counts) == {5}
+    assert {launch.turns for candidate in chosen for launch in candidate.launches} == {None, 5}
 
 
 @pytest.mark.parametrize("kind", GATES)

@@ -11,8 +11,8 @@ from armnn_cl.cli.demo import MODEL
 from armnn_cl.folders import cache_folder
 from armnn_cl.placement import targets
 from armnn_cl.runtime.opencl import building as compiler
-from armnn_cl.runtime.opencl.binding import SeparateKernels
 from armnn_cl.runtime.opencl.devices import Device, list_devices
+from armnn_cl.runtime.opencl.launches import SeparateKernels
 from tests.cases.drawing import F32, Draw
 from tests.harness import assert_same, check_cases, command, draw_model, gpu_cases, litert
 
@@ -59,11 +59,11 @@ def test_a_kernels_own_limit_shrinks_its_group_or_replaces_it(monkeypatch, launc
     softmax = draw.operator("SOFTMAX", [draw.source((40, 2000), F32)], [draw.result(F32)], "Softmax", beta=1.0)
     contents = draw.finish(softmax, draw.operator("RELU", [softmax], [draw.result(F32)]))
     Executor(contents, ["GpuAcc"], target="mali-g610").run(draw.feed)
-    assert [np.prod(group) for _, _, group, _ in launches] == [32, 64]
+    assert [np.prod(group) for _, _, group, _ in launches[-2:]] == [32, 64]
     launches.clear()
     monkeypatch.setattr(SeparateKernels, "_group_limit", lambda *_: 6)
     assert_same(Executor(contents, ["GpuAcc"], target="mali-g610").run(draw.feed), litert(contents, draw.feed))
-    assert [np.prod(group) for _, _, group, _ in launches] == [4, 4]
+    assert [np.prod(group) for _, _, group, _ in launches] == [4, 4] * 2  # the load launches each once
 
 
 def test_binaries_are_reused_and_a_damaged_or_unwritable_cache_costs_only_time(monkeypatch, tmp_path):

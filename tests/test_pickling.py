@@ -63,5 +63,12 @@ def test_a_network_travels_as_it_was_loaded_and_without_its_state():
 def test_another_model_never_travels_in_its_place(tmp_path, change):
     executor = Executor(write_onnx(tmp_path / "m.onnx"), ["CpuRef"])
     change(tmp_path / "m.onnx")
-    with pytest.raises(ModelError, match=r"m\.onnx' has changed or gone"):
+    assert pickle.loads(pickle.dumps(executor)).inputs == executor.inputs
+
+
+def test_a_large_file_that_was_overwritten_does_not_travel(tmp_path, monkeypatch):
+    monkeypatch.setattr("armnn_cl.model_file.HELD_BYTES", 0)
+    executor = Executor(write_onnx(tmp_path / "m.onnx"), ["CpuRef"])
+    shutil.copy(DIGITS, tmp_path / "m.onnx")
+    with pytest.raises(ModelError, match=r"m\.onnx' was overwritten after it was loaded"):
         pickle.dumps(executor)

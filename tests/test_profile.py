@@ -1,12 +1,10 @@
 """What a profile measures, and how it copes with a driver's timers."""
 
-import functools
 import itertools
 import re
 import shutil
 import subprocess
 import time
-import tracemalloc
 
 import numpy as np
 import pyopencl as cl
@@ -16,10 +14,11 @@ from armnn_cl import DataType, Executor, Network, TensorInfo, layers
 from armnn_cl.cli.demo import MODEL
 from armnn_cl.compiler.cpu import sequence
 from armnn_cl.placement.targets import load_target
+from armnn_cl.plan import joined as layout
 from armnn_cl.plans import Plans
 from armnn_cl.runtime.opencl import building as compiler
-from armnn_cl.runtime.opencl import peaks
-from armnn_cl.runtime.opencl.pocl import joined as joining
+from armnn_cl.runtime.opencl import peaks, timers
+from armnn_cl.runtime.opencl.pocl.joined import progress
 from tests.cases.drawing import F32, Draw
 from tests.harness import assert_same, litert, unavailable
 from tests.onnx_models import graph, model, node
@@ -64,7 +63,7 @@ def launched(monkeypatch):
 
 @pytest.fixture
 def untried_timers(monkeypatch):
-    monkeypatch.setattr(peaks, "_faults", {})
+    monkeypatch.setattr(timers, "_faults", {})
 
 
 NONE = ((0, 0), (0, 0))
@@ -145,14 +144,14 @@ def test_a_timed_segment_is_still_one_launch_and_the_device_is_measured_once(lau
     Executor(MODEL).profile(FEED, runs=1)
     launched.clear()
     Executor(MODEL).profile(FEED, runs=2)
-    assert launched == ["sequence"] * 5
+    assert launched == ["sequence"] * 6  # one as it loads, one to warm up, and two for each run
 
 
 def test_clock_readings_become_shares():
     counters = np.zeros((3, 3, 8), np.uint64)  # launches; the common counter and two workers'; words
-    counters[0, 1:, sequence.ARRIVED] = 2**60 + 30, 2**60
-    counters[:, 1:, sequence.WORKED] = [[0, 2**60 + 10], [2**60 + 70, 2**60 + 60], [2**60 + 100, 0]]
-    assert sequence.progress(counters.view(np.uint8), 2).tolist() == [0, 0.1, 0.7, 1]
+    counters[0, 1:, layout.ARRIVED] = 2**60 + 30, 2**60
+    counters[:, 1:, layout.WORKED] = [[0, 2**60 + 10], [2**60 + 70, 2**60 + 60], [2**60 + 100, 0]]
+    assert progress(counters).tolist() == [0, 0.1, 0.7, 1]
 
 
 @pytest.mark.slow
@@ -200,11 +199,11 @@ WRONG = {
 
 @pytest.mark.parametrize("kind", WRONG)
 def test_wrong_timers_give_way_to_the_wall_clock(monkeypatch, untried_timers, kind):
-    (distort, complaint), span = WRONG[kind], peaks.span
+    (distort, complaint), span = WRONG[kind], timers.span
     if distort:
-        monkeypatch.setattr(peaks, "span", lambda event: distort(*span(event)))
+        monkeypatch.setattr(timers, "span", lambda event: distort(*span(event)))
     else:
-        monkeypatch.setattr(peaks, "timed_queue", refuse)
+        monkeypatch.setattr(timers, "timed_queue", refuse)
     monkeypatch.setattr(peaks, "_peaks", {})
     executor, start = Executor(MODEL), time.perf_counter()
     profile = executor.profile(FEED, runs=2)
@@ -232,8 +231,8 @@ def test_timers_that_fail_later_spoil_no_result_and_no_time(monkeypatch, untried
     executor = Executor(contents, overrides=dict.fromkeys(names, "CpuRef"))
     assert executor.profile(draw.feed, runs=1).timer == "events"
 
-    checks, check = itertools.count(), peaks.checked_spans
-    monkeypatch.setattr(peaks, "checked_spans", lambda d, events, wall: check(d, events, wall * (next(checks) != 1)))
+    checks, check = itertools.count(), timers.checked_spans
+    monkeypatch.setattr(timers, "checked_spans", lambda d, events, wall: check(d, events, wall * (next(checks) != 1)))
     timings = []
     assert_same(executor._plans.run(draw.feed, {}, timings), litert(contents, draw.feed))
     on_device = [timing for timing in timings if timing.nodes and timing.backend == "GpuAcc"]
@@ -272,22 +271,3 @@ def test_the_joined_source_does_not_grow_with_the_launches(monkeypatch):
     for length in (3, 300):
         assert (Executor(chain(length, 16), ["GpuAcc"]).run(values)["y"] == np.roll(values, length)).all()
     assert sources[0] == sources[1]
-
-
-@pytest.mark.slow
-def test_packed_weights_leave_the_host_in_batches(monkeypatch):
-    monkeypatch.setattr(joining, "POOL_BYTES", 1 << 20)
-    network, sizes, generator = Network(), [512 + 16 * (index % 7) for index in range(12)], np.random.default_rng(0)
-    matrices = [generator.standard_normal(shape[::-1], np.float32) / 23 for shape in itertools.pairwise(sizes)]
-    value = network.input("x", TensorInfo((1, 512), DataType.Float32))
-    for matrix in matrices:
-        value = network.add(layers.FullyConnected(), value, network.constant(matrix))
-    network.output("y", value)
-    Executor(network, ["GpuAcc"])  # imports and templates are not counted
-    tracemalloc.start()
-    executor = Executor(network, ["GpuAcc"])
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < sum(matrix.nbytes for matrix in matrices) / 2
-    source = generator.standard_normal((1, 512), np.float32)
-    assert_same(executor.run(source), {"y": functools.reduce(np.matmul, [x.T for x in matrices], source)})

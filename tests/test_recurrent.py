@@ -150,8 +150,7 @@ def test_a_long_sequence_is_cut_into_launches_of_one_kernel(target, monkeypatch)
     contents = draw.finish(*np.ravel(results).tolist())
     with armnn_cl.Executor(contents, ["GpuAcc"], target=target) as executor:
         assert_same(executor.run(draw.feed), litert(contents, draw.feed))
-    cut = [candidate.launches for candidate in chosen if len(candidate.launches) > 2]
-    assert [len({launch.name for launch in launches}) for launches in cut] == [2, 2]
+    assert [launch.turns > 1 for candidate in chosen for launch in candidate.launches if launch.turns] == [True, True]
 
 
 @pytest.mark.parametrize(("data_type", "precision"), [(DataType.Float32, "fp16"), (DataType.Float16, "fp32")], ids=str)

@@ -48,7 +48,7 @@ def test_edges_and_crossings_reach_into_a_later_stage():
     feed = {"x": np.ones(1, np.float32), "size": np.ones(2, np.int64)}
     report = check(model(nodes, feed).SerializeToString())
     assert {layer.name: layer.reads for layer in report.layers}["flat"] == ["positive"]
-    assert (report.segments[-1].backend, report.segments[-1].crossing_bytes) == ("GpuAcc", 4)
+    assert (report.segments[-1].backend, report.segments[-1].crossing_bytes) == ("GpuAcc", 0)  # it stays there
 
 
 def test_causes_ignore_the_values_and_put_a_layer_without_a_backend_first():

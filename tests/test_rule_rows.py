@@ -6,7 +6,8 @@ import pytest
 import armnn_cl
 from armnn_cl import DataType, layers
 from armnn_cl.ir.graph import choices
-from armnn_cl.placement.rules import BACKENDS, refusals, table
+from armnn_cl.placement.policy import BACKENDS
+from armnn_cl.placement.rules import refusals, table
 from armnn_cl.placement.targets import load_target
 from tests.harness import FLOAT_ERROR, HALF_ERROR, choose_candidates, difference, in_rotation
 from tests.samples.sampling import SAMPLERS, draw_sample, merged

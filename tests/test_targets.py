@@ -2,15 +2,15 @@
 
 import json
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from armnn_cl.compiler.kernel import Launch, ceiling
+from armnn_cl.ir.sizes import ceiling
 from armnn_cl.placement.targets import DeviceFacts, Limits, load_target, target_for, target_names
+from armnn_cl.plan.format import cut_into_parts
 from tests.harness import draw_model, gpu_cases, lowered, shared
 
 PUBLISHED = {  # by the start of a device's id: its profile, and whether that is only the nearest
@@ -43,7 +43,7 @@ def assert_within_limits(model, target):
         assert all(side <= most for side, most in zip(launch.group, limits.group_sides, strict=True))
         assert all(
             size[0] % launch.group[0] == size[1] % launch.group[1] == 0
-            for _, size in launch.ranges(launch.group, target)
+            for _, size in cut_into_parts(launch.items, launch.group, launch.work, target.launch_work)
         )
         assert sum(8 if x.kind != "scalar" else 4 for x in launch.parameters) <= 1024
         for image in (x.value for x in launch.parameters if x.kind == "image"):
@@ -95,9 +95,8 @@ def test_a_devices_limits_override_any_profile(model, name):
     st.tuples(st.integers(1, 70), st.integers(1, 70)), st.sampled_from([(1, 1), (4, 16), (8, 2)]), st.integers(0, 9000)
 )
 def test_the_parts_of_a_long_launch_cover_each_item_once(items, group, work):
-    launch, target = Launch("", "", (), items, group, False, work), replace(load_target("generic"), launch_work=1000)
     counts = np.zeros([ceiling(count, side) * side for count, side in zip(items, group, strict=True)], int)
-    for (x, y), (width, height) in launch.ranges(group, target):
+    for (x, y), (width, height) in cut_into_parts(items, group, work, 1000):
         counts[x : x + width, y : y + height] += 1
         one_slice = width == group[0] or height == group[1]
         assert one_slice or work * width * height / counts.size <= 1000

@@ -13,7 +13,8 @@ import pytest
 from armnn_cl import DataType, Error, Executor, InputError, Network, TensorInfo, layers
 from armnn_cl.analysis import tune
 from armnn_cl.analysis.trial import Trial
-from armnn_cl.analysis.tuning_file import TuningFile, describe
+from armnn_cl.analysis.tuning_file import TuningFile
+from armnn_cl.compiler.tuning_keys import tuning_keys
 from tests.harness import ROOT, assert_same, command, lowered
 from tests.planting import broken, chain, idle, plant, renamed, skewed
 
@@ -78,7 +79,7 @@ def test_the_fastest_right_candidate_wins_and_later_loads_take_it(monkeypatch, c
     assert labels_at_load(network, x, None) == ["fast", "faster", "default"]
     offering(monkeypatch, "faster")  # a later release, which has no "fast"
     assert labels_at_load(network, x, file) == ["default", "faster", "default"]
-    assert Executor(network, **DEVICE, precision="fp16")._setup.gpu.preference is None
+    assert Executor(network, **DEVICE, precision="fp16")._plans.tuned == {}
 
 
 def test_a_candidate_that_does_not_build_costs_the_others_nothing(monkeypatch, clock, file):
@@ -160,7 +161,7 @@ def test_bad_use_is_refused(file):
 
 def test_a_key_is_as_stored_files_hold_it():
     lowering = lowered(chain(clamp=(0, np.float32(6)))[0], "mali-g610", "fp16")
-    assert describe(lowering.steps[1], lowering.context) == (
+    assert tuning_keys(lowering.steps[1], lowering.context)[0] == (
         "FullyConnected(clamp=[0,6]) Float32[8, 16] halved, constant Float32[32, 16], constant Float32[32]"
         " -> Float32[8, 32] halved"
     )

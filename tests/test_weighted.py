@@ -11,7 +11,7 @@ from flatbuffers import flexbuffers
 import armnn_cl
 from armnn_cl import DataType, Quantization, layers
 from armnn_cl.ir.rounding import dequantize, quantize
-from armnn_cl.placement.rules import BACKENDS
+from armnn_cl.placement.policy import BACKENDS
 from tests.cases.drawing import F32, Draw
 from tests.harness import HALF_ERROR, difference
 from tests.samples.sampling import Sample, draw_sample, merged

@@ -3,7 +3,7 @@
 import math
 import re
 
-from armnn_cl.runtime import Timing
+from armnn_cl.runtime.timing import Timing
 
 FLOAT32, FLOAT16, INT8 = "float32", "float16", "int8"
 

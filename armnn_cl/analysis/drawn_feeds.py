@@ -6,14 +6,15 @@ import numpy as np
 
 from armnn_cl.errors import InputError
 from armnn_cl.ir.tensor import Array, TensorInfo
-from armnn_cl.layers.checked import possible_error
+from armnn_cl.placement.policy import GPU
 from armnn_cl.plans import Plans
 
 
 def accepted_feed(plans: Plans, inputs: Mapping[str, TensorInfo], drawn: dict[str, Array]) -> dict[str, Array]:
     """Return the drawn feed if the model takes it, or else one with other integers."""
-    network = plans.first({name: array.shape for name, array in drawn.items()}).network
-    if network.sequel is None and not any(map(possible_error, network.nodes)):
+    plans.prepare({name: array.shape for name, array in drawn.items()})
+    plan = plans.latest[0].plan
+    if plan.continuation is None and not any(part.flags or part.backend != GPU for part in plan.segments):
         return drawn
     integers = {name: array for name, array in drawn.items() if array.dtype.kind in "iu"}
     divisors = {name: _without_zeros(array, inputs[name]) for name, array in integers.items()}

@@ -14,7 +14,7 @@ from armnn_cl.analysis.comparison import Comparison
 from armnn_cl.analysis.tuning_file import identity
 from armnn_cl.ir.tensor import Array, Tensor
 from armnn_cl.options import Setup
-from armnn_cl.runtime import Timing, Values
+from armnn_cl.runtime.timing import Timing, Values
 from armnn_cl.writing import Writer
 
 VERSION = 1

@@ -13,9 +13,9 @@ from armnn_cl.analysis.arithmetic import FLOAT32, arithmetic_of, executed_flops
 from armnn_cl.errors import DeviceError, InputError
 from armnn_cl.ir.tensor import Array
 from armnn_cl.options import Setup
-from armnn_cl.placement.rules import GPU
+from armnn_cl.placement.policy import GPU
 from armnn_cl.plans import Plans
-from armnn_cl.runtime import Timing
+from armnn_cl.runtime.timing import Timing
 
 VERSION = 1
 
@@ -108,11 +108,14 @@ def profile(setup: Setup, plans: Plans, feed: Mapping[str, Array], runs: int) ->
     peaks: dict[str, float] = {}
     peak_gbps = None
     if setup.gpu:
+        from armnn_cl.analysis.peak_kernels import peak_sources
         from armnn_cl.runtime.opencl.peaks import measure_peaks
 
         for kind in dict.fromkeys([FLOAT32, *(step.arithmetic for step in steps if step.arithmetic)]):
             try:  # one at a time, since a driver may refuse only one of the kernels
-                measured, peak_gbps = measure_peaks(setup.gpu.device, setup.gpu.context, setup.gpu.library, [kind])
+                measured, peak_gbps = measure_peaks(
+                    setup.gpu.device, setup.gpu.context, setup.gpu.library, [kind], peak_sources
+                )
                 peaks |= measured
             except DeviceError as error:
                 notes.append(str(error))
@@ -123,8 +126,8 @@ def profile(setup: Setup, plans: Plans, feed: Mapping[str, Array], runs: int) ->
         wall_ms=1e3 * statistics.median(walls),
         steps=steps,
         copies=[CopyProfile(x.timing.kernel, x.timing.bytes, x.ms, x.start) for x in typical if not x.timing.nodes],
-        load_ms=1e3 * sum(plan.load_seconds for plan in plans.latest),
-        device_bytes=sum(plan.held_bytes for plan in plans.latest),
+        load_ms=1e3 * sum(stage.load_seconds for stage in plans.latest_stages),
+        device_bytes=sum(stage.held_bytes for stage in plans.latest_stages),
         peak_gflops=peaks.get(FLOAT32),
         peak_gbps=peak_gbps,
         timer="events" if setup.gpu and not fault else "wall",

@@ -9,17 +9,18 @@ import numpy as np
 from armnn_cl.analysis.comparison import error_of
 from armnn_cl.analysis.tolerance import is_float
 from armnn_cl.errors import Error
-from armnn_cl.ir.graph import Network, Node, arrays_of
+from armnn_cl.ir.graph import Node, arrays_of
 from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers import Softmax, StandIn
 from armnn_cl.layers.movement import Movement
-from armnn_cl.runtime import Values
+from armnn_cl.placement.scheduler import Graph
+from armnn_cl.runtime.timing import Values
 
 
 class Shadow:
     """Follows a run through these stages. A tensor is dropped after its last reader."""
 
-    def __init__(self, stages: Sequence[Network]) -> None:
+    def __init__(self, stages: Sequence[Graph]) -> None:
         self._values: Values = {}
         self._readers = Counter(tensor for stage in stages for node in stage.nodes for tensor in node.inputs)
         self._handed = {  # to a stage, by the one before

@@ -3,21 +3,17 @@
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from armnn_cl.analysis.comparison import compare
-from armnn_cl.analysis.tuning_file import describe
-from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Context
 from armnn_cl.errors import InputError
-from armnn_cl.ir.graph import Node
 from armnn_cl.ir.tensor import Array, Shape, TensorInfo
-from armnn_cl.options import Forecast, Setup
-from armnn_cl.placement.rules import GPU
+from armnn_cl.options import Setup
 from armnn_cl.plans import Plans
-from armnn_cl.runtime import Timing, Values, Watch
+from armnn_cl.runtime.timing import Timing, Values, Watch
+from armnn_cl.runtime.values import Value
 
 Arrays = Mapping[str, Array]
 _SETTINGS = 8  # an input with no more elements than this may be a size, a rate or a threshold
@@ -26,10 +22,9 @@ _SETTINGS = 8  # an input with no more elements than this may be a size, a rate 
 class Trial:
     """Plans of its own, beside the executor's. Like steps share a key, and `wanted` gives a label for some keys."""
 
-    def __init__(self, setup: Setup, forecast: Forecast, states: Arrays, wanted: Mapping[str, str]) -> None:
-        self._setup, self._forecast, self._wanted = setup, forecast, wanted
-        self._plans = Plans(setup, forecast)
-        self._keys: dict[tuple[Node, ...], str] = {}
+    def __init__(self, setup: Setup, states: Mapping[str, Value], wanted: Mapping[str, str]) -> None:
+        self._setup, self._wanted = setup, wanted
+        self._plans = Plans(setup, wanted)
         self.states = dict(states)  # every run starts from these
         self.offered: dict[str, list[str]] = {}
         self.taken: dict[str, str] = {}  # a step falls to another candidate if the device refuses the wanted one
@@ -37,8 +32,6 @@ class Trial:
 
     def start(self, feed: Arrays) -> None:
         """Load, and run once: some drivers finish compiling only then, and fresh state is all zeros."""
-        self._choose()
-        self._plans.first({name: array.shape for name, array in feed.items()}, self._forecast.stages[0])
         self._plans.run(feed, self.states, [])
 
     def step_seconds(self, feed: Arrays) -> dict[str, float]:
@@ -47,10 +40,12 @@ class Trial:
         self._run(feed, timings)
         seconds: dict[str, float] = defaultdict(float)
         for timing in timings:
-            if key := self._key(timing):
+            if key := timing.tuning_key:
                 seconds[key] += timing.seconds
                 self.taken[key] = timing.label
                 self.layers[key].update(dict.fromkeys(node.name for node in timing.nodes))
+        steps = (step for graph in self._plans.latest for step in graph.plan.steps)
+        self.offered |= {step.tuning_key: step.offered for step in steps if step.tuning_key}
         return dict(seconds)
 
     def run_seconds(self, feed: Arrays) -> float:
@@ -64,7 +59,7 @@ class Trial:
         verdicts: dict[str, bool] = {}
 
         def watch(timing: Timing, values: Values) -> None:
-            if (key := self._key(timing)) is not None and key in keys and verdicts.get(key, True):
+            if (key := timing.tuning_key) is not None and key in keys and verdicts.get(key, True):
                 results = compare(timing.nodes, values).values()
                 if (wrong := any(x.wrong.size for x in results)) or any(x.telling for x in results):
                     verdicts[key] = not wrong
@@ -82,22 +77,7 @@ class Trial:
         self._plans.close()
 
     def _run(self, feed: Arrays, timings: list[Timing] | None = None, watch: Watch | None = None) -> None:
-        self._choose()  # any run may load a later stage
         self._plans.run(feed, dict(self.states), timings, watch)
-
-    def _choose(self) -> None:
-        assert self._setup.gpu
-        self._setup.gpu.preference = self._prefer
-
-    def _prefer(self, step: Step, context: Context, labels: Sequence[str]) -> str | None:
-        if len(labels) < 2:
-            return None
-        key = self._keys[step.nodes] = describe(step, context)
-        self.offered.setdefault(key, list(labels))
-        return self._wanted.get(key)
-
-    def _key(self, timing: Timing) -> str | None:
-        return self._keys.get(timing.nodes) if timing.backend == GPU else None
 
 
 def random_feed(inputs: Mapping[str, TensorInfo], shapes: Mapping[str, Shape]) -> dict[str, Array]:
@@ -111,7 +91,7 @@ def _varied(feed: Arrays, setup: Setup, seed: int, scale: float) -> dict[str, Ar
     generator, varied = np.random.default_rng(seed + 1), dict(feed)
     plentiful = [name for name, array in feed.items() if array.size > _SETTINGS]
     for name in plentiful or feed:
-        info, array = setup.model.inputs[name], feed[name]
+        info, array = setup.compiler.inputs[name], feed[name]
         drawn = info.quantization or info.dtype.kind == "f"
         varied[name] = _drawn(generator, info, array.shape, scale) if drawn else generator.permuted(array)
     return varied

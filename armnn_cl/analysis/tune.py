@@ -19,6 +19,7 @@ from armnn_cl.analysis.trial import Arrays, Trial
 from armnn_cl.analysis.tuning_file import VERSION, Entry, TuningFile
 from armnn_cl.errors import Error, InputError
 from armnn_cl.options import Setup
+from armnn_cl.runtime.values import Value
 
 MARGIN = 0.97  # a candidate must take less than this of the best time so far
 LEAST_PAIRS, MOST_PAIRS, PAIRS_SECONDS = 9, 61, 1.0  # alternating runs in one comparison
@@ -95,7 +96,9 @@ class _Search:
         return StepTuning(layers, self.default, chosen, ms, ms * self.ratios.get(chosen, 1), self.rejected)
 
 
-def tune(setup: Setup, file: TuningFile, feed: Arrays, states: Arrays, budget: float, progress: bool) -> Tuning:
+def tune(
+    setup: Setup, file: TuningFile, feed: Arrays, states: Mapping[str, Value], budget: float, progress: bool
+) -> Tuning:
     """Search until the candidates or the seconds run out. Each round's findings are stored before the next."""
     if not (isinstance(budget, int | float | np.number) and budget > 0):
         raise InputError(f"the budget is {budget!r}; must be a number of seconds above 0")
@@ -119,12 +122,13 @@ def tune(setup: Setup, file: TuningFile, feed: Arrays, states: Arrays, budget: f
 class _Tuner:
     """The untuned plan stays loaded, and each trial alternates with it, so that both see the same clock speeds."""
 
-    def __init__(self, setup: Setup, file: TuningFile, feed: Arrays, states: Arrays, deadline: float) -> None:
+    def __init__(
+        self, setup: Setup, file: TuningFile, feed: Arrays, states: Mapping[str, Value], deadline: float
+    ) -> None:
         self._setup, self._file, self._feed, self._deadline = setup, file, feed, deadline
-        self._forecast = setup.forecast({name: array.shape for name, array in feed.items()})
         self._seeds, self._round_seconds = itertools.count(), 0.0
         self._notes: list[str] = []
-        self.untuned = Trial(setup, self._forecast, states, {})
+        self.untuned = Trial(setup, states, {})
         self.searches: dict[str, _Search] = {}
 
     def begin(self) -> None:
@@ -223,7 +227,7 @@ class _Tuner:
     def _trial(self, wanted: Mapping[str, str]) -> Iterator[Trial]:
         """Steps with nothing left to try keep their defaults, unless those would feed the others wrong data."""
         mended = {key: x.chosen for key, x in self.searches.items() if x.chosen and x.default in x.rejected}
-        with contextlib.closing(Trial(self._setup, self._forecast, self.untuned.states, {**mended, **wanted})) as trial:
+        with contextlib.closing(Trial(self._setup, self.untuned.states, {**mended, **wanted})) as trial:
             trial.start(self._feed)
             trial.states = self.untuned.states
             yield trial

@@ -1,22 +1,14 @@
 """The file in which `tune` stores its choices, and from which every load takes them."""
 
 import contextlib
-import dataclasses
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Context
-from armnn_cl.compiler.lowering import Preference
 from armnn_cl.errors import InputError
 from armnn_cl.folders import user_folder
-from armnn_cl.ir.graph import Layer
-from armnn_cl.ir.tensor import Tensor
 from armnn_cl.options import Setup
 from armnn_cl.writing import Writer
 
@@ -54,15 +46,9 @@ class TuningFile:
         """The entries by their steps' descriptions."""
         return self._steps(self._document())
 
-    def preference(self) -> Preference | None:
-        """What makes a load take the stored choices, if there are any."""
-        chosen = {key: entry["candidate"] for key, entry in self.read().items() if entry.get("candidate")}
-
-        def prefer(step: Step, context: Context, labels: Sequence[str]) -> str | None:
-            label = chosen.get(describe(step, context)) if len(labels) > 1 else None
-            return label if label in labels else None
-
-        return prefer if chosen else None
+    def choices(self) -> dict[str, str]:
+        """Return the label that was chosen for each key, which is empty where the default won."""
+        return {key: entry.get("candidate") or "" for key, entry in self.read().items()}
 
     def store(self, entries: Mapping[str, Entry]) -> None:
         """Merge entries into what the file holds at this moment, since other processes may be tuning too."""
@@ -114,38 +100,3 @@ class TuningFile:
 def _is_entry(entry: Entry) -> bool:
     tried = entry.get("tried", [])
     return isinstance(tried, list) and all(isinstance(x, str) for x in (entry.get("candidate") or "", *tried))
-
-
-def describe(step: Step, context: Context) -> str:
-    """A step's key: what its speed depends on, without names or weights. Files hold it, so it must not drift."""
-    numbers: dict[Tensor, int] = {}
-
-    def operand(tensor: Tensor) -> str:
-        if tensor in numbers:
-            return f"#{numbers[tensor]}"
-        numbers[tensor] = len(numbers)
-        if tensor.value is not None:
-            return f"constant {tensor.info}{' offset' if any(tensor.quantization.zero_points) else ''}"
-        return f"{tensor.info}{'' if context.stored(tensor) == tensor.dtype else ' halved'}"
-
-    parts = [
-        f"{node.type}({_fields(node.layer)}) {', '.join(map(operand, node.inputs))}"
-        f" -> {', '.join(map(operand, node.outputs))}"
-        for node in step.nodes
-    ]
-    forms = {"half": context.half_arithmetic, "general": context.general, "ragged": context.ragged}
-    return "; ".join([*parts, *(form for form, holds in forms.items() if holds)])
-
-
-def _fields(layer: Layer) -> str:
-    """Defaults are left out, so that a field that a later release adds changes no key."""
-    fields = sorted(dataclasses.fields(layer), key=lambda field: field.name)
-    texts = {field.name: (_text(getattr(layer, field.name)), _text(field.default)) for field in fields}
-    return ", ".join(f"{name}={text}" for name, (text, default) in texts.items() if text != default)
-
-
-def _text(value: object) -> str:
-    """The same for a number of Python's and one of any numpy's."""
-    if isinstance(value, tuple):
-        return f"[{','.join(map(_text, value))}]"
-    return f"{value:.6g}" if isinstance(value, float | np.floating) else str(value)

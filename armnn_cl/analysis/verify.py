@@ -16,15 +16,18 @@ from armnn_cl.ir.graph import Node
 from armnn_cl.ir.tensor import Array, Tensor
 from armnn_cl.layers import StandIn
 from armnn_cl.options import Setup
-from armnn_cl.placement.rules import GPU, REFERENCE
+from armnn_cl.placement.policy import GPU, REFERENCE
 from armnn_cl.plans import Plans
-from armnn_cl.runtime import Timing, Values
+from armnn_cl.runtime.timing import Timing, Values
+from armnn_cl.runtime.values import Value, on_host
 
 DRIFT, MENDED_DRIFT = 0.1, 0.02  # of fp16's results: what counts as wrong, and what overrides must bring it down to
 MOST_ATTEMPTS = 12  # each loads the model again
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 
 Arrays = Mapping[str, Array]
+States = Mapping[str, Value]
+Tuned = Mapping[str, str]
 Reopen = Callable[[Mapping[str, str]], Setup]  # the same model and options, with further overrides
 
 
@@ -73,7 +76,7 @@ class _Inspection:
     """One watched run."""
 
     def __init__(
-        self, setup: Setup, plans: Plans, feed: Arrays, states: Arrays, save: str | os.PathLike[str] | None = None
+        self, setup: Setup, plans: Plans, feed: Arrays, states: States, save: str | os.PathLike[str] | None = None
     ) -> None:
         self._setup, self._save = setup, save
         self.findings: list[_Finding] = []
@@ -81,11 +84,13 @@ class _Inspection:
         self.notes: list[str] = []
         self.drift = 0.0  # the largest error of a float that leaves the device
         try:
-            plain, loaded = plans.run(feed, dict(states)), plans.latest  # the stages that this data leads to
+            plain, stages = plans.run(feed, dict(states)), plans.latest  # the stages that this data leads to
         except InputError:  # a wrong kernel may have made the bad index or divisor, and the watched run will tell
-            plain, loaded = {}, [plans.first({name: array.shape for name, array in feed.items()})]
-        stages = [plan.network for plan in loaded]
-        hosted = [x for plan in loaded for x, where in plan.placements.items() if where.backend != GPU]
+            plans.prepare({name: array.shape for name, array in feed.items()})
+            plain, stages = {}, plans.latest[:1]
+        hosted = [
+            x.node(index) for x in stages for part in x.plan.segments if part.backend != GPU for index in part.nodes
+        ]
         self._leaving = {*stages[-1].results, *(tensor for node in hosted for tensor in node.inputs)}
         self._shadow = Shadow(stages)
         try:
@@ -138,15 +143,16 @@ class _Inspection:
 
 
 def verify(
-    setup: Setup, plans: Plans, feed: Arrays, states: Arrays, reopen: Reopen, save: str | os.PathLike[str] | None
+    setup: Setup, tuned: Tuned, feed: Arrays, states: States, reopen: Reopen, save: str | os.PathLike[str] | None
 ) -> Verification:
     """Inspect one run. `states` stays as it is."""
-    found = _Inspection(setup, plans, feed, states, save)
+    with contextlib.closing(Plans(setup, tuned)) as plans:  # the executor's kernels, with the model's own constants
+        found = _Inspection(setup, plans, feed, states, save)
     steps, overrides = [finding.step for finding in found.findings], {}
     first = next((index for index, step in enumerate(steps) if not step.ok), None)
     if not found.ok:
         try:
-            overrides = _mend(found, REFERENCE in setup.policy.backends, feed, states, reopen)
+            overrides = _mend(found, REFERENCE in setup.policy.backends, tuned, feed, states, reopen)
         except Error as error:
             found.notes.append(f"no overrides could be tried: {error}")
     precision = setup.policy.precision
@@ -155,7 +161,9 @@ def verify(
     )
 
 
-def _mend(found: _Inspection, may_fall_back: bool, feed: Arrays, states: Arrays, reopen: Reopen) -> dict[str, str]:
+def _mend(
+    found: _Inspection, may_fall_back: bool, tuned: Tuned, feed: Arrays, states: States, reopen: Reopen
+) -> dict[str, str]:
     """Add overrides and look again until the result is right, since one fault may hide the next."""
     overrides: dict[str, str] = {}
     mending: dict[str, str] = {}
@@ -169,8 +177,7 @@ def _mend(found: _Inspection, may_fall_back: bool, feed: Arrays, states: Arrays,
             break
         overrides = overrides | more
         setup = reopen(overrides)
-        forecast = setup.forecast({name: array.shape for name, array in feed.items()})
-        with contextlib.closing(Plans(setup, forecast)) as plans:
+        with contextlib.closing(Plans(setup, tuned)) as plans:
             found = _Inspection(setup, plans, feed, states)
         if found.ok:
             mending = overrides
@@ -200,5 +207,5 @@ def _problem(tensor: Tensor, result: Comparison) -> str | None:
     return f"{ours.size} of {tensor.size} values {verb}; at {place} it gives {found}, and the reference {wanted}"
 
 
-def _alike(first: Array, second: Array) -> bool:
-    return first.shape == second.shape and error_of(first, second) < 1e-3
+def _alike(first: Value, second: Value) -> bool:
+    return first.shape == second.shape and error_of(on_host(first), on_host(second)) < 1e-3

@@ -11,9 +11,9 @@ import typer
 
 from armnn_cl.api import Executor, accepted_random_feed, assumed_shapes
 from armnn_cl.cli import arrays, output
+from armnn_cl.cli.model_files import model_files
 from armnn_cl.cli.pictures import Scaling, picture_suffixes, read_picture
 from armnn_cl.errors import InputError
-from armnn_cl.importers.origin import model_files
 from armnn_cl.ir.tensor import Array, TensorInfo
 
 Inputs = Annotated[

@@ -1,6 +1,6 @@
 """The commands that look at a model without running it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -8,19 +8,17 @@ import typer
 
 from armnn_cl.cli import options, output, wording
 from armnn_cl.cli.files import file_errors
+from armnn_cl.cli.model_files import model_files
 from armnn_cl.cli.page import write_page
 from armnn_cl.cli.placement import print_comparison
 from armnn_cl.cli.placement import print_placement as print_placement
-from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Launch
-from armnn_cl.compiler.lowering import Lowering
 from armnn_cl.errors import InputError
-from armnn_cl.importers.origin import model_files
-from armnn_cl.options import Forecast, Setup
-from armnn_cl.placement.report import Report, segments_of
-from armnn_cl.placement.rules import GPU, known_backend
+from armnn_cl.options import Setup
+from armnn_cl.placement.policy import GPU, known_backend
+from armnn_cl.placement.report import Report
 from armnn_cl.placement.scheduler import require_placed
 from armnn_cl.placement.targets import load_target
+from armnn_cl.plan.format import Plan, Step
 from armnn_cl.writing import Writer
 
 
@@ -47,15 +45,14 @@ def check(
     if len(targets) > 1 and GPU not in chosen["backends"]:
         raise InputError(f"there are no targets to compare without {GPU} among the backends")
 
-    def look(name: str | None) -> tuple[Setup, Forecast]:
+    def set_up(name: str | None) -> Setup:
         settings: options.Chosen = chosen | {"target": name}
-        setup = Setup(model, **settings, use_device=chosen["device"] is not None)
-        return setup, setup.checked_forecast()
+        return Setup(model, **settings, use_device=chosen["device"] is not None)
 
-    setup, forecast = look(targets[0] if targets else None)
-    reports = [setup.report(forecast), *(other.report(seen) for other, seen in map(look, targets[1:]))]
+    setup = set_up(targets[0] if targets else None)
+    reports = [setup.check(), *(set_up(name).check() for name in targets[1:])]
     if html:
-        _write_forecast(html, model, reports, list(_lowered(setup, forecast)))
+        _write_forecast(html, model, reports, [plan for plan, _ in setup.compiler.forecast_plans()])
     if len(reports) == 1:
         (output.as_json if json else print_placement)(reports[0])
     elif json:
@@ -73,26 +70,21 @@ def check(
         raise typer.Exit(1)
 
 
-def _write_forecast(
-    path: Path, model: Path, reports: Sequence[Report], lowered: Sequence[tuple[Step, Sequence[Launch]]]
-) -> None:
-    sources = {launch.name: launch.source for _, launches in lowered for launch in launches}
+def _write_forecast(path: Path, model: Path, reports: Sequence[Report], plans: Sequence[Plan]) -> None:
     steps = [
-        {"layers": [node.name for node in step.nodes], "kernel": "+".join(dict.fromkeys(x.name for x in launches))}
-        for step, launches in lowered
+        {"layers": _layers(plan, step), "kernel": "+".join(kernel.name for kernel in plan.kernels_of(step))}
+        for plan in plans
+        for step in plan.steps
     ]
-    write_page(path, reports[0], sources=sources, title=model.name, steps=steps, others=reports[1:])
+    write_page(path, reports[0], sources=_sources(plans), title=model.name, steps=steps, others=reports[1:])
 
 
-def _lowered(setup: Setup, forecast: Forecast) -> Iterator[tuple[Step, Sequence[Launch]]]:
-    """GpuAcc's steps, each with the launches of its first candidate."""
-    if setup.target is None:
-        return
-    for stage in forecast.stages:
-        segments = [part for part in segments_of(stage, forecast.placements) if part.backend == GPU]
-        lowering = Lowering(segments, setup.target, setup.policy)
-        for step in lowering.steps:
-            yield step, next(lowering.candidates(step)).launches
+def _layers(plan: Plan, step: Step) -> list[str]:
+    return [plan.nodes[index].name for index in step.nodes]
+
+
+def _sources(plans: Iterable[Plan]) -> dict[str, str]:
+    return {kernel.name: kernel.source for plan in plans for kernel in plan.kernels}
 
 
 @options.with_shared_options
@@ -106,12 +98,11 @@ def kernels(
     setup = Setup(model, **chosen, use_device=chosen["target"] is None or chosen["device"] is not None)
     if setup.target is None:
         raise InputError(f"there are no kernels without {GPU} and a device; choose one with --target")
-    forecast = setup.forecast({})
-    require_placed({node: forecast.placements[node] for stage in forecast.stages for node in stage.nodes})
+    plans = list(setup.compiler.forecast_plans())
+    require_placed((x.type, x.name, x.reasons) for x in setup.check().layers if x.backend is None)
     with file_errors("write to", folder):
         folder.mkdir(parents=True, exist_ok=True)
-    launches = [(step, launch) for step, own in _lowered(setup, forecast) for launch in own]
-    sources = {launch.name: launch.source for _, launch in launches}
+    sources = _sources(plan for plan, _ in plans)
     files = {folder / f"{name}.cl": source for name, source in sources.items()}
     writer = Writer(model_files(model))
     writer.check(*files)
@@ -119,13 +110,15 @@ def kernels(
         writer.write(file, source.encode())
     rows = [
         {
-            "kernel": launch.name,
-            "layers": [node.name for node in step.nodes],
+            "kernel": plan.kernels[launch.kernel].name,
+            "layers": _layers(plan, step),
             "global_size": size,
             "local_size": launch.group,
         }
-        for step, launch in launches
-        for _, size in launch.ranges(launch.group, setup.target)
+        for plan, numbers in plans
+        for step in plan.steps
+        for launch in step.launches + step.loop * numbers[step.turns]
+        for _, size in launch.ranges(numbers, launch.group, setup.target.launch_work)
     ]
     if json:
         output.as_json({"target": setup.target.name, "launches": rows})

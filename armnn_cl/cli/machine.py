@@ -3,7 +3,8 @@
 from armnn_cl.cli import output
 from armnn_cl.cli.options import Json
 from armnn_cl.folders import cache_folder
-from armnn_cl.placement.rules import BACKENDS, support_matrix
+from armnn_cl.placement.policy import BACKENDS
+from armnn_cl.placement.rules import support_matrix
 from armnn_cl.placement.targets import target_for
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from armnn_cl.analysis.profile import Profile, StepProfile, rate
 from armnn_cl.cli.wording import amount
+from armnn_cl.placement.policy import GPU, REFERENCE
 from armnn_cl.placement.report import Report
-from armnn_cl.placement.rules import GPU, REFERENCE
 
 NOTABLE = 0.1  # of a run's time
 LARGE = 0.25  # of a run's time, for what every run has some of

@@ -11,8 +11,8 @@ from armnn_cl.cli import output
 from armnn_cl.cli.profile_advice import advice, of_peak, parts_of
 from armnn_cl.cli.wording import amount, counted, percent
 from armnn_cl.errors import printable
+from armnn_cl.placement.policy import GPU
 from armnn_cl.placement.report import Report
-from armnn_cl.placement.rules import GPU
 
 HEAVIEST = 10
 WIDE = 110  # columns, from which the list of all steps has room for their kernels

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from armnn_cl.placement.policy import GPU
 from armnn_cl.placement.report import Cause, LayerReport, Report, Share
-from armnn_cl.placement.rules import GPU
 
 
 def amount(value: float, unit: str) -> str:

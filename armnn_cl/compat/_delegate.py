@@ -7,7 +7,7 @@ from typing import Any
 
 from armnn_cl.compat._common import raising
 from armnn_cl.errors import InputError, UnsupportedError
-from armnn_cl.placement.rules import GPU, REFERENCE
+from armnn_cl.placement.policy import GPU, REFERENCE
 
 # Arm NN's examples list CpuAcc first. As CpuRef it would take every layer there, and leave the GPU idle.
 _BACKENDS = {"GpuAcc": [GPU], "CpuAcc": [GPU, REFERENCE], "CpuRef": [REFERENCE]}

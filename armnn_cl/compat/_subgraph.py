@@ -16,6 +16,7 @@ from armnn_cl.importers.tflite.details import TensorDetails
 from armnn_cl.importers.tflite.schema import FileRecord, TensorRecord
 from armnn_cl.ir.graph import unique
 from armnn_cl.ir.tensor import Array, Shape
+from armnn_cl.runtime.values import Value
 
 
 class _Variables(ChainMap[str, Array]):
@@ -36,15 +37,14 @@ class _Variables(ChainMap[str, Array]):
 
 class _ResizableExecutor(Executor):
     def keep_state_in(self, variables: _Variables) -> None:
-        self._states = cast(dict[str, Array], variables)
+        self._states = cast(dict[str, Value], variables)
 
     def resize(self, shapes: Mapping[str, Shape]) -> None:
         """Load the plan for these shapes, even where the file fixes others, as LiteRT does."""
         with self._lock:
-            plan = self._plans.first(shapes)
-            self._plans.latest = [plan]  # what the report and the tuner look at
+            self._plans.prepare({name: shapes[name] for name in self.inputs})
             self.inputs = {name: replace(info, shape=shapes[name]) for name, info in self.inputs.items()}
-            self.outputs = {name: tensor.info for name, tensor in plan.network.outputs.items()}
+            self.outputs = {name: tensor.info for name, tensor in self._plans.latest[-1].outputs.items()}
 
 
 class Subgraph:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from armnn_cl.api import Executor
+from armnn_cl.api import Executor, onnx_interface
 from armnn_cl.compat._common import ExecutorOptions, also, checked_options, raising
 from armnn_cl.compat._providers import CPU_PROVIDER, GPU_PROVIDER, check_providers
 from armnn_cl.compat._session_options import (
@@ -22,7 +22,7 @@ from armnn_cl.compat._session_options import (
     SessionOptions,
 )
 from armnn_cl.errors import Error, InputError, ModelError, UnsupportedError
-from armnn_cl.importers.onnx.interface import ModelMetadata, NodeArg, read_interface, without_defaults
+from armnn_cl.ir.interface import ModelMetadata, NodeArg
 from armnn_cl.ir.tensor import Array
 
 __all__ = [
@@ -78,7 +78,7 @@ class InferenceSession:
         missing = isinstance(self._source, Path) and not os.access(self._source, os.R_OK)
         with _raising_theirs(*["NoSuchFile"] if missing else ["InvalidProtobuf", "InvalidGraph", "Fail"]):
             self._executor = Executor(path_or_bytes, **self._options)
-            self._interface = read_interface(self._source, self._executor.outputs)
+            self._interface = onnx_interface(self._executor)
         self._overriding: tuple[set[str], Executor] = (set(), self._executor)
 
     @property
@@ -153,6 +153,8 @@ class InferenceSession:
             return self._executor
         names, executor = self._overriding
         if names != overridden:
+            from armnn_cl.importers.onnx.interface import without_defaults
+
             executor = Executor(without_defaults(self._source, overridden), **self._options)
             self._overriding = overridden, executor
         return executor

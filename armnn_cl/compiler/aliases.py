@@ -10,12 +10,16 @@ import numpy as np
 
 from armnn_cl.compiler.fusion.moves import Selecting
 from armnn_cl.compiler.fusion.steps import Step
+from armnn_cl.ir.sizes import (
+    known_equal,
+    known_multiple,
+)
 from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers import Concat
 
 
 @dataclass(frozen=True)
-class Inlay:
+class ConcatAlias:
     """A tensor lies in `whole` from `start` on, in runs of `run` elements that are `pitch` apart."""
 
     whole: Tensor
@@ -24,12 +28,12 @@ class Inlay:
     pitch: int
 
 
-def find_inlays(
+def find_aliases(
     steps: Sequence[Step], uses: Counter[Tensor], stored: Callable[[Tensor], np.dtype[Any]]
-) -> dict[Tensor, Inlay]:
+) -> dict[Tensor, ConcatAlias]:
     """The parts that need no copy, and the tensors of which they are views."""
     makers = {step.outputs[0]: step for step in steps}
-    inlays: dict[Tensor, Inlay] = {}
+    aliases: dict[Tensor, ConcatAlias] = {}
     for node in (step.chain[0] for step in steps):
         if not isinstance(node.layer, Concat):
             continue
@@ -42,9 +46,9 @@ def find_inlays(
             unchanged = stored(part) == stored(whole) and node.layer.table(part, whole) is None
             unshared = all(uses[x] == 1 and x.dtype == part.dtype for x in views)
             if unchanged and unshared and _writes_runs(makers.get(views[-1]), rows, run):
-                inlays |= dict.fromkeys(views, Inlay(whole, start, run, whole.size // rows))
+                aliases |= dict.fromkeys(views, ConcatAlias(whole, start, run, whole.size // rows))
             start += run
-    return inlays
+    return aliases
 
 
 def _writes_runs(step: Step | None, rows: int, run: int) -> bool:
@@ -52,5 +56,5 @@ def _writes_runs(step: Step | None, rows: int, run: int) -> bool:
     if step is None:
         return False
     if isinstance(step.chain[0].layer, Selecting):
-        return rows == 1
-    return step.stores_anywhere and run % math.prod(step.outputs[0].shape[-1:]) == 0
+        return known_equal(rows, 1)
+    return step.stores_anywhere and known_multiple(run, math.prod(step.outputs[0].shape[-1:]))

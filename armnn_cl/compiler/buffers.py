@@ -1,38 +1,34 @@
 """Shares buffers between the tensors whose lifetimes do not overlap."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
-
-from armnn_cl.compiler.aliases import Inlay
 from armnn_cl.compiler.lowering import Lowering
 from armnn_cl.compiler.ops.convolution import DOT
 from armnn_cl.compiler.scratch import scratch
-from armnn_cl.ir.tensor import Array, Tensor
+from armnn_cl.ir.sizes import (
+    maximum,
+    typical,
+)
+from armnn_cl.ir.tensor import Tensor
 
 
 @dataclass(frozen=True)
-class MemoryPlan:
-    """Each buffer's size in bytes, and each tensor's buffer. Whole buffers: sub-buffers fail on some Malis."""
+class BufferPlan:
+    """Each buffer's size in bytes, and each tensor's buffer. They are whole buffers: sub-buffers fail on some Malis."""
 
     sizes: list[int]
     buffers: dict[Tensor, int]
-    inlays: Mapping[Tensor, Inlay]
-
-    def extract(self, tensor: Tensor, dtype: np.dtype[Any], contents: Array) -> Array:
-        """A tensor that is stored in this type, from the bytes of its buffer."""
-        inlay = self.inlays.get(tensor) or Inlay(tensor, 0, tensor.size, tensor.size)
-        whole = contents[: inlay.whole.size * dtype.itemsize].view(dtype).reshape(-1, inlay.pitch)
-        return whole[:, inlay.start : inlay.start + inlay.run].reshape(tensor.shape)
 
 
-def plan_memory(lowering: Lowering) -> MemoryPlan:
-    """No step writes a buffer that it reads, and imports and exports live for their whole segment's edge."""
+def plan_buffers(lowering: Lowering, resident: Container[Tensor] = ()) -> BufferPlan:
+    """No step writes a buffer that it reads, and imports and exports live for their whole segment's edge.
+
+    A `resident` tensor keeps its value from run to run, and so has a buffer of its own.
+    """
     context = lowering.context
-    owners = {tensor: inlay.whole for tensor, inlay in context.inlays.items()}
+    owners = {tensor: alias.whole for tensor, alias in context.aliases.items()}
     moments: list[Sequence[Tensor]] = []
     for segment, steps in lowering.steps_by_segment.items():
         moments.append(segment.imports)
@@ -56,20 +52,23 @@ def plan_memory(lowering: Lowering) -> MemoryPlan:
         for tensor in moment:
             owner = owners.get(tensor, tensor)
             if owner not in buffers:
-                buffers[owner] = _take(free, sizes, owner.size * context.stored(owner).itemsize + slack)
+                buffers[owner] = _take(
+                    [] if owner in resident else free, sizes, owner.size * context.stored(owner).itemsize + slack
+                )
             buffers[tensor] = buffers[owner]
-        free += [buffers[tensor] for tensor in ends[index]]
+        free += [buffers[tensor] for tensor in ends[index] if tensor not in resident]
     for tensor in {flag.buffer for flag in context.flags.values()}:  # never shared: it stays zero from run to run
         buffers[tensor] = _take([], sizes, tensor.nbytes)
-    return MemoryPlan(sizes, buffers, context.inlays)
+    return BufferPlan(sizes, buffers)
 
 
 def _take(free: list[int], sizes: list[int], size: int) -> int:
-    """The smallest free buffer that is large enough; else the largest, grown; else a new one."""
+    """Return the smallest free buffer that is large enough; else the largest, grown; else a new one."""
     if not free:
         sizes.append(size)
         return len(sizes) - 1
-    best = min(free, key=lambda buffer: (sizes[buffer] < size, abs(sizes[buffer] - size)))
+    gaps = {buffer: typical(sizes[buffer]) - typical(size) for buffer in free}
+    best = min(free, key=lambda buffer: (gaps[buffer] < 0, abs(gaps[buffer])))
     free.remove(best)
-    sizes[best] = max(sizes[best], size)
+    sizes[best] = maximum(sizes[best], size)
     return best

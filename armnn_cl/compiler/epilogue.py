@@ -8,9 +8,15 @@ from typing import Any
 import numpy as np
 
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Context, Parameter, Parameters, offset_terms, row_major
+from armnn_cl.compiler.kernel import Context, Parameter, Parameters, divides
+from armnn_cl.compiler.strides import aligned_shape, broadcast_strides, offset_terms
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.rounding import UNCLAMPED, Clamp, Ties, along_axis, dequantize, fixed_point, stored_limits
+from armnn_cl.ir.sizes import (
+    known_alike,
+    known_equal,
+    known_multiple,
+)
 from armnn_cl.ir.tensor import Array, Shape, Tensor
 from armnn_cl.layers import (
     Activation,
@@ -61,7 +67,7 @@ class Epilogue:
         self.shape = step.outputs[0].shape
         self.columns = math.prod(self.shape[split:])
         self.width = width
-        self.aligned = context.divides(width, self.columns)
+        self.aligned = divides(width, self.columns)
         self.start_type = start_type
         self.parameters = Parameters(context)
         self.output = self.parameters.write("output", step.outputs[0])
@@ -69,13 +75,13 @@ class Epilogue:
         self._earlier: dict[Tensor, Earlier] = {}
         self.streams: list[Parameter] = []  # the operands that are as large as the result
         self.rounds = step.outputs[0] in context.widened
-        self.inlay: Operand | None = None  # of a result that lies within another tensor; its buffer is the start
-        self.inlay_aligned = True
-        if inlay := context.inlays.get(step.outputs[0]):
-            rows = (step.outputs[0].size // inlay.run, inlay.run // self.columns)
-            start = self.parameters.integer("output_start", inlay.start)
-            self.inlay = Operand(start, offset_terms(rows, (inlay.pitch, self.columns)), True)
-            self.inlay_aligned = context.divides(width, inlay.start, inlay.pitch * (rows[0] > 1))
+        self.alias: Operand | None = None  # of a result that lies within another tensor; its buffer is the start
+        self.alias_aligned = True
+        if alias := context.aliases.get(step.outputs[0]):
+            rows = (step.outputs[0].size // alias.run, alias.run // self.columns)
+            start = self.parameters.integer("output_start", alias.start)
+            self.alias = Operand(start, offset_terms(rows, (alias.pitch, self.columns)), True)
+            self.alias_aligned = divides(width, alias.start, 0 if known_equal(rows[0], 1) else alias.pitch)
 
     @property
     def visible(self) -> dict[str, object]:
@@ -95,17 +101,17 @@ class Epilogue:
         """A tensor or array that broadcasts against the result. A constant is repeated to fill the columns."""
         if isinstance(source, Tensor) and source in self._earlier:
             return self._earlier[source]
-        shape = _aligned_shape(source.shape, self.shape)
-        if math.prod(shape[self._split :]) not in (1, self.columns):
+        shape = aligned_shape(source.shape, self.shape)
+        if not _is_whole_or_one(shape, self.shape, self._split):
             values = np.reshape(source.constant if isinstance(source, Tensor) else source, shape)
             shape = (*shape[: self._split], *self.shape[self._split :])
             source = np.broadcast_to(values, shape)
-        strides = [stride * (size > 1) for size, stride in zip(shape, row_major(shape), strict=True)]
+        strides = broadcast_strides(shape, self.shape)
         terms = offset_terms(self.shape[: self._split], strides[: self._split])
         buffer = parameters.read(name, source) if parameters else self.parameters.read(self._named(name), source)
-        if not parameters and isinstance(buffer.value, Tensor) and shape == self.shape:
+        if not parameters and isinstance(buffer.value, Tensor) and known_alike(shape, self.shape):
             self.streams.append(buffer)
-        return Operand(buffer, terms, math.prod(shape[self._split :]) > 1)
+        return Operand(buffer, terms, not known_equal(math.prod(shape[self._split :]), 1))
 
     def add_bias(self, bias: Array) -> None:
         """Add a value to each channel."""
@@ -365,14 +371,14 @@ def working_type(tensor: Tensor) -> str:
 
 def widest_split(shape: Shape, operands: Sequence[Tensor | Array], run: int) -> int:
     """The first axis from which vectors can span the rest, within a `run`: each operand is whole or broadcast."""
-    shapes = [_aligned_shape(tensor.shape, shape) for tensor in operands]
+    shapes = [aligned_shape(tensor.shape, shape) for tensor in operands]
     return next(
         axis
         for axis in range(len(shape) + 1)
-        if run % math.prod(shape[axis:]) == 0
-        if all(math.prod(other[axis:]) in (1, math.prod(shape[axis:])) for other in shapes)
+        if known_multiple(run, math.prod(shape[axis:]))
+        if all(_is_whole_or_one(other, shape, axis) for other in shapes)
     )
 
 
-def _aligned_shape(shape: Shape, like: Shape) -> Shape:
-    return (1,) * (len(like) - len(shape)) + shape
+def _is_whole_or_one(operand: Shape, result: Shape, split: int) -> bool:
+    return known_alike(operand[split:], result[split:]) or known_equal(math.prod(operand[split:]), 1)

@@ -6,7 +6,6 @@ import numpy as np
 
 from armnn_cl.compiler.dataflow import Dataflow, variable_floats
 from armnn_cl.ir.graph import Node, Trait
-from armnn_cl.ir.sharing import measured
 from armnn_cl.ir.tensor import Array, Tensor
 from armnn_cl.placement.scheduler import Segment
 
@@ -110,7 +109,7 @@ class Fragile:
 
 def _weights_fit(product: Node) -> bool:
     """Whether halves can hold its constants. A tiny bias adds nothing, but tiny weights are all that there is."""
-    sizes = {role: measured(_largest, x.constant) for role, x in product.operands if _is_float_constant(x)}
+    sizes = {role: _largest(x.constant) for role, x in product.operands if _is_float_constant(x)}
     return not any(size > _LARGEST or (_is_tiny(size) and not role.endswith("bias")) for role, size in sizes.items())
 
 
@@ -125,7 +124,7 @@ def _is_float_constant(tensor: Tensor) -> bool:
 def _magnitudes(node: Node) -> list[float]:
     """Return the largest finite magnitude in each of the node's constants."""
     constants = [tensor.constant for tensor in node.inputs if _is_float_constant(tensor)]
-    return [measured(_largest, values) for values in (*constants, *map(np.array, node.layer.numbers()))]
+    return [_largest(values) for values in (*constants, *map(np.array, node.layer.numbers()))]
 
 
 def _largest(values: Array) -> float:

@@ -8,18 +8,20 @@ from typing import Any, Literal
 
 import numpy as np
 
-from armnn_cl.compiler.aliases import Inlay
+from armnn_cl.compiler.aliases import ConcatAlias
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.rendering import SIZES, Rendered, render_kernel
+from armnn_cl.compiler.rendering import Kernel, Rendered, render_kernel, size_name
+from armnn_cl.errors import UnsupportedError
 from armnn_cl.ir.graph import Layer, Node
+from armnn_cl.ir.reals import Real, as_real, float32_bits
+from armnn_cl.ir.sizes import ceiling, has_open_length, is_open, known_at_least, known_divisor, known_multiple, typical
 from armnn_cl.ir.tensor import Array, Tensor
 from armnn_cl.placement.targets import Target
-
-Sides = tuple[int, int]
+from armnn_cl.plan.format import Sides, shrunk
 
 _C_TYPES = {"b1": "uchar", "u1": "uchar", "i1": "char", "i2": "short", "i4": "int", "u4": "uint", "i8": "long"}
 _C_TYPES |= {"f2": "half", "f4": "float"}
-_FEW_ITEMS, _MANY_ITEMS = 64, 1 << 16
+_MANY_ITEMS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -33,20 +35,17 @@ class Flag:
 
 @dataclass(frozen=True)
 class Context:
-    """What a step's kernels depend on, besides the step.
-
-    A `general` kernel reads its sizes from a buffer, and its text is the same for all. It is `ragged` if even the
-    extent along which its vectors lie may vary.
-    """
+    """What a step's kernels depend on, besides the step."""
 
     target: Target
     halves: frozenset[Tensor] = frozenset()
     widened: frozenset[Tensor] = frozenset()  # halves that are stored as floats
-    inlays: Mapping[Tensor, Inlay] = field(default_factory=dict, repr=False)
+    aliases: Mapping[Tensor, ConcatAlias] = field(default_factory=dict, repr=False)
     half_arithmetic: bool = False
-    general: bool = False
-    ragged: bool = False
-    lanes: int | None = None  # of a ragged kernel that is made for other sizes than the present
+    # Whether the model has open sizes. It may then have several plans, which must lay their weights out alike.
+    shares_weights: bool = False
+    # The open extents that `width` has taken to hold a whole vector. With None, it takes none to.
+    wide_extents: list[int] | None = field(default=None, repr=False)
     rendered: Rendered = field(default_factory=dict, repr=False)  # a plan's
     flags: Mapping[Node, Flag] = field(default_factory=dict, repr=False)  # of the nodes that can fail at run time
 
@@ -55,14 +54,21 @@ class Context:
         return np.dtype(np.float16 if tensor in self.halves else np.float32 if tensor in self.widened else tensor.dtype)
 
     def width(self, extent: int) -> int:
-        """The widest vector that fits into so many elements. A ragged kernel has only two forms."""
-        if self.ragged:
-            return self.lanes or (self.target.vector_width if extent >= self.target.vector_width else 1)
-        return min(self.target.vector_width, 1 << extent.bit_length() - 1)
+        """Return the widest vector that fits into so many elements; `Lowering` covers a shorter open extent."""
+        most = self.target.vector_width
+        if not is_open(extent):
+            return min(most, 1 << extent.bit_length() - 1)
+        if known_at_least(extent, most) or known_multiple(extent, most):
+            return most
+        if self.wide_extents is None:
+            return math.gcd(most, known_divisor(extent))
+        self.wide_extents.append(extent)
+        return most
 
-    def divides(self, width: int, *counts: int) -> bool:
-        """Whether the kernel may rely on these being multiples of the width."""
-        return width == 1 or (not self.ragged and all(count % width == 0 for count in counts))
+
+def divides(width: int, *counts: int) -> bool:
+    """Return whether a kernel may rely on these being multiples of the width."""
+    return known_divisor(*counts) % width == 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +78,7 @@ class Parameter:
     name: str
     kind: Literal["read", "write", "image", "scalar"]
     ctype: str
-    value: Tensor | Array | np.generic
+    value: Tensor | Array | int | None  # a scalar's is its 32 bits as an integer, or None for the turn of a loop
     dequantization: "tuple[Parameter, Parameter] | None" = None  # scale and zero point, which each load applies
 
     @property
@@ -123,11 +129,17 @@ class Parameters:
 
     def integer(self, name: str, value: Any) -> Parameter:
         """A number that reaches the kernel as an argument, so that layers that differ only in it share the source."""
-        return self._add(name, "scalar", np.dtype(np.int32), np.int32(value))
+        return self._add(name, "scalar", np.dtype(np.int32), value if is_open(value) else int(np.int32(value)))
 
     def real(self, name: str, value: Any) -> Parameter:
         """Like `integer`, for a float."""
-        return self._add(name, "scalar", np.dtype(np.float32), np.float32(value))
+        real = as_real(value)
+        bits = float32_bits(real) if isinstance(real, Real) else int(np.float32(real).view(np.int32))
+        return self._add(name, "scalar", np.dtype(np.float32), bits)
+
+    def turn(self) -> Parameter:
+        """The number, from 0, of the turn that a launch with `turns` is in."""
+        return self._add("turn", "scalar", np.dtype(np.int32), None)
 
     def flag(self, name: str, node: Node) -> str | None:
         """Add the parameters of a node's flag, and return the C expression for its word; or None if it cannot fail."""
@@ -136,7 +148,7 @@ class Parameters:
         self.flags.append(flag)
         return f"{self.write(name, flag.buffer)}[{self.integer(f'{name}_number', flag.number)}]"
 
-    def _add(self, name: str, kind: Any, dtype: np.dtype[Any], value: Tensor | Array | np.generic) -> Parameter:
+    def _add(self, name: str, kind: Any, dtype: np.dtype[Any], value: Tensor | Array | int | None) -> Parameter:
         self.items.append(Parameter(name, kind, _C_TYPES[dtype.str[1:]], value))
         return self.items[-1]
 
@@ -153,16 +165,11 @@ class Launch:
     fixed: bool
     work: int
     flags: tuple[Flag, ...] = ()  # those that it may set
+    turns: int | None = None  # a step's last launches may form a loop, which runs so many times
 
-    def ranges(self, group: Sides, target: Target) -> Iterator[tuple[Sides, Sides]]:
-        """(offset, size) of each part: whole groups, and none so long that a watchdog would end it."""
-        counts = [ceiling(items, side) for items, side in zip(self.items, group, strict=True)]
-        axis = int(counts[1] >= counts[0])
-        share = max(counts[axis] * target.launch_work // max(self.work, 1), 1)
-        for start in range(0, counts[axis], share):
-            offset, size = [0, 0], list(counts)
-            offset[axis], size[axis] = start, min(share, counts[axis] - start)
-            yield (offset[0] * group[0], offset[1] * group[1]), (size[0] * group[0], size[1] * group[1])
+    def without_values(self) -> "Launch":
+        """Return the launch as a description of its kernel, which keeps no weights alive."""
+        return replace(self, parameters=tuple(replace(parameter, value=None) for parameter in self.parameters))
 
 
 @dataclass(frozen=True)
@@ -192,17 +199,15 @@ def lowers(*layer_types: type[Layer]) -> Callable[[Lower], Lower]:
     return register
 
 
-def ceiling(count: int, size: int) -> int:
-    """How many parts of a size it takes to cover a count."""
-    return -(-count // size)
-
-
-def shrunk(group: Sides, size: int) -> Sides:
-    """The group, with its longer side halved until it has at most `size` work-items."""
-    across, down = group
-    while across * down > max(size, 1):
-        across, down = (across // 2, down) if across > down else (across, down // 2)
-    return across, down
+def lowering_of(node: Node) -> Lower:
+    """Return what lowers a step that starts with this node."""
+    for layer_type in type(node.layer).__mro__:
+        if layer_type in LOWERINGS:
+            return LOWERINGS[layer_type]
+    raise UnsupportedError(
+        f"GpuAcc's rules accept {node.type} {node.name!r}, but no lowering is registered for it: "
+        f"add one with @lowers({node.type}) in armnn_cl/compiler/ops/"
+    )
 
 
 def with_groups(candidates: Sequence[Candidate], target: Target) -> Iterator[Candidate]:
@@ -223,53 +228,32 @@ def generate(
 ) -> Launch:
     """Make a kernel, which also takes the parameters of an `epilogue` among the fields.
 
-    Give `group` only if the kernel is written for that work-group. A template writes each number that may differ
-    with the model's input shapes as `sized(number)`, or with a literal's suffix as `sized(number, 'u')`.
+    Give `group` only if the kernel is written for that work-group. Each open size that the template writes becomes
+    one more argument.
     """
     epilogue: Any = fields.get("epilogue")
-    context, own = parameters.context, (epilogue.parameters if epilogue else parameters).items
-    table = Parameter(SIZES, "read", "int", np.int32(0))  # an epilogue needs it too; rendering gives its value
-    if context.general:
-        own.insert(0, table)
-    listed = (*parameters.items, *(epilogue.parameters.items if epilogue else ()))
-    fields |= {"parameters": listed, "items": items, "group": group}
-    name, source, sizes = render_kernel(template, context.rendered, context.general, fields)
-    if context.general:
-        own.remove(table)
-        listed = tuple(replace(table, value=np.array(sizes, np.int32)) if x is table else x for x in listed)
-    chosen = group or _work_group(*_typical(items, work, context), context.target)
+    context, own = parameters.context, epilogue.parameters if epilogue else parameters
+
+    def render() -> tuple[tuple[Parameter, ...], Kernel]:
+        listed = (*parameters.items, *(epilogue.parameters.items if epilogue else ()))
+        known = fields | {"parameters": listed, "items": items, "group": group}
+        return listed, render_kernel(template, context.rendered, known)
+
+    listed, (name, source, sizes) = render()
+    if sizes:  # only rendering shows which sizes a kernel reads, and the epilogue's function needs them too
+        for number, size in enumerate(sizes):
+            own.integer(size_name(number), size)
+        listed, (name, source, _) = render()
+        del own.items[-len(sizes) :]
+    chosen = group or _work_group(*_typical(items, work), context.target)
     flags = (*parameters.flags, *(epilogue.parameters.flags if epilogue else ()))
     return Launch(name, source, listed, items, chosen, group is not None, work, flags)
 
 
-def offset_terms(shape: Sequence[int], strides: Sequence[int]) -> list[tuple[int, int | None, int]]:
-    """(divisor, modulus, stride) of the terms that turn a flat index into `shape` into an offset by `strides`."""
-    runs: list[list[int]] = []
-    for size, stride in zip(shape, strides, strict=True):
-        if size > 1 and runs and runs[-1][1] == size * stride:
-            runs[-1] = [runs[-1][0] * size, stride]
-        elif size > 1:
-            runs.append([size, stride])
-    sizes = [size for size, _ in runs]
-    return [
-        (math.prod(sizes[index + 1 :]), size if index else None, stride)
-        for index, (size, stride) in enumerate(runs)
-        if stride
-    ]
-
-
-def row_major(shape: Sequence[int]) -> list[int]:
-    """The strides of a dense tensor, in elements."""
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-
-
-def _typical(items: Sides, work: int, context: Context) -> tuple[Sides, int]:
-    """What a work-group is chosen for. A general kernel keeps its group, since some drivers compile for each."""
-    if not context.general:
-        return items, work
-    channels = items[0] == 1 or (items[0] < _FEW_ITEMS and not context.ragged)
-    typical = (items[0] if channels else _MANY_ITEMS, 1 if items[1] == 1 else _MANY_ITEMS)
-    return typical, work * math.prod(typical) // max(math.prod(items), 1)
+def _typical(items: Sides, work: int) -> tuple[Sides, int]:
+    """Return what a work-group is chosen for. It is the same for all sizes, since some drivers compile for each."""
+    across, down = (_MANY_ITEMS if has_open_length(count) else typical(count) for count in items)
+    return (across, down), typical(work) * across * down // max(typical(math.prod(items)), 1)
 
 
 def _work_group(items: Sides, work: int, target: Target) -> Sides:

@@ -1,75 +1,64 @@
 """From GpuAcc's segments to each step's candidate kernels."""
 
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from armnn_cl.compiler.aliases import find_inlays
+from armnn_cl.compiler import ops  # noqa: F401 (its modules register the lowerings)
+from armnn_cl.compiler.aliases import find_aliases
 from armnn_cl.compiler.fusion.steps import Step, count_uses, group
-from armnn_cl.compiler.history import History
-from armnn_cl.compiler.kernel import LOWERINGS, Candidate, Context, Flag, Launch
-from armnn_cl.compiler.ops import (
-    attention,  # noqa: F401 (they register lowerings)
-    elementwise,  # noqa: F401 (they register lowerings)
-    gru,  # noqa: F401 (they register lowerings)
-    lstm,  # noqa: F401 (they register lowerings)
-    movement,  # noqa: F401 (they register lowerings)
-    reduction,  # noqa: F401 (they register lowerings)
-    resize,  # noqa: F401 (they register lowerings)
-    weighted,  # noqa: F401 (they register lowerings)
-    window,  # noqa: F401 (they register lowerings)
-)
+from armnn_cl.compiler.kernel import Candidate, Context, Flag, Launch, lowering_of
 from armnn_cl.compiler.precision import choose_halves, widened_tensors
 from armnn_cl.ir.graph import Node
+from armnn_cl.ir.sizes import (
+    indicator,
+    minimum,
+)
 from armnn_cl.ir.tensor import DataType, Tensor, TensorInfo
 from armnn_cl.layers.checked import possible_error
-from armnn_cl.placement.scheduler import Policy, Segment
+from armnn_cl.placement.policy import Policy
+from armnn_cl.placement.scheduler import Segment
 from armnn_cl.placement.targets import Target
-
-Preference = Callable[[Step, Context, Sequence[str]], str | None]  # picks one of a step's candidates, by label
 
 
 class Lowering:
     """The steps of GpuAcc's segments, and how their tensors are stored, for one target."""
 
     def __init__(
-        self,
-        segments: Sequence[Segment],
-        target: Target,
-        policy: Policy,
-        history: History | None = None,
-        preference: Preference | None = None,
+        self, segments: Sequence[Segment], target: Target, policy: Policy, shares_weights: bool = False
     ) -> None:
-        self._preference = preference
         self.steps_by_segment = dict(zip(segments, group(segments, target), strict=True))
         self.steps = [step for steps in self.steps_by_segment.values() for step in steps]
         self._halved, halves = choose_halves(self.steps, segments, policy)
-        general, self._ragged = history.note(self.steps, target) if history else (False, set())
         widened = widened_tensors(self.steps, segments) if target.serial else frozenset()
-        context = Context(target, halves, widened, general=general)
-        context = replace(context, flags=_flags(self.steps))
-        self.context = replace(context, inlays=find_inlays(self.steps, count_uses(segments), context.stored))
+        context = Context(target, halves, widened, shares_weights=shares_weights, flags=_flags(self.steps))
+        self.context = replace(context, aliases=find_aliases(self.steps, count_uses(segments), context.stored))
 
-    def candidates(self, step: Step, lanes: int | None = None) -> Iterator[Candidate]:
-        """The ways to run a step: the preferred one, then the most promising first."""
+    def context_of(self, step: Step) -> Context:
+        """Return what a step's kernels depend on."""
+        return replace(self.context, half_arithmetic=step in self._halved)
+
+    def candidates(self, step: Step) -> Iterator[Candidate]:
+        """Yield the ways to run a step, the most promising first."""
         if step.is_view:
-            return iter([Candidate("view", ())])
-        lower = next(LOWERINGS[kind] for kind in type(step.chain[0].layer).__mro__ if kind in LOWERINGS)
-        context = replace(self.context, half_arithmetic=step in self._halved, ragged=step in self._ragged, lanes=lanes)
-        if self._preference is None:
-            return lower(step, context)
-        listed = list(lower(step, context))
-        preferred = self._preference(step, context, [candidate.label for candidate in listed])
-        return iter(sorted(listed, key=lambda candidate: candidate.label != preferred))
+            yield Candidate("view", ())
+            return
+        extents: list[int] = []
+        for candidate in lowering_of(step.chain[0])(step, replace(self.context_of(step), wide_extents=extents)):
+            yield Candidate(candidate.label, functools.partial(self._for_any_extent, step, candidate, extents))
 
-    def spares(self) -> list[Launch]:
-        """Launches that are never run, with the kernels that much shorter or longer extents will need."""
-        forms = (
-            (step, lanes)
-            for step in self.steps
-            if step in self._ragged
-            for lanes in (1, self.context.target.vector_width)
-        )
-        return [launch for step, lanes in forms for launch in next(self.candidates(step, lanes)).launches]
+    def _for_any_extent(self, step: Step, candidate: Candidate, extents: list[int]) -> tuple[Launch, ...]:
+        """Add launches for the sizes at which an open extent holds no whole vector. Each size runs only one set.
+
+        A guard would do as well, but the first short sequence or the first long one would then wait for the compiler.
+        """
+        wide = candidate.launches
+        if not extents:
+            return wide
+        fits = indicator(functools.reduce(minimum, extents), self.context.target.vector_width)
+        narrow = next(lowering_of(step.chain[0])(step, self.context_of(step))).launches
+        gated = [(launch, fits) for launch in wide] + [(launch, 1 - fits) for launch in narrow]
+        return tuple(replace(launch, items=(launch.items[0], launch.items[1] * runs)) for launch, runs in gated)
 
 
 def _flags(steps: Sequence[Step]) -> dict[Node, Flag]:

@@ -8,7 +8,8 @@ from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.ir.graph import Node, Trait
 from armnn_cl.ir.tensor import DataType, Tensor
 from armnn_cl.layers import Concat
-from armnn_cl.placement.scheduler import Policy, Segment
+from armnn_cl.placement.policy import Policy
+from armnn_cl.placement.scheduler import Segment
 
 _MOVING = Selecting | Concat
 

@@ -1,67 +1,66 @@
-"""Turns the templates of `kernels_cl/` into text, which a plan remembers: like layers and later loads need no mako."""
+"""Turns the templates of `kernels_cl/` into text. An open size comes out as the name of a kernel's argument."""
 
 import enum
 import functools
 import hashlib
 import uuid
 from dataclasses import is_dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from mako.lookup import TemplateLookup
 
+from armnn_cl.compiler import template_functions
 from armnn_cl.folders import data_folder
+from armnn_cl.ir import sizes
+from armnn_cl.ir.expressions import Polynomial
+from armnn_cl.ir.reals import Real
+from armnn_cl.ir.sizes import Size
 
-SIZES = "open_sizes"  # the parameter from which a general kernel reads its sizes
 _UNNAMED = "UNNAMED"
-_CASTS = {"": "", "u": "(uint)", ".0f": "(float)"}
-
-Rendered = dict[str, Any]  # by a digest of all that a text depends on, besides `fingerprint`; JSON can hold it
 
 
-def render(template: str, rendered: Rendered | None = None, **fields: object) -> str:
-    """The text of a template that is no single kernel."""
-    known, key = {} if rendered is None else rendered, _key(template, fields)
-    if key not in known:
-        known[key] = _indented(_template(template).render(**fields))
-    return str(known[key])
+class Kernel(NamedTuple):
+    """A kernel's name, which stands for its text; its source; and the open sizes that it reads, by `size_name`."""
+
+    name: str
+    source: str
+    sizes: list[int]
 
 
-def render_kernel(
-    template: str, rendered: Rendered, general: bool, fields: dict[str, object]
-) -> tuple[str, str, list[int]]:
-    """A kernel's name, which stands for its text; its source; and its table of sizes."""
-    sizes: list[int] = []
-
-    def sized(size: int, suffix: str = "") -> str:
-        if not general:
-            return f"{size}{suffix}"
-        sizes.append(int(size))
-        return f"{_CASTS[suffix]}{SIZES}[{len(sizes) - 1}]"
-
-    if (key := _key(template, fields)) not in rendered:
-        text = _template(template).render(name=_UNNAMED, general=general, sized=sized, **fields)
-        rendered[key] = *_named(template, text), sizes or [0]
-    name, source, table = rendered[key]
-    return name, source, table
+Rendered = dict[object, Kernel]  # by all that a kernel's text depends on, so that like layers are rendered once
 
 
-@functools.cache
-def fingerprint() -> str:
-    """What stands for this copy of the templates, and of the code that they call."""
-    package = Path(__file__).parent.parent
-    files = [*data_folder("kernels_cl").glob("*.mako"), *package.glob("codegen/**/*.py"), *package.glob("layers/*.py")]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
+def size_name(number: int) -> str:
+    """Return the name of the argument that has a kernel's n-th open size."""
+    return f"open{number}"
 
 
-def _key(template: str, fields: dict[str, object]) -> str:
-    return hashlib.sha256(repr((template, _visible(fields))).encode()).hexdigest()
+def render(template: str, **fields: object) -> str:
+    """Return the text of a template that is no single kernel."""
+    return _indented(_template(template).render(**fields))
+
+
+def render_kernel(template: str, rendered: Rendered, fields: dict[str, object]) -> Kernel:
+    """Return the kernel that a template gives for these fields."""
+    found: dict[Polynomial, tuple[str, int]] = {}
+
+    def spell(size: Size) -> str:
+        return found.setdefault(size.terms, (size_name(len(found)), size))[0]
+
+    if (key := (template, _visible(fields))) not in rendered:
+        with sizes.spelled(spell):
+            text = _template(template).render(name=_UNNAMED, **fields)
+        rendered[key] = Kernel(*_named(template, text), [size for _, size in found.values()])
+    return rendered[key]
 
 
 def _visible(value: Any) -> object:
-    """All that a template may read of a field. Like layers look the same: no weight or argument is part of it."""
+    """Return all that a template may read of a field. No weight or argument is part of it, so like layers match."""
+    if isinstance(value, Size | Real):
+        return value.terms if isinstance(value, Size) else value.atom
     if value is None or isinstance(value, int | str | float | np.generic | np.iinfo | enum.Enum):
-        return value
+        return repr(value)
     if isinstance(value, list | tuple):
         return tuple(map(_visible, value))
     if isinstance(value, dict):
@@ -81,14 +80,15 @@ def _named(template: str, raw: str) -> tuple[str, str]:
 
 
 def _template(name: str) -> Any:
-    return _templates().get_template(f"{name}.mako")
+    return _templates().get_template(f"/{name}.mako")
 
 
 @functools.cache
 def _templates() -> Any:
-    from mako.lookup import TemplateLookup
-
-    return TemplateLookup([str(data_folder("kernels_cl"))], strict_undefined=True, filesystem_checks=False)
+    imports = [f"from {template_functions.__name__} import {', '.join(template_functions.__all__)}"]
+    return TemplateLookup(
+        [str(data_folder("kernels_cl"))], imports=imports, strict_undefined=True, filesystem_checks=False
+    )
 
 
 def _indented(text: str) -> str:

@@ -4,7 +4,7 @@ import enum
 import functools
 import re
 import typing
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Protocol
 
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armnn_cl.errors import ModelError
-from armnn_cl.ir.limits import MAX_GUESSED_STAGES, Budget, check_shape
+from armnn_cl.ir.limits import Budget, check_shape
 from armnn_cl.ir.tensor import Array, DataType, Quantization, Shape, Tensor, TensorInfo, describe
 
 _LONGEST_PROBLEM = 1000  # characters: it may quote a list from a damaged file
@@ -72,6 +72,10 @@ class Layer:
     def flops(self, node: "Node") -> int:
         """Arithmetic operations in one run; a multiply-add counts as two."""
         return node.output.size
+
+    def moved_bytes(self, node: "Node", touched: Mapping[Tensor, int]) -> int:
+        """Return what a step that starts with the node reads and writes, from the element size of each such tensor."""
+        return sum(tensor.size * itemsize for tensor, itemsize in touched.items())
 
     def traits(self, node: "Node") -> Trait:
         """How the node treats floats. It may depend on types and constants, but never on sizes."""
@@ -217,44 +221,52 @@ class State:
 
 
 @dataclass(frozen=True)
-class Sequel:
+class Continuation:
     """The rest of a model, behind a point where data decides a shape or a branch.
 
-    `specialize` takes the deciding outputs of the stage before, and gives a network whose inputs are its other outputs.
+    The stage before it gives all that the rest reads as outputs. `resume` gets a new network, and what each of those
+    outputs is in it. It converts the rest into that network, and returns the next stage.
     """
 
-    guesses: Mapping[str, Array]  # a likely value for each deciding output
-    specialize: Callable[[Mapping[str, Array]], "Network"]
-    guessed: Callable[[], "Network"]  # the next stage for the guesses, made once, from the same budget as this one
-
-
-def guessed_stages(first: "Network") -> Iterator["Network"]:
-    """A network, then its sequels for the guessed values. Raises ModelError at one that cannot take its guess."""
-    stage = first
-    yield stage
-    for _ in range(MAX_GUESSED_STAGES):
-        if stage.sequel is None:
-            return
-        stage = stage.sequel.guessed()
-        yield stage
+    observed: Mapping[str, TensorInfo | None]  # the outputs whose shapes only a run tells, as the file declares them
+    deciding: Sequence[str]  # the outputs whose values are needed
+    guesses: Sequence[Mapping[str, Array]]  # values for those, the likeliest first
+    resume: Callable[["Network", Mapping[str, Tensor]], "Network"]
 
 
 class Model(Protocol):
-    """A model whose sizes may be open. Every size of a network that it is specialized to is known."""
+    """A model as its file describes it, with None for each open size."""
 
-    inputs: dict[str, TensorInfo]
-    metadata: dict[str, str]
+    @property
+    def inputs(self) -> Mapping[str, TensorInfo]:
+        """The inputs, in their order."""
+
+    @property
+    def any_rank(self) -> Collection[str]:
+        """The inputs for which the file gives no shape at all."""
+
+    @property
+    def default_shapes(self) -> Mapping[str, Shape]:
+        """The sizes that the file suggests for its inputs, if it does."""
 
     @property
     def outputs(self) -> Mapping[str, TensorInfo | None]:
-        """As far as the model declares them."""
+        """The outputs, as far as the file declares them."""
+
+    @property
+    def metadata(self) -> Mapping[str, str]:
+        """The entries of the file's metadata that are text."""
+
+    @property
+    def stored_bytes(self) -> int:
+        """The size of its constants, which says how much work loading it may take."""
 
     @property
     def unknown(self) -> Sequence[Node]:
-        """StandIns for the operators that are known to be unknown, whether or not a specialization reaches them."""
+        """StandIns for the operators that are known to be unknown, whether or not a run reaches them."""
 
-    def specialize(self, shapes: Mapping[str, Shape]) -> "Network":
-        """The network for these input shapes. An input that is left out takes the model's default sizes."""
+    def convert(self, network: "Network") -> "Network":
+        """Convert the model into a network that has its inputs already, and return the rewritten first stage."""
 
 
 class Network:
@@ -265,7 +277,7 @@ class Network:
         self.outputs: dict[str, Tensor] = {}
         self.metadata: dict[str, str] = {}
         self.states: dict[str, State] = {}
-        self.sequel: Sequel | None = None
+        self.continuation: Continuation | None = None
         self._nodes: dict[str, Node] = {}
         self._computed: set[Tensor] = set()
         self._numbers: dict[str, int] = {}

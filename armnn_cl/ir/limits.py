@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from armnn_cl.errors import ModelError, UnsupportedError
+from armnn_cl.ir.sizes import is_open
 
 MAX_FILE_BYTES = 2**34
 MAX_LABEL_BYTES = 2**24  # of a file of class names
@@ -31,7 +32,7 @@ def check_shape(shape: Sequence[int | None], name: str) -> None:
     """Refuse a tensor that is too large. Empty and open axes count as 1, since the others still make strides."""
     if len(shape) > MAX_RANK:
         raise ModelError(f"{name!r} has {len(shape)} axes; the limit is {MAX_RANK}")
-    if math.prod(filter(None, shape)) > MAX_ELEMENTS:
+    if math.prod(size for size in shape if size is not None and (is_open(size) or size)) > MAX_ELEMENTS:
         raise ModelError(f"{name!r} has the shape {tuple(shape)}; the limit is {MAX_ELEMENTS} elements")
 
 
@@ -48,7 +49,6 @@ class Budget:
     folding: int = FOLDING_WORK
     tables: int = MAX_TABLE_ELEMENTS
     operators: int = 0  # converted so far
-    tries_sizes: bool = False  # whether open sizes are only being tried, so that larger ones can take their place
 
     def allow_for(self, constant_bytes: int) -> None:
         """A model's own weights may be gone over a few times, however large they are."""

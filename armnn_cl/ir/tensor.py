@@ -2,7 +2,6 @@
 
 import enum
 import math
-import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armnn_cl.errors import ModelError
+from armnn_cl.ir.sizes import as_size
 
 Array = np.ndarray[Any, np.dtype[Any]]  # signatures are checked at run time, and numpy 2.5 makes NDArray opaque
 Shape = tuple[int, ...]
@@ -124,7 +124,7 @@ class TensorInfo:
         dimension_names: Iterable[str | None] = (),
     ) -> None:
         object.__setattr__(self, "dimension_names", tuple(dimension_names))
-        object.__setattr__(self, "shape", tuple(None if size is None else operator.index(size) for size in shape))
+        object.__setattr__(self, "shape", tuple(None if size is None else as_size(size) for size in shape))
         object.__setattr__(self, "data_type", data_type)
         object.__setattr__(self, "quantization", quantization)
         if any(size is not None and size < 0 for size in self.shape):
@@ -167,7 +167,9 @@ def normal_booleans(array: Array) -> Array:
 
 
 class Tensor:
-    """A value in a network: an input, a constant or a node's result. Its sizes are all known."""
+    """A value in a network: an input, a constant or a node's result. Each of its sizes is an int or a `Size`."""
+
+    numbers: tuple[Any, ...] | None = None  # the elements of a small tensor that follows from open sizes
 
     def __init__(
         self, name: str, info: TensorInfo, value: Array | None = None, origin: TensorInfo | None = None
@@ -177,7 +179,7 @@ class Tensor:
         self.value = value
         self.origin = origin  # of a folded constant: the quantized one that it was computed from, if any
         self.shape: Shape = tuple(size for size in info.shape if size is not None)
-        if self.shape != info.shape:
+        if len(self.shape) != len(info.shape):
             raise ModelError(f"{name!r} needs fixed sizes, not {info.shape}")
         self.data_type = info.data_type
         self.dtype = info.dtype

@@ -21,7 +21,6 @@ from armnn_cl.ir.rounding import (
     round_away,
     saturate,
 )
-from armnn_cl.ir.sharing import identity, shared
 from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo
 from armnn_cl.layers.geometry import (
     Padding,
@@ -203,7 +202,7 @@ class Windowed(Weighted):
         weights = node.inputs[1].value
         if weights is None or weights.flags.c_contiguous or node.inputs[0].quantized:
             return super().bind(node)
-        packed = shared(("contiguous", identity(weights)), weights.copy)  # or each run would copy a transposed view
+        packed = weights.copy()  # or each run would copy a transposed view
         return lambda arrays: self.compute(node, [arrays[0], packed, *arrays[2:]])
 
     def _in_bands(self, node: Node, source: Array, compute: Callable[[Node, Array], Array]) -> Array:

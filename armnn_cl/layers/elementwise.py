@@ -10,6 +10,7 @@ import numpy as np
 from armnn_cl.errors import ModelError
 from armnn_cl.ir.graph import Computation, Layer, Node, Trait
 from armnn_cl.ir.rounding import dequantize
+from armnn_cl.ir.sizes import complexity, example, known_equal
 from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo
 
 
@@ -49,10 +50,18 @@ def broadcast(tensors: Sequence[Tensor]) -> Shape:
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """Like numpy's, which refuses a large result in the same way as a mismatch."""
-    axes = [set(sizes) - {1} for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1)]
-    if any(len(sizes) > 1 for sizes in axes):
-        raise ModelError(f"the shapes {' and '.join(map(str, shapes))} do not broadcast")
-    return tuple(max(sizes, default=1) for sizes in reversed(axes))
+    result = []
+    for axis in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
+        # Open sizes are first compared with each other, so that a plan need not tell a batch of one from a larger one.
+        widest, *others = sorted((size for size in axis if not known_equal(size, 1)), key=complexity) or [1]
+        for size in others:
+            if example(size) == example(widest) or 1 not in (example(size), example(widest)):
+                if size != widest:
+                    raise ModelError(f"the shapes {' and '.join(map(str, shapes))} do not broadcast")
+            elif not (example(size) == 1 and size == 1) and widest == 1:  # the comparisons guard what the examples show
+                widest = size
+        result.append(widest)
+    return tuple(reversed(result))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from numbers import Real as Number
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from armnn_cl.ir.graph import Node, require
 from armnn_cl.ir.limits import check_shape
+from armnn_cl.ir.sizes import Size, maximum
 from armnn_cl.ir.tensor import Array, Shape, Tensor
 
 Pair = tuple[int, int]
@@ -29,7 +31,7 @@ def checked_axis(axis: int, tensor: Tensor) -> int:
 
 def checked_padding(padding: Padding, rank: int) -> Padding:
     """Reject anything but two counts for each axis."""
-    pairs = len(padding) == rank and all(np.shape(pair) == (2,) and min(pair) >= 0 for pair in padding)
+    pairs = len(padding) == rank and all(_is_numbers(pair, 2, 0) for pair in padding)
     require(pairs, f"padding is {padding}; must be {rank} pairs (before, after), none negative")
     return padding
 
@@ -37,7 +39,13 @@ def checked_padding(padding: Padding, rank: int) -> Padding:
 def require_steps(rank: int, **steps: Shape) -> None:
     """Reject anything but a positive number for each spatial axis."""
     for name, values in steps.items():
-        require(np.shape(values) == (rank,) and min(values) > 0, f"{name} is {values}; must be {rank} positive numbers")
+        require(_is_numbers(values, rank, 1), f"{name} is {values}; must be {rank} positive numbers")
+
+
+def _is_numbers(values: Any, count: int, least: int) -> bool:
+    """Look at each number by itself, since numpy or `min` would restrict open sizes more than is needed."""
+    numbers = isinstance(values, tuple | list | np.ndarray) and all(isinstance(x, Size | Number) for x in values)
+    return numbers and len(values) == count and all(value >= least for value in values)
 
 
 def spans(window: Sequence[int], dilation: Sequence[int]) -> list[int]:
@@ -53,7 +61,7 @@ def window_positions(source: Tensor, window: Shape, stride: Shape, dilation: Sha
     check_shape((source.shape[0], *padded, source.shape[-1]), "the padded input")
     reach = spans(window, dilation)
     room = [size - span for size, span in zip(padded, reach, strict=True)]
-    require(min(room) >= 0, f"a window that spans {reach} does not fit the padded input, {padded}")
+    require(all(free >= 0 for free in room), f"a window that spans {reach} does not fit the padded input, {padded}")
     return tuple(free // step + 1 for free, step in zip(room, stride, strict=True))
 
 
@@ -63,7 +71,7 @@ def covered_shape(node: Node) -> Shape:
     source, result = node.inputs[0].shape, node.output.shape
     steps = map(max, layer.stride, getattr(layer, "dilation", layer.stride))
     axes = zip(source[1:-1], result[1:-1], layer.padding, steps, strict=True)
-    return source[0], *(max(old, new) + sum(pair) + step - 1 for old, new, pair, step in axes), source[-1]
+    return source[0], *(maximum(old, new) + sum(pair) + step - 1 for old, new, pair, step in axes), source[-1]
 
 
 def bands(shape: Shape, most: int) -> Iterator[tuple[slice, ...]]:

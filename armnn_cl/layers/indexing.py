@@ -11,7 +11,7 @@ from armnn_cl.ir.graph import Node, Trait, require
 from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo
 from armnn_cl.layers.checked import Checked
 from armnn_cl.layers.geometry import checked_axis
-from armnn_cl.layers.movement import Movement, checked_new_axis
+from armnn_cl.layers.movement import Movement, Picking, checked_new_axis
 
 
 class Addressing(NamedTuple):
@@ -93,7 +93,7 @@ class Indexed(Movement, Checked):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gathering(Indexed):
+class Gathering(Indexed, Picking):
     """Picks parts of the input. Its first `batch_dims` axes pair up with those of the indices."""
 
     operands = ("input", "indices")

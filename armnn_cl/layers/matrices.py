@@ -9,6 +9,7 @@ from armnn_cl.errors import ModelError
 from armnn_cl.ir.graph import Node, require
 from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
 from armnn_cl.layers.convolution import Weighted
+from armnn_cl.layers.elementwise import broadcast_shapes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,8 +53,8 @@ class BatchMatMul(Weighted):
         needed = right[-1 if self.transpose_weights else -2]
         require(depth == needed, f"the rows of {left} have {depth} elements; the columns of {right} have {needed}")
         try:
-            return [inputs[0].resized((*np.broadcast_shapes(left[:-2], right[:-2]), rows, columns))]
-        except ValueError:
+            return [inputs[0].resized((*broadcast_shapes(left[:-2], right[:-2]), rows, columns))]
+        except ModelError:
             raise ModelError(f"the batches {left[:-2]} and {right[:-2]} do not broadcast") from None
 
     def sums(self, node: Node, source: Array, weights: Array) -> Array:

@@ -1,14 +1,15 @@
 """Layers that move elements without computing on them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from armnn_cl.ir.graph import Layer, Node, Trait, require
 from armnn_cl.ir.rounding import quantize, round_away, saturate
+from armnn_cl.ir.sizes import ceiling, known_equal, maximum, minimum
 from armnn_cl.ir.tensor import Array, DataType, Quantization, Shape, Tensor, TensorInfo, normal_booleans
 from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.elementwise import stored_values
@@ -39,6 +40,27 @@ def inverse(permutation: Shape) -> Shape:
     return tuple(sorted(range(len(permutation)), key=permutation.__getitem__))
 
 
+class Span(NamedTuple):
+    """Evenly spaced indices, like a `range` whose ends may be open sizes."""
+
+    start: int
+    length: int
+    step: int = 1
+
+    @classmethod
+    def sliced(cls, size: int, begin: int | None, end: int | None, step: int) -> "Span":
+        """Return the indices of Python's `begin:end:step` along an axis."""
+        low, high = (0, size) if step > 0 else (-1, size - 1)
+
+        def clamped(index: int | None, default: int) -> int:
+            return default if index is None else minimum(index, high) if index >= 0 else maximum(index + size, low)
+
+        first, stop = (
+            (clamped(begin, low), clamped(end, high)) if step > 0 else (clamped(begin, high), clamped(end, low))
+        )
+        return cls(first, maximum(ceiling(stop - first if step > 0 else first - stop, abs(step)), 0), step)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Movement(Layer):
     """A layer that does no arithmetic."""
@@ -54,8 +76,21 @@ class Movement(Layer):
 class View(Movement):
     """A layer whose result is its input's elements, in their order."""
 
+    def moved_bytes(self, node: Node, touched: Mapping[Tensor, int]) -> int:
+        return 0
+
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
         return [arrays[0].reshape(node.output.shape)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Picking(Movement):
+    """A layer that reads only those elements of its first input that it gives."""
+
+    def moved_bytes(self, node: Node, touched: Mapping[Tensor, int]) -> int:
+        source = node.inputs[0]
+        unread = source.size - minimum(source.size, node.output.size)
+        return super().moved_bytes(node, touched) - unread * touched.get(source, 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,8 +102,8 @@ class Reshape(View):
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source = inputs[0]
         known = math.prod(size for size in self.shape if size != -1)
-        shape = [source.size // max(known, 1) if size == -1 else size for size in self.shape]
-        fits = self.shape.count(-1) <= 1 and min(shape, default=0) >= 0 and math.prod(shape) == source.size
+        shape = [source.size // (known or 1) if size == -1 else size for size in self.shape]
+        fits = self.shape.count(-1) <= 1 and all(size >= 0 for size in shape) and math.prod(shape) == source.size
         require(fits, f"the shape {source.shape} cannot become {self.shape}")
         return [source.resized(shape)]
 
@@ -100,7 +135,7 @@ def Permute(*, mapping: Sequence[int]) -> Transpose:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Slice(Movement):
+class Slice(Picking):
     """A box of the input. A size of -1 reaches to the end of its axis."""
 
     begin: Shape
@@ -122,7 +157,7 @@ class Slice(Movement):
 
 
 @dataclass(frozen=True, kw_only=True)
-class StridedSlice(Movement):
+class StridedSlice(Picking):
     """Python's `begin:end:stride` along each axis. Each of `shrink_axes` must keep one element, and is dropped."""
 
     begin: tuple[int | None, ...]
@@ -130,17 +165,16 @@ class StridedSlice(Movement):
     stride: Shape
     shrink_axes: Shape = ()
 
-    def ranges(self, source: Tensor) -> list[range]:
-        """The indices that are kept along each axis."""
-        parts = zip(source.shape, self.begin, self.end, self.stride, strict=True)
-        return [range(size)[begin:end:stride] for size, begin, end, stride in parts]
+    def ranges(self, source: Tensor) -> list[Span]:
+        """Return the indices that are kept along each axis."""
+        return list(map(Span.sliced, source.shape, self.begin, self.end, self.stride))
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source = inputs[0]
         for name in ("begin", "end", "stride"):
             require_each_axis(name, getattr(self, name), source)
         require(all(self.stride), f"stride is {self.stride}; none may be 0")
-        shape, dropped = [len(kept) for kept in self.ranges(source)], checked_axes(self.shrink_axes, source)
+        shape, dropped = [kept.length for kept in self.ranges(source)], checked_axes(self.shrink_axes, source)
         single = all(shape[axis] == 1 for axis in dropped)
         require(single, f"the slice of {source.shape} has the shape {shape}; axes {dropped} must have size 1")
         return [source.resized(size for axis, size in enumerate(shape) if axis not in dropped)]
@@ -159,7 +193,7 @@ class Splitter(Movement):
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source = inputs[0]
         axis = checked_axis(self.axis, source)
-        fits = min(self.sizes, default=-1) >= 0 and sum(self.sizes) == source.shape[axis]
+        fits = bool(self.sizes) and all(size >= 0 for size in self.sizes) and sum(self.sizes) == source.shape[axis]
         require(fits, f"the sizes {self.sizes} do not add up to axis {axis} of the shape {source.shape}")
         return [source.resized((*source.shape[:axis], size, *source.shape[axis + 1 :])) for size in self.sizes]
 
@@ -279,7 +313,7 @@ class Tile(Movement):
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source = inputs[0]
         require_each_axis("multiples", self.multiples, source)
-        require(min(self.multiples, default=0) >= 0, f"multiples is {self.multiples}; none may be negative")
+        require(all(count >= 0 for count in self.multiples), f"multiples is {self.multiples}; none may be negative")
         return [source.resized(size * count for size, count in zip(source.shape, self.multiples, strict=True))]
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
@@ -295,7 +329,9 @@ class BroadcastTo(Movement):
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source = inputs[0]
         sizes = zip(reversed(source.shape), reversed(self.shape), strict=False)
-        fits = len(source.shape) <= len(self.shape) and all(size in (1, wanted) for size, wanted in sizes)
+        fits = len(source.shape) <= len(self.shape) and all(
+            known_equal(x, 1) or x == wanted or x == 1 for x, wanted in sizes
+        )
         require(fits, f"the shape {source.shape} does not broadcast to {self.shape}")
         return [source.resized(self.shape)]
 
@@ -319,6 +355,9 @@ class BitCast(Movement):
     """The same bits, read as another type. A narrower type adds a last axis, and a wider one takes it away."""
 
     data_type: DataType
+
+    def moved_bytes(self, node: Node, touched: Mapping[Tensor, int]) -> int:
+        return 0
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         shape, old, new = inputs[0].shape, inputs[0].dtype.itemsize, TensorInfo((), self.data_type).dtype.itemsize

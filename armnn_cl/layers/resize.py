@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from armnn_cl.ir.graph import Layer, Node, Trait, require
+from armnn_cl.ir.reals import float32
 from armnn_cl.ir.rounding import dequantize, quantize, round_away
 from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
 from armnn_cl.layers.geometry import Pair, require_rank, require_steps
@@ -37,7 +38,7 @@ class Resize(Layer):
         source = inputs[0]
         require_rank("input", source, 4)
         require_steps(2, size=self.size)
-        require(min(source.shape[1:3]) > 0, f"input has the empty shape {source.shape}")
+        require(all(size > 0 for size in source.shape[1:3]), f"input has the empty shape {source.shape}")
         both = self.operation == "Bilinear" and self.align_corners and self.half_pixel_centers
         require(not both, "align_corners and half_pixel_centers exclude each other")
         return [source.resized((source.shape[0], *self.size, source.shape[3]))]
@@ -50,14 +51,14 @@ class Resize(Layer):
         """Whether the interpolation is done in integers."""
         return self.operation == "Bilinear" and self.on_stored_values(node) and node.output.dtype.kind == "i"
 
-    def step(self, node: Node, axis: int) -> np.float32 | np.int32:
+    def step(self, node: Node, axis: int) -> float:
         """How far apart in the input two neighbours of the output lie."""
         old, new = node.inputs[0].shape[axis], self.size[axis - 1]
         if self.align_corners and new > 1:
             old, new = old - 1, new - 1
         if self.in_fixed_point(node):
-            return np.int32(((old << FRACTION_BITS) + new // 2) // new)
-        return np.float32(old) / np.float32(new)
+            return ((old << FRACTION_BITS) + new // 2) // new
+        return float32(float32(old) / float32(new))
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
         result, stored, fixed = node.output, self.on_stored_values(node), self.in_fixed_point(node)
@@ -84,13 +85,13 @@ class Resize(Layer):
     def nearest(self, node: Node, axis: int) -> Array:
         """The input's index for each of the output's."""
         centres = np.arange(self.size[axis - 1], dtype=np.float32) + np.float32(self.half_pixel_centers / 2)
-        positions = centres * self.step(node, axis)
+        positions = centres * np.float32(self.step(node, axis))
         nearest = round_away(positions) if self.align_corners else np.floor(positions)
         return np.asarray(np.minimum(nearest, node.inputs[0].shape[axis] - 1), np.intp)
 
     def positions(self, node: Node, axis: int) -> Array:
         """Where in the input each index of the output is interpolated."""
-        step = self.step(node, axis)
+        step: Any = (np.int32 if self.in_fixed_point(node) else np.float32)(self.step(node, axis))
         indices: Array = np.arange(self.size[axis - 1], dtype=step.dtype)
         if self.in_fixed_point(node):
             return np.asarray(indices * step + (step // 2 - (1 << FRACTION_BITS) // 2) * self.half_pixel_centers)

@@ -10,14 +10,16 @@ from armnn_cl import layers
 from armnn_cl.errors import InputError, ModelError
 from armnn_cl.ir.graph import Layer, Network, Node, append, budget_of, with_budget
 from armnn_cl.ir.limits import Budget, check_shape
-from armnn_cl.ir.sharing import SHARED_BYTES, digest, identity, shared
 from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
 from armnn_cl.layers.convolution import Transposed, Windowed
 from armnn_cl.layers.geometry import covered_shape
 from armnn_cl.layers.movement import View
 from armnn_cl.layers.pooling import Pooling
 from armnn_cl.layers.recurrent import Recurrent
-from armnn_cl.placement.rules import REFERENCE, refusals
+from armnn_cl.layers.sizes import Numbers, Source
+from armnn_cl.passes.size_folding import fold_sizes, has_open_fields
+from armnn_cl.placement.policy import REFERENCE
+from armnn_cl.placement.rules import refusals
 
 _SHAPE_WORK = 1 << 12  # so little is always done, since the layers behind it may need a shape from it
 _VIEWS = (View, layers.Slice, layers.StridedSlice, layers.Splitter, layers.Transpose)  # they do not read their input
@@ -30,14 +32,20 @@ def add_or_fold(
 ) -> Sequence[Tensor]:
     """Add a node whose `outputs` are inferred, or return its results as constants if its inputs all are.
 
-    What the network's budget does not cover is left for run time.
+    Arithmetic on open sizes is followed symbolically. What the network's budget does not cover is left for run time.
     """
-    if layer.foldable and all(tensor.value is not None for tensor in inputs):
+    if isinstance(layer, Numbers) or any(tensor.numbers is not None for tensor in inputs):
+        node = Node(name, layer, tuple(inputs), tuple(Tensor(name, info) for info in outputs))
+        if results := fold_sizes(network, node):
+            return results
+    elif layer.foldable and all(tensor.value is not None for tensor in inputs) and not has_open_fields(layer):
         for info in outputs:
             check_shape(info.shape, name)
         node = Node(name, layer, tuple(inputs), tuple(Tensor(name, info) for info in outputs))
         budget = budget_of(network)
-        if _work(node) <= max(budget.folding, _SHAPE_WORK) and not refusals(REFERENCE, node):
+        if _work(node) <= max(budget.folding, _SHAPE_WORK) and (
+            isinstance(layer, Source) or not refusals(REFERENCE, node)
+        ):
             origin = next((tensor.info if tensor.quantized else tensor.origin for tensor in inputs), None)
             try:
                 values = _folded(node, budget)
@@ -57,28 +65,16 @@ def _work(node: Node) -> int:
 
 
 def _folded(node: Node, budget: Budget) -> list[Array]:
-    """A node's results. What it makes from weights is made once for all the networks that hold it."""
+    """Return the results of a node whose inputs are constants."""
     arrays = [tensor.constant for tensor in node.inputs]
     if isinstance(node.layer, layers.Transpose):  # whoever reads weights packs them anyway
         return [arrays[0].transpose(node.layer.permutation)]
     if not any(tensor.size for tensor in node.outputs):
         return [np.empty(tensor.shape, tensor.dtype) for tensor in node.outputs]
 
-    def compute() -> list[Array]:
-        budget.folding -= _work(node)
-        with np.errstate(all="ignore"):
-            return [np.asarray(value) for value in node.layer.compute(node, arrays)]
-
-    if len(node.outputs) > 1 or not any(array.nbytes >= SHARED_BYTES for array in arrays):
-        return compute()
-    # Small operands, such as scales, are often made anew for each network.
-    sources = (identity(array) if array.nbytes >= SHARED_BYTES else digest(array) for array in arrays)
-    key = (node.layer, *sources, *(tensor.info for tensor in (*node.inputs, node.output)))
-    try:
-        hash(key)
-    except TypeError:  # a user gave an array for one of the layer's fields
-        return compute()
-    return [shared(key, lambda: compute()[0])]
+    budget.folding -= _work(node)
+    with np.errstate(all="ignore"):
+        return [np.asarray(value) for value in node.layer.compute(node, arrays)]
 
 
 def simplified(network: Network, names: Mapping[Tensor, str] | None = None) -> Network:

@@ -14,6 +14,7 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.ir.graph import Layer, Network, Node, infer, unique
+from armnn_cl.ir.sizes import known_alike, known_equal, terms_of, typical
 from armnn_cl.ir.tensor import Shape, Tensor
 from armnn_cl.layers.elementwise import Binary, Unary
 from armnn_cl.passes.folding import Copy, add_or_fold
@@ -93,7 +94,7 @@ class _Root:
 
     def layout(self, order: Shape) -> Shape:
         """Orders that differ only in axes of size 1 lie alike in memory."""
-        return tuple(axis for axis in order if self.tensor.shape[axis] != 1)
+        return tuple(axis for axis in order if not known_equal(self.tensor.shape[axis], 1))
 
     def count(self, order: Shape, readers: int) -> None:
         for counts, key in ((self.orders, order), (self.layouts, self.layout(order))):
@@ -105,7 +106,7 @@ class _Root:
         """Transposes, their bytes, reshapes, and how early they come: each keeps the next layer from fusing."""
         moves = len(self.layouts) - (self.layout(self.stored) in self.layouts)
         changes = len(self.orders) - (self.stored in self.orders)
-        cost = (moves, moves * self.tensor.nbytes, changes, -changes * self.position)
+        cost = (moves, moves * typical(self.tensor.nbytes), changes, -changes * self.position)
         return cost if self.tensor.value is None else (0,) * len(cost)
 
 
@@ -203,7 +204,7 @@ class _Rebuilding:
         self._names = {node.name for node in old.nodes}
         self._spare_names = {node.output: node.name for node in old.nodes if _only_reorders(node)}
         self._transposed: dict[tuple[_Root, Shape], Tensor] = {}  # by layout
-        self._reshaped: dict[tuple[Tensor, Shape], Tensor] = {}
+        self._reshaped: dict[tuple[object, ...], Tensor] = {}  # by source and shape
 
     def finish(self) -> Network:
         for node in self._plan.nodes:
@@ -229,11 +230,15 @@ class _Rebuilding:
             source = self._transposed[root, layout]
         if order is not None:
             shape = _picked((1,) * (len(order) - len(shape)) + shape, order)
-            if shape == (1,) * (len(shape) - len(source.shape)) + source.shape and len(tensor.shape) < len(order):
+            if len(tensor.shape) < len(order) and known_alike(
+                shape, (1,) * (len(shape) - len(source.shape)) + source.shape
+            ):
                 return source  # broadcasting adds the rest
-        if source.shape != shape and (source, shape) not in self._reshaped:
-            self._reshaped[source, shape] = self._add(layers.Reshape(shape=shape), source, tensor)
-        return self._reshaped.get((source, shape), source)
+        if known_alike(source.shape, shape):
+            return source
+        if (key := (source, *map(terms_of, shape))) not in self._reshaped:
+            self._reshaped[key] = self._add(layers.Reshape(shape=shape), source, tensor)
+        return self._reshaped[key]
 
     def _add(self, layer: Layer, source: Tensor, old: Tensor) -> Tensor:
         """A node that takes the place of a transpose keeps its name. No other takes a name of the old network."""

@@ -10,7 +10,8 @@ from armnn_cl.ir.graph import Boundary, Layer, Node, infer
 from armnn_cl.ir.tensor import Tensor, TensorInfo
 from armnn_cl.layers import ElementwiseBinary, Reshape
 from armnn_cl.placement import vocabulary
-from armnn_cl.placement.rules import known_backend, refusals
+from armnn_cl.placement.policy import known_backend
+from armnn_cl.placement.rules import refusals
 from armnn_cl.placement.targets import load_target
 from armnn_cl.placement.vocabulary import Reasons
 

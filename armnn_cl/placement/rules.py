@@ -5,19 +5,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from armnn_cl import layers
-from armnn_cl.errors import InputError
 from armnn_cl.folders import data_folder
 from armnn_cl.ir.graph import ALIASES, Node
 from armnn_cl.ir.tensor import DataType
 from armnn_cl.layers.control import Control
-from armnn_cl.placement import vocabulary
+from armnn_cl.placement import (  # noqa: F401 (they register checks)
+    elementwise_checks,
+    movement_checks,
+    recurrent_checks,
+    reduction_checks,
+    vocabulary,
+    weighted_checks,
+    window_checks,
+)
 from armnn_cl.placement.checks import CHECKS, tensors_of
+from armnn_cl.placement.policy import BACKENDS, known_backend
 from armnn_cl.placement.targets import Target, load_target
 from armnn_cl.placement.toml import read_rules
 from armnn_cl.placement.vocabulary import Reasons
-
-GPU, REFERENCE = "GpuAcc", "CpuRef"
-BACKENDS = (GPU, REFERENCE)
 
 
 @dataclass(frozen=True)
@@ -49,13 +54,6 @@ class Row:
                 yield from vocabulary.type_not_per_axis_quantized(operand)
         for check in self.checks:
             yield from CHECKS[check](node, target)
-
-
-def known_backend(name: str) -> str:
-    """The name, if there is such a backend."""
-    if name not in BACKENDS:
-        raise InputError(f"there is no backend {name!r}; the backends are {' and '.join(BACKENDS)}")
-    return name
 
 
 @dataclass(frozen=True)

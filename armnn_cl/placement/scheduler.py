@@ -2,49 +2,37 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Protocol
 
 from armnn_cl import layers
 from armnn_cl.errors import InputError, UnsupportedError
-from armnn_cl.ir.graph import Network, Node
+from armnn_cl.ir.graph import Node
 from armnn_cl.ir.tensor import Tensor
-from armnn_cl.placement.rules import GPU, REFERENCE, known_backend, refusals
+from armnn_cl.placement.policy import GPU, REFERENCE, Policy
+from armnn_cl.placement.rules import refusals
 from armnn_cl.placement.targets import Target
 
-StandIns = Mapping[str, Callable[..., Any]]
-PRECISIONS = ("fp32", "fp16")
 
+class Graph(Protocol):
+    """A stage as reports see it: a network, or a plan at the sizes of a run."""
 
-@dataclass(frozen=True)
-class Policy:
-    """The user's choices of where and how layers run."""
+    @property
+    def nodes(self) -> list[Node]:
+        """The nodes, in dependency order."""
 
-    backends: tuple[str, ...]
-    precision: str
-    overrides: Mapping[str, str]
-    stand_ins: StandIns
+    @property
+    def inputs(self) -> Mapping[str, Tensor]:
+        """The stage's inputs."""
 
-    def __post_init__(self) -> None:
-        if not self.backends:
-            raise InputError(f"no backend is listed; the backends are {GPU} and {REFERENCE}")
-        for backend in self.backends:
-            known_backend(backend)
-        if self.precision not in PRECISIONS:
-            raise InputError(f"there is no precision {self.precision!r}; choose {' or '.join(PRECISIONS)}")
-        for operator, function in self.stand_ins.items():
-            if not callable(function):
-                raise InputError(f"the stand-in for {operator!r} is {type(function).__name__}; must be a function")
-        for key, value in self.overrides.items():
-            if value not in (REFERENCE, "fp32"):
-                raise InputError(f"the override for {key!r} is {value!r}; must be {REFERENCE} or fp32")
-            if value == REFERENCE and REFERENCE not in self.backends:
-                raise InputError(f"the override for {key!r} needs {REFERENCE} among the backends")
+    @property
+    def outputs(self) -> Mapping[str, Tensor]:
+        """The stage's outputs."""
 
-    def override(self, node: Node) -> str | None:
-        """The override for the node's name, else for its type."""
-        return next((self.overrides[key] for key in (node.name, *node.types) if key in self.overrides), None)
+    @property
+    def results(self) -> list[Tensor]:
+        """What a run must leave: the outputs and the next states."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +59,13 @@ def place(nodes: Iterable[Node], policy: Policy, target: Target | None) -> dict[
     return {node: _place(node, policy, target) for node in nodes}
 
 
+def place_on_host(nodes: Iterable[Node], policy: Policy, target: Target | None) -> dict[Node, Placement]:
+    """Like `place`, for nodes that are too little work to be worth going back to the device for."""
+    on_host = Placement(REFERENCE, (f"{GPU}: so little work follows a size that the host decided that it stays there",))
+    placements = place(nodes, policy, target).items()
+    return {node: on_host if x.backend == GPU and not refusals(REFERENCE, node) else x for node, x in placements}
+
+
 def check_overrides(policy: Policy, nodes: Iterable[Node]) -> None:
     """Reject an override that can match nothing."""
     known = {*layers.__all__, *(node.name for node in nodes)}
@@ -78,11 +73,10 @@ def check_overrides(policy: Policy, nodes: Iterable[Node]) -> None:
         raise InputError(f"an override names {unknown[0]!r}, which is neither a layer of the model nor a layer type")
 
 
-def require_placed(placements: Mapping[Node, Placement]) -> None:
-    """Name every layer that has no backend."""
-    if refused := [(node, placement) for node, placement in placements.items() if placement.backend is None]:
-        lines = [f"  {node.type} {node.name!r}: {'; '.join(placement.reasons)}" for node, placement in refused]
-        raise UnsupportedError("\n".join([f"no listed backend runs {len(refused)} of the layers:", *lines]))
+def require_placed(unplaced: Iterable[tuple[str, str, Sequence[str]]]) -> None:
+    """Name every layer that has no backend, from its type, its name and the reasons."""
+    if lines := [f"  {kind} {name!r}: {'; '.join(reasons)}" for kind, name, reasons in unplaced]:
+        raise UnsupportedError("\n".join([f"no listed backend runs {len(lines)} of the layers:", *lines]))
 
 
 def _place(node: Node, policy: Policy, target: Target | None) -> Placement:
@@ -102,10 +96,12 @@ def _place(node: Node, policy: Policy, target: Target | None) -> Placement:
     return Placement(None, tuple(reasons))
 
 
-def segment(network: Network, placements: Mapping[Node, Placement]) -> list[Segment]:
-    """The segments in the order in which they run. A tensor crosses only where its reader's backend lacks it."""
-    require_placed(placements)
-    backends = {node: str(placement.backend) for node, placement in placements.items()}
+def segment(network: Graph, placements: Mapping[Node, Placement]) -> list[Segment]:
+    """Return the segments in the order in which they run. A tensor crosses only where its reader's backend lacks it.
+
+    Layers without a backend form segments of their own, with the backend "".
+    """
+    backends = {node: placement.backend or "" for node, placement in placements.items()}
     leaving = set(network.results)
     homes = {tensor: backend for node, backend in backends.items() for tensor in node.outputs}
     for node, backend in backends.items():
@@ -113,7 +109,7 @@ def segment(network: Network, placements: Mapping[Node, Placement]) -> list[Segm
 
     segments, read_anywhere = [], {tensor for node in backends for tensor in node.inputs}
     held = {(backend, tensor) for tensor, backend in homes.items()}
-    for backend, nodes in _runs(network.nodes, backends):
+    for backend, nodes in _runs([node for node in network.nodes if node in backends], backends):
         read = dict.fromkeys(tensor for node in nodes for tensor in node.inputs if tensor.value is None)
         imports = tuple(tensor for tensor in read if (backend, tensor) not in held)
         held.update((backend, tensor) for tensor in imports)

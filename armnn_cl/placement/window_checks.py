@@ -1,9 +1,11 @@
 """The named checks of the layers whose coordinates can be larger than any of their tensors."""
 
+import functools
 import math
 
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.limits import MAX_GPU_ELEMENTS, MAX_GPU_STEP
+from armnn_cl.ir.sizes import maximum
 from armnn_cl.layers import Resize
 from armnn_cl.layers.geometry import covered_shape
 from armnn_cl.layers.resize import FRACTION_BITS
@@ -26,6 +28,6 @@ def window_fits_int32(node: Node, target: Target) -> Reasons:
 def coordinates_fit_int32(node: Node, target: Target) -> Reasons:
     """An image that is interpolated in fixed point has sides below 2^20, before and after."""
     assert isinstance(node.layer, Resize)
-    side, most = max(*node.inputs[0].shape[1:3], *node.layer.size), 1 << 30 - FRACTION_BITS
-    if side >= most and node.layer.in_fixed_point(node):
+    side, most = functools.reduce(maximum, (*node.inputs[0].shape[1:3], *node.layer.size)), 1 << 30 - FRACTION_BITS
+    if node.layer.in_fixed_point(node) and side >= most:
         yield f"a side has {side} pixels; must have fewer than {most} in fixed point"

@@ -1,78 +1,95 @@
-"""CpuRef: each layer's numpy result."""
+"""CpuRef: computes a plan's host nodes with each layer's numpy result."""
 
 import functools
 import time
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from armnn_cl.errors import InputError
-from armnn_cl.ir.graph import Node, arrays_of
-from armnn_cl.ir.tensor import Array, Tensor
-from armnn_cl.layers import StandIn
-from armnn_cl.placement.rules import REFERENCE
-from armnn_cl.placement.scheduler import Segment, StandIns
-from armnn_cl.runtime import Timing, Values, Watch, moved_bytes
+from armnn_cl.ir.graph import Computation, Node
+from armnn_cl.ir.tensor import Array
+from armnn_cl.placement.policy import REFERENCE, StandIns
+from armnn_cl.plan.format import Plan
+from armnn_cl.plan.layers import SizedGraph
+from armnn_cl.runtime.timing import Timing, Watch
+from armnn_cl.runtime.values import Value, on_host
 
 
-class ReferenceBackend:
-    """Works on the host's arrays, so nothing is copied to or from it."""
+class Reference:
+    """Runs the host nodes of one plan, and drops each array after its last reader."""
 
-    def __init__(self, stand_ins: StandIns) -> None:
-        self._stand_ins = stand_ins
+    def __init__(self, plan: Plan, stand_ins: StandIns) -> None:
+        self._plan, self._stand_ins = plan, stand_ins
+        self._bound: dict[int, tuple[Node, Computation]] = {}  # a layer prepares its constants once for each size
+        segments = [segment for segment in plan.segments if segment.backend == REFERENCE]
+        nodes = [index for segment in segments for index in segment.nodes]
+        private = {tensor for index in nodes for tensor in plan.nodes[index].outputs}
+        private.difference_update(*(segment.exports for segment in segments))
+        last_readers = {tensor: index for index in nodes for tensor in plan.nodes[index].inputs if tensor in private}
+        self._dropped: dict[int, list[int]] = {}
+        for tensor, index in last_readers.items():
+            self._dropped.setdefault(index, []).append(tensor)
 
-    def load(self, segments: Sequence[Segment]) -> "ReferenceProgram":
-        """Let each layer prepare its constants."""
-        return ReferenceProgram(segments, self._stand_ins)
-
-
-class ReferenceProgram:
-    """Runs nodes one by one, and drops each array after its last reader."""
-
-    held_bytes = 0
-    faults = ()
-
-    def __init__(self, segments: Sequence[Segment], stand_ins: StandIns) -> None:
-        nodes = [node for segment in segments for node in segment.nodes]
-        made = {tensor for node in nodes for tensor in node.outputs}
-        read = {tensor for segment in segments for tensor in segment.read}
-        self._computations = {
-            node: functools.partial(_stand_in, node, stand_ins[node.layer.operation], read)
-            if isinstance(node.layer, StandIn)
-            else node.layer.bind(node)
-            for node in nodes
-        }
-        self._private = made.difference(*(segment.exports for segment in segments))
-        self._last_readers = {tensor: node for node in nodes for tensor in node.inputs}
-
-    def run(self, segment: Segment, values: Values, timings: list[Timing] | None, watch: Watch | None) -> None:
-        """Compute the segment's nodes."""
+    def run(
+        self,
+        graph: SizedGraph,
+        nodes: Sequence[int],
+        values: dict[int, Value],
+        timings: list[Timing] | None = None,
+        watch: Watch | None = None,
+    ) -> None:
+        """Compute these nodes, and add their results to `values`."""
         with np.errstate(all="ignore"):  # overflows and NaNs are results, as on a device
-            for node in segment.nodes:
+            for index in nodes:
+                record, (node, compute) = self._plan.nodes[index], self._computation(graph, index)
                 start = time.perf_counter()
-                arrays = arrays_of(node.inputs, values)
-                values.update(zip(node.outputs, map(np.asarray, self._computations[node](arrays)), strict=True))
+                arrays = [
+                    _downloaded(values, number) if tensor.value is None else tensor.value
+                    for number, tensor in zip(record.inputs, node.inputs, strict=True)
+                ]
+                results = [np.asarray(result) for result in compute(arrays)]
+                values.update(zip(record.outputs, results, strict=True))
                 if timings is not None or watch:
-                    seconds, touched = time.perf_counter() - start, (*node.inputs, *node.outputs)
-                    size = moved_bytes(node, node.inputs, node.outputs, lambda tensor: tensor.dtype)
+                    seconds = time.perf_counter() - start
+                    size = node.layer.moved_bytes(node, {x: x.dtype.itemsize for x in (*node.inputs, *node.outputs)})
                     timing = Timing("numpy", (node,), REFERENCE, seconds, size, start=start)
                     if timings is not None:
                         timings.append(timing)
                     if watch:
-                        watch(timing, {tensor: values[tensor] for tensor in touched if tensor.value is None})
-                for tensor in self._private.intersection(node.inputs):
-                    if self._last_readers[tensor] is node:
-                        del values[tensor]
+                        touched = zip((*node.inputs, *node.outputs), (*arrays, *results), strict=True)
+                        watch(timing, {tensor: array for tensor, array in touched if tensor.value is None})
+                for tensor in self._dropped.get(index, ()):
+                    del values[tensor]
 
-    def close(self) -> None:
-        """Drop the prepared constants."""
-        self._computations.clear()
+    def _computation(self, graph: SizedGraph, index: int) -> tuple[Node, Computation]:
+        from armnn_cl.layers import StandIn
+
+        node = graph.node(index)
+        if index not in self._bound or self._bound[index][0] is not node:
+            if isinstance(node.layer, StandIn):
+                function, read = self._stand_ins[node.layer.operation], self._read_outputs(index)
+                self._bound[index] = node, functools.partial(_stand_in, node, function, read)
+            else:
+                self._bound[index] = node, node.layer.bind(node)
+        return self._bound[index]
+
+    def _read_outputs(self, index: int) -> list[bool]:
+        """Return for each output of a node whether later layers rely on the shape that the plan gives it."""
+        plan = self._plan
+        read = {tensor for node in plan.nodes for tensor in node.inputs}
+        if plan.continuation:
+            read.update(tensor for name, tensor in plan.outputs.items() if name not in plan.continuation.observed)
+        return [tensor in read for tensor in plan.nodes[index].outputs]
 
 
-def _stand_in(
-    node: Node, function: Callable[..., Any], read: Container[Tensor], arrays: Sequence[Array]
-) -> list[Array]:
+def _downloaded(values: dict[int, Value], tensor: int) -> Array:
+    array = values[tensor]
+    return array if isinstance(array, np.ndarray) else on_host(array)
+
+
+def _stand_in(node: Node, function: Callable[..., Any], read: Sequence[bool], arrays: Sequence[Array]) -> list[Array]:
     """Call a user's function on copies. Files often lack a custom operator's shapes, so only later layers fix them."""
     returned = function(*(array.copy() for array in arrays))
     results = [np.asarray(result) for result in (returned if isinstance(returned, list | tuple) else [returned])]
@@ -81,7 +98,7 @@ def _stand_in(
         raise InputError(f"{label} returned {len(results)} arrays; must return {len(node.outputs)}")
     for index, (result, tensor) in enumerate(zip(results, node.outputs, strict=True)):
         same_kind = result.dtype == tensor.dtype or result.dtype.kind == tensor.dtype.kind == "f"
-        if not same_kind or (tensor in read and result.shape != tensor.shape):
+        if not same_kind or (read[index] and result.shape != tensor.shape):
             found, wanted = f"{result.dtype}{list(result.shape)}", f"{tensor.dtype}{list(tensor.shape)}"
             raise InputError(f"{label} returned {found} as output {index}; must return {wanted}")
     return [result.astype(tensor.dtype) for result, tensor in zip(results, node.outputs, strict=True)]

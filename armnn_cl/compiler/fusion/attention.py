@@ -7,8 +7,13 @@ from types import UnionType
 from armnn_cl import layers
 from armnn_cl.compiler.fusion.matcher import Merged, Merger
 from armnn_cl.compiler.fusion.moves import MAX_PATH, Selecting, Strided, traced
+from armnn_cl.compiler.strides import broadcast_strides
 from armnn_cl.ir.graph import Layer, Node
 from armnn_cl.ir.rounding import UNCLAMPED
+from armnn_cl.ir.sizes import (
+    is_open,
+    known_equal,
+)
 from armnn_cl.ir.tensor import Shape, Tensor
 from armnn_cl.layers.movement import View
 
@@ -40,7 +45,7 @@ class Attention(Layer):
 
 def attention(merger: Merger, node: Node) -> Merged | None:
     """The pattern that ends in the product with the values. A single query would leave most lanes idle."""
-    if not _is_product(node) or _flags(node)[0] or node.output.shape[-2] == 1:
+    if not _is_product(node) or _flags(node)[0] or known_equal(node.output.shape[-2], 1):
         return None
     path, zeroing = _path(merger, node.inputs[0], View, scaled=False), []
     if selection := merger.sole(_reached(node, path), layers.Where):
@@ -67,7 +72,7 @@ def attention(merger: Merger, node: Node) -> Merged | None:
         _operand(merger, product, 1, not _flags(product)[1]),
         _operand(merger, node, 1, _flags(node)[1], scaled=False),
     ]
-    if max(queries[1].shape[-1], values[1].shape[-1]) > MAX_DEPTH:
+    if is_open(*(depths := (queries[1].shape[-1], values[1].shape[-1]))) or max(depths) > MAX_DEPTH:
         return None
     layer = Attention(
         queries=queries[1],
@@ -89,7 +94,7 @@ def turned_attention(merger: Merger, node: Node) -> Merged | None:
         return None
     assert isinstance(before.layer, Attention) and isinstance(node.layer, layers.Transpose)
     order, stored = node.layer.permutation, Strided.dense(node.output.shape).strides
-    if order[-1] != len(order) - 1 or before.layer.result != Strided.dense(before.output.shape):
+    if order[-1] != len(order) - 1 or not before.layer.result.is_dense:
         return None
     result = replace(before.layer.result, strides=tuple(stored[order.index(axis)] for axis in range(len(order))))
     return Node(before.name, replace(before.layer, result=result), before.inputs, node.outputs), [before]
@@ -197,5 +202,4 @@ def _operand(
 
 
 def _broadcast(view: Strided, shape: Shape) -> Strided:
-    own = [stride * (size > 1) for size, stride in zip(view.shape, view.strides, strict=True)]
-    return replace(view, shape=shape, strides=(0,) * (len(shape) - len(own)) + tuple(own))
+    return replace(view, shape=shape, strides=broadcast_strides(view.shape, shape, view.strides))

@@ -5,9 +5,15 @@ from dataclasses import dataclass, replace
 
 from armnn_cl import layers
 from armnn_cl.compiler.fusion.matcher import Merged, Merger
+from armnn_cl.compiler.strides import row_major
 from armnn_cl.ir.graph import Node
+from armnn_cl.ir.sizes import (
+    known_alike,
+    known_equal,
+    known_multiple,
+)
 from armnn_cl.ir.tensor import Shape, Tensor
-from armnn_cl.layers.movement import Movement, View
+from armnn_cl.layers.movement import Movement, Span, View
 from armnn_cl.passes.fusions.weights import with_padding
 
 MAX_PATH = 8  # nodes to look back over
@@ -26,34 +32,45 @@ class Strided(Movement):
         """A tensor as it is stored."""
         return cls(shape=shape, strides=tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether the elements are certain to lie as those of a tensor of this shape are stored."""
+        return known_equal(self.start, 0) and known_alike(self.strides, row_major(self.shape))
+
     def then(self, node: Node) -> "Strided | None":
         """What a node of `Selecting` or a view makes of these elements, if strides can say it."""
         layer = node.layer
         if isinstance(layer, layers.Transpose):
             return replace(self, shape=node.output.shape, strides=tuple(self.strides[x] for x in layer.permutation))
         if isinstance(layer, layers.Slice):
-            ranges = [range(at, at + size) for at, size in zip(layer.begin, node.output.shape, strict=True)]
+            ranges = list(map(Span, layer.begin, node.output.shape))
         elif isinstance(layer, layers.StridedSlice):
             ranges = layer.ranges(node.inputs[0])
         elif isinstance(layer, Strided):
-            return layer if self == Strided.dense(self.shape) else None
+            return layer if self.is_dense else None
         else:
             return self._reshaped(node.output.shape)
         axes = list(zip(ranges, self.strides, strict=True))
         start = self.start + sum(kept.start * stride for kept, stride in axes)
         strides = tuple(kept.step * stride for kept, stride in axes)
-        return Strided(shape=tuple(map(len, ranges)), strides=strides, start=start)._reshaped(node.output.shape)
+        return Strided(shape=tuple(kept.length for kept in ranges), strides=strides, start=start)._reshaped(
+            node.output.shape
+        )
 
     def _reshaped(self, shape: Shape) -> "Strided | None":
         """Each new axis must lie within a run of old ones that follow each other in memory."""
-        old = [(size, stride) for size, stride in zip(self.shape, self.strides, strict=True) if size > 1]
+        old = [
+            (size, stride) for size, stride in zip(self.shape, self.strides, strict=True) if not known_equal(size, 1)
+        ]
         strides, left, step = [], 1, 1
         for size in reversed(shape):
-            while left % size:
+            while not known_multiple(left, size):
+                if not old:
+                    return None
                 count, stride = old.pop()
-                if left == 1:
+                if known_equal(left, 1):
                     step = stride
-                elif stride != left * step:
+                elif not known_equal(stride, left * step):
                     return None
                 left *= count
             strides.append(step)
@@ -90,7 +107,8 @@ def moves(merger: Merger, node: Node) -> Merged | None:
     source, view, absorbed = traced(node.output, path)
     if not any(isinstance(earlier.layer, Selecting) for earlier in absorbed[1:]):
         return None
-    flat = node.output.size == source.size and view._reshaped((source.size,)) == Strided.dense((source.size,))
+    row = view._reshaped((source.size,)) if known_equal(node.output.size, source.size) else None
+    flat = row is not None and row.is_dense
     return Node(node.name, layers.Reshape(shape=view.shape) if flat else view, (source,), node.outputs), absorbed[1:]
 
 

@@ -5,8 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from armnn_cl.compiler.fusion import Attention, merge
+from armnn_cl.compiler.strides import aligned_shape
 from armnn_cl.ir.graph import Node
-from armnn_cl.ir.tensor import DataType, Tensor
+from armnn_cl.ir.sizes import (
+    known_alike,
+)
+from armnn_cl.ir.tensor import DataType, Shape, Tensor
 from armnn_cl.layers import Cast, Resize
 from armnn_cl.layers.convolution import Weighted
 from armnn_cl.layers.elementwise import Elementwise
@@ -107,11 +111,16 @@ def _joinable(node: Node, chains: Mapping[Tensor, Chain], uses: Counter[Tensor])
     """A chain's end, then the ends of the chains that branch from it and meet again in the node, as in x * f(x)."""
     ends = [x for x in dict.fromkeys(reversed(node.inputs)) if x in chains and uses[x] == node.inputs.count(x)]
     for fork in dict.fromkeys([*(tensor for end in ends for tensor in chains[end][0].inputs), *ends]):
-        if fork in chains and fork.shape == node.output.shape:
-            branches = [end for end in ends if fork in chains[end][0].inputs]
+        branches = [end for end in ends if fork in chains[end][0].inputs]
+        is_operand = all(isinstance(chains[end][0].layer, Elementwise) for end in branches)  # so that it broadcasts
+        if fork in chains and is_operand and _has_shape(fork, node.output.shape):
             readers = [node, *(reader for end in branches for reader in chains[end])]
             if uses[fork] == sum(reader.inputs.count(fork) for reader in readers):
                 yield [fork, *branches]
+
+
+def _has_shape(operand: Tensor, shape: Shape) -> bool:
+    return len(operand.shape) == len(shape) and known_alike(aligned_shape(operand.shape, shape), shape)
 
 
 def _suits(chain: Chain, target: Target) -> bool:

@@ -8,18 +8,15 @@ from typing import Any
 
 from armnn_cl.compiler.fusion import Attention, Strided
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import (
-    Candidate,
-    Context,
-    Launch,
-    Parameter,
-    Parameters,
-    ceiling,
-    lowers,
-    offset_terms,
-)
-from armnn_cl.compiler.ops.product import LOAD_COST, TYPICAL_ROWS
+from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameter, Parameters, lowers
+from armnn_cl.compiler.ops.product import LOAD_COST, typical_rows
 from armnn_cl.compiler.ops.teams import in_teams
+from armnn_cl.compiler.strides import offset_terms
+from armnn_cl.ir.sizes import (
+    ceiling,
+    known_divisor,
+    known_equal,
+)
 from armnn_cl.placement.targets import Tile
 
 CHUNK = 64  # keys whose scores are held at once, at least
@@ -42,7 +39,7 @@ def lower_attention(step: Step, context: Context) -> Iterator[Candidate]:
     """The cheapest tile first, with each size of team. Working alone needs no local memory, and comes last."""
     layer, target = step.chain[0].layer, context.target
     assert isinstance(layer, Attention)
-    queries, width = TYPICAL_ROWS if context.general else layer.queries.shape[-2], target.vector_width
+    queries, width = typical_rows(layer.queries.shape[-2]), target.vector_width
 
     def cost(tile: Tile) -> float:
         return ceiling(queries, tile.vectors * width) * (tile.vectors + LOAD_COST * (1 + tile.vectors / tile.rows))
@@ -63,7 +60,11 @@ def _launches(step: Step, context: Context, tile: Tile, team: int, chunk: int) -
     assert isinstance(layer, Attention)
 
     def matrices(buffer: Parameter, view: Strided, most: int) -> Matrices:
-        unit = math.gcd(most, view.shape[-1], view.start, *view.strides[:-1]) if view.strides[-1] == 1 else 1
+        unit = (
+            known_divisor(most, view.shape[-1], view.start, *view.strides[:-1])
+            if known_equal(view.strides[-1], 1)
+            else 1
+        )
         terms, start = (
             offset_terms(view.shape[:-2], view.strides[:-2]),
             parameters.integer(f"{buffer}_start", view.start),

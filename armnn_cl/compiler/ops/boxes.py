@@ -8,8 +8,11 @@ from dataclasses import dataclass, replace
 
 from armnn_cl import layers
 from armnn_cl.compiler.fusion import Strided
-from armnn_cl.compiler.kernel import row_major
+from armnn_cl.compiler.strides import broadcast_strides, row_major
 from armnn_cl.ir.graph import Layer, Node
+from armnn_cl.ir.sizes import (
+    known_alike,
+)
 from armnn_cl.ir.tensor import Array, Shape, Tensor
 from armnn_cl.layers.blocks import Shuffle
 from armnn_cl.layers.movement import checked_axes
@@ -79,7 +82,9 @@ def _spread(batched: Tensor, block_shape: Shape) -> list[int | Blocks]:
 def _padded(source: Tensor, padding: Iterable[Sequence[int]], strides: Iterable[int | Blocks]) -> list[Axis]:
     pairs = itertools.chain(padding, itertools.repeat((0, 0)))
     return [
-        Axis(before + size + after, source_stride, stride, before, size if before or after else None)
+        Axis(
+            before + size + after, source_stride, stride, before, None if known_alike((before, after), (0, 0)) else size
+        )
         for size, source_stride, stride, (before, after) in zip(
             source.shape, row_major(source.shape), strides, pairs, strict=False
         )
@@ -124,9 +129,7 @@ def _tile(layer: layers.Tile, node: Node) -> Iterator[Box]:
 
 @boxes.register
 def _broadcast(layer: layers.BroadcastTo, node: Node) -> Iterator[Box]:
-    shape = node.inputs[0].shape
-    strides = [stride * (size > 1) for size, stride in zip(shape, row_major(shape), strict=True)]
-    yield _whole_result(node, node.output.shape, [0] * (len(layer.shape) - len(shape)) + strides)
+    yield _whole_result(node, node.output.shape, broadcast_strides(node.inputs[0].shape, node.output.shape))
 
 
 @boxes.register
@@ -157,7 +160,7 @@ def _pad(layer: layers.Pad, node: Node) -> Iterator[Box]:
     if layer.mode == "Constant":
         yield Box(source, result, axes, fill=layer.fill(result))
     else:
-        yield Box(source, result, [replace(axis, mode=layer.mode) if axis.inside else axis for axis in axes])
+        yield Box(source, result, [axis if axis.inside is None else replace(axis, mode=layer.mode) for axis in axes])
 
 
 @boxes.register

@@ -1,6 +1,7 @@
 """Lowers the layers with constant weights that are one matrix product over windows."""
 
 import functools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,23 +10,20 @@ import numpy as np
 
 from armnn_cl.compiler.epilogue import Epilogue
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import (
-    Candidate,
-    Context,
-    Launch,
-    Parameter,
-    Parameters,
-    ceiling,
-    generate,
-    shrunk,
-    with_groups,
-)
+from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameter, Parameters, generate, with_groups
 from armnn_cl.compiler.ops.product import Product, ranked_tiles, without_denormals
 from armnn_cl.compiler.ops.window import finish_weighted
 from armnn_cl.ir.graph import Node
-from armnn_cl.ir.sharing import digest, shared
+from armnn_cl.ir.sizes import (
+    ceiling,
+    has_open_length,
+    known_equal,
+    maximum,
+    typical,
+)
 from armnn_cl.ir.tensor import Array, Tensor
 from armnn_cl.placement.targets import Tile
+from armnn_cl.plan.format import shrunk
 
 DOT = 4  # bytes in one 8-bit dot product
 FEW_INPUTS = 16  # of a tap, beside which a CPU's tests for the picture's edges take long
@@ -54,15 +52,25 @@ class Stream:
     pace: int
 
 
+def arithmetic(step: Step, context: Context) -> str:
+    """Return whether a product multiplies in "integer", "half" or "float"."""
+    source = step.chain[0].inputs[0]
+    return (
+        "integer"
+        if source.quantized
+        else "half"
+        if context.half_arithmetic and context.stored(source) == np.float16
+        else "float"
+    )
+
+
 def tiled(step: Step, context: Context, product: Product) -> Iterator[Candidate]:
     """The target's tiles, the cheapest first."""
     node, target = step.chain[0], context.target
-    half = context.half_arithmetic and context.stored(node.inputs[0]) == np.float16
-    mode = "integer" if node.inputs[0].quantized else "half" if half else "float"
-    width = context.width(product.columns)
+    mode, width = arithmetic(step, context), context.width(product.columns)
     tiles = ranked_tiles(product, context, mode, width, least_depth=DOT if mode == "integer" else 1)
     crowded = mode == "integer" and (not product.planar or (product.window and product.zeros.any()))
-    if not target.serial and (crowded or (context.general and product.window)):
+    if not target.serial and (crowded or (product.window and product.window.is_open)):
         # A GPU's tallest tile leaves no registers for further indices, or for a window's as well as the rows' sums.
         tallest = max(tile.rows for tile in target.tiles[mode])
         tiles.sort(key=lambda tile: tile.rows == tallest)
@@ -71,7 +79,7 @@ def tiled(step: Step, context: Context, product: Product) -> Iterator[Candidate]
 
     # Neighbouring work-items of a CPU run one after another: let them share the larger operand, so it is read once.
     weight_bytes = product.filters.size * (1 if mode == "integer" else 4)
-    larger = weight_bytes > (target.cache_bytes if context.general else min(target.cache_bytes, node.inputs[0].nbytes))
+    larger = weight_bytes > min(target.cache_bytes, _typical_bytes(node.inputs[0]))
     rows_first = target.serial and larger
 
     def candidate(tile: Tile, note: str = "", rows_first: bool = rows_first, image: bool = False) -> Candidate:
@@ -99,7 +107,7 @@ def _tiled(
     fields |= {"weight_zeros": None, "corrections": None}
     if mode == "integer":
         weights, zeros, correction, fields["dot"] = _integer_weights(node, product, target.mixed_sign_dot)
-        packed = _packed(context, weights, product, width, tile.vectors, weights.dtype).view(np.uint32)
+        packed = packed_weights(context, weights, product, width, tile, weights.dtype).view(np.uint32)
         if zeros.any():
             fields["weight_zeros"] = parameters.read("weight_zeros", zeros)
         if product.spread:  # they differ between a channel's phases, so the bias cannot hold them
@@ -107,23 +115,25 @@ def _tiled(
         finish_weighted(epilogue, node, None if product.spread else correction)
     else:
         dtype = np.dtype(np.float16 if mode == "half" else np.float32)
-        packed = _packed(context, product.filters, product, width, tile.vectors, dtype)
+        packed = packed_weights(context, product.filters, product, width, tile, dtype)
         finish_weighted(epilogue, node)
     blocks = len(packed)
     fields["weights"] = (
         parameters.image("weights", packed.reshape(blocks, -1, 4)) if image else parameters.read("weights", packed)
     )
     fields["padding"] = None
-    if product.window and (context.general or product.window.padded):
+    if product.window and product.window.padded:
         fill = np.full(source.shape[-1] + DOT, source.quantization.zero_point, context.stored(source))
         fields["padding"] = parameters.read("padding", fill)
     epilogue.complete()
 
     items, panel = (blocks, product.tiles(tile.rows)), None
     if rows_first:
-        rows = max(target.cache_bytes // (source.nbytes // product.rows // product.groups or 1), LEAST_PANEL)
-        panels = max(round(product.rows / rows), 1)
-        panel = Panel(ceiling(items[1], panels), panels > 1 or context.general)
+        rows = max(
+            target.cache_bytes // (typical(source.nbytes) // typical(product.rows) // product.groups or 1), LEAST_PANEL
+        )
+        panels = maximum((product.rows + rows // 2) // rows, 1)
+        panel = Panel(ceiling(items[1], panels), not known_equal(panels, 1))
         items = (panel.tiles, panels * blocks)
     fields |= {"product": product, "tile": tile, "mode": mode, "panel": panel, "epilogue": epilogue}
     fields |= {"serial": target.serial, "fetches": rows_first and packed.nbytes > target.cache_bytes}
@@ -146,16 +156,16 @@ def _streams(
     steps = ceiling(product.taps * product.depth, tile.depth)
 
     def stream(buffer: Parameter, ahead: int, sharers: int) -> Iterator[Stream]:
-        if isinstance(tensor := buffer.value, Tensor) and (context.general or tensor.nbytes > far):
+        if isinstance(tensor := buffer.value, Tensor) and _typical_bytes(tensor) > far:
             row_bytes = context.stored(tensor).itemsize * tensor.size // product.rows
             share = ceiling(tile.rows * row_bytes, sharers)
-            yield Stream(buffer, ahead * tile.rows, row_bytes, share * (sharers > 1), ceiling(share, steps))
+            yield Stream(buffer, ahead * tile.rows, row_bytes, share if sharers > 1 else 0, ceiling(share, steps))
 
     if not (far := FAR * context.target.cache_bytes) or product.spread:
         return
     if not product.window and product.groups == 1:
         yield from stream(source, TILES_AHEAD, 1 if panel else blocks)
-    if steps <= FEW_STEPS and not epilogue.inlay:
+    if steps <= FEW_STEPS and not epilogue.alias:
         for buffer in (epilogue.output, *epilogue.streams):
             yield from stream(buffer, panel.tiles if panel else TILES_AHEAD, blocks)
 
@@ -164,7 +174,7 @@ def staged(step: Step, context: Context, product: Product) -> Iterator[Candidate
     """The product for devices with real local memory, where it is large enough to fill a work-group's tile."""
     node, target, width = step.chain[0], context.target, context.width(product.columns)
     across, down = group = shrunk(target.staged_group, target.limits.group_size)
-    if product.groups > 1 or not product.planar or context.general or node.inputs[0].quantized:
+    if product.groups > 1 or not product.planar or has_open_length(product.rows) or node.inputs[0].quantized:
         return
 
     def launches(tile: Tile) -> tuple[Launch]:
@@ -182,7 +192,7 @@ def staged(step: Step, context: Context, product: Product) -> Iterator[Candidate
     for tile in target.tiles["staged"]:
         rows, columns = down * tile.rows, across * width
         fits = 4 * tile.depth * (rows + 1 + columns) <= target.limits.local_bytes
-        if fits and product.rows >= rows and 2 * product.columns > columns:
+        if fits and typical(product.rows) >= rows and 2 * product.columns > columns:
             yield Candidate(f"staged {rows}x{columns}x{tile.depth}", functools.partial(launches, tile))
 
 
@@ -194,18 +204,17 @@ def weighted_epilogue(step: Step, context: Context, product: Product, width: int
     return epilogue
 
 
-def _packed(
-    context: Context, weights: Array, product: Product, width: int, vectors: int, dtype: np.dtype[Any]
+def packed_weights(
+    context: Context, weights: Array, product: Product, width: int, tile: Tile, dtype: np.dtype[Any]
 ) -> Array:
-    """Packed weights, which the plans with general kernels share."""
+    """Return weights in the layout and the type in which a tile reads them."""
+    packed = _pack(weights, product, width, tile.vectors, DOT if dtype.kind in "iu" else 1).astype(dtype, copy=False)
+    return without_denormals(packed) if context.target.serial else packed
 
-    def pack() -> Array:
-        packed = _pack(weights, product, width, vectors, DOT if dtype.kind in "iu" else 1).astype(dtype, copy=False)
-        return without_denormals(packed) if context.target.serial else packed
 
-    if not context.general:
-        return pack()
-    return shared((digest(weights), product.parts, product.taps, width, vectors, dtype), pack)
+def _typical_bytes(tensor: Tensor) -> float:
+    """A tensor of an open length may be of any size, so it is treated as a large one."""
+    return math.inf if has_open_length(tensor.nbytes) else typical(tensor.nbytes)
 
 
 def _pack(weights: Array, product: Product, width: int, vectors: int, unit: int) -> Array:

@@ -5,8 +5,12 @@ from collections.abc import Iterator
 
 from armnn_cl.compiler.epilogue import Epilogue, widest_split, working_type
 from armnn_cl.compiler.fusion.steps import Step, is_bulky
-from armnn_cl.compiler.kernel import Candidate, Context, Parameters, ceiling, generate, lowers
+from armnn_cl.compiler.kernel import Candidate, Context, Parameters, generate, lowers
 from armnn_cl.ir.rounding import along_axis
+from armnn_cl.ir.sizes import (
+    ceiling,
+    is_open,
+)
 from armnn_cl.layers.elementwise import Elementwise
 
 
@@ -15,9 +19,12 @@ def lower_elementwise(step: Step, context: Context) -> Iterator[Candidate]:
     """The whole chain is an epilogue, applied to the first input."""
     source, result = step.chain[0].inputs[0], step.outputs[0]
     scales = [along_axis(tensor)[0] for node in step.chain for tensor in (*node.inputs, node.output)]
-    run = context.inlays[result].run if result in context.inlays else result.size
+    run = context.aliases[result].run if result in context.aliases else result.size
     split = widest_split(result.shape, [*step.inputs, *scales], run)
-    if math.prod(result.shape[split:]) < context.target.vector_width and not context.general:
+    if (
+        not is_open(*result.shape[max(split - 1, 0) :])
+        and math.prod(result.shape[split:]) < context.target.vector_width
+    ):
         # Constants for each of a few channels, as in a picture's normalization, are repeated along a line.
         computed = [tensor for tensor in step.inputs if tensor.value is None]
         split = max(widest_split(result.shape, computed, run), split - 1)

@@ -6,8 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Candidate, Context, Parameter, Parameters, ceiling, generate, lowers
+from armnn_cl.compiler.kernel import Candidate, Context, Parameter, Parameters, divides, generate, lowers
 from armnn_cl.ir.graph import Node
+from armnn_cl.ir.sizes import (
+    ceiling,
+)
 from armnn_cl.layers.indexing import Indexed, OneHot, ScatterNd
 
 
@@ -36,7 +39,7 @@ def lower_indexed(step: Step, context: Context) -> Iterator[Candidate]:
         fields |= {"operation": layer.operation, "limits": limits}
         yield Candidate("plain", (generate("scatter", parameters, items, work * tuples, None, **fields),))
     else:
-        fields |= {"outer": outer, "aligned": context.divides(width, columns)}
+        fields |= {"outer": outer, "aligned": divides(width, columns)}
         yield Candidate("plain", (generate("gather", parameters, items, work, None, **fields),))
 
 

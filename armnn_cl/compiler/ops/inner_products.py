@@ -7,11 +7,16 @@ from typing import Any
 import numpy as np
 
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, ceiling
+from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters
 from armnn_cl.compiler.ops.convolution import weighted_epilogue
 from armnn_cl.compiler.ops.product import Product, without_denormals
 from armnn_cl.compiler.ops.teams import in_teams, team_sizes
 from armnn_cl.compiler.ops.window import finish_weighted
+from armnn_cl.ir.sizes import (
+    ceiling,
+    is_open,
+    typical,
+)
 
 FEW = 4  # rows or columns; also the most columns that a team takes
 LONG = 256  # terms of a sum that is worth a team's barriers
@@ -21,7 +26,7 @@ def inner_products(step: Step, context: Context, product: Product) -> Iterator[t
     """The candidate, if the product is thin, and whether it should beat the tiles."""
     node, target = step.chain[0], context.target
     lanes, terms = math.gcd(product.depth, target.vector_width), product.taps * product.depth
-    few_rows = product.rows <= FEW and not context.general and not target.serial
+    few_rows = not context.shares_weights and not target.serial and not is_open(product.rows) and product.rows <= FEW
     if product.parts > 1 or not product.planar or lanes < FEW or not (few_rows or product.columns <= FEW):
         return
     width = min(context.width(product.columns), FEW)
@@ -30,7 +35,7 @@ def inner_products(step: Step, context: Context, product: Product) -> Iterator[t
     if target.serial:  # a CPU's 8-bit products already take four inputs a lane
         wins = not node.inputs[0].quantized and FEW * product.columns <= lanes <= terms // 2
     else:
-        wins = not context.general and team > 1 and terms >= LONG and walks < target.busy_items * target.compute_units
+        wins = team > 1 and terms >= LONG and typical(walks) < target.busy_items * target.compute_units
 
     def launches() -> tuple[Launch]:
         parameters, source = Parameters(context), node.inputs[0]

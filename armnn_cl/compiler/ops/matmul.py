@@ -9,19 +9,13 @@ import numpy as np
 
 from armnn_cl.compiler.epilogue import Epilogue
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import (
-    Candidate,
-    Context,
-    Launch,
-    Parameters,
-    ceiling,
-    generate,
-    offset_terms,
-    row_major,
-    with_groups,
-)
+from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, generate, with_groups
 from armnn_cl.compiler.ops.product import Extent, ranked_tiles
 from armnn_cl.compiler.ops.window import finish_weighted
+from armnn_cl.compiler.strides import broadcast_strides, offset_terms
+from armnn_cl.ir.sizes import (
+    ceiling,
+)
 from armnn_cl.ir.tensor import Shape, Tensor
 from armnn_cl.layers import BatchMatMul
 from armnn_cl.layers.convolution import terms
@@ -66,6 +60,6 @@ def lower_matmul(step: Step, context: Context) -> Iterator[Candidate]:
 
 def _batch_terms(tensor: Tensor, batches: Shape) -> list[tuple[int, int | None, int]]:
     """Where an operand's matrix lies, for the flat index of a batch of the result."""
-    shape = (1,) * (len(batches) + 2 - len(tensor.shape)) + tensor.shape
-    strides = [stride * (size > 1) for size, stride in zip(shape, row_major(shape), strict=True)]
-    return offset_terms(batches, strides[: len(batches)])
+    return offset_terms(
+        batches, broadcast_strides(tensor.shape, (*batches, *tensor.shape[-2:]))[: len(batches)] if batches else ()
+    )

@@ -5,21 +5,31 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, ceiling, generate, lowers
-from armnn_cl.compiler.ops import indexing  # noqa: F401 (they register lowerings)
+from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, divides, generate, lowers
 from armnn_cl.compiler.ops.boxes import Axis, Blocks, Box, boxes
 from armnn_cl.compiler.ops.transposing import transposing
+from armnn_cl.ir.sizes import (
+    ceiling,
+    known_alike,
+    known_divisor,
+    known_equal,
+)
 from armnn_cl.layers.movement import Movement
+
+
+def _is(stride: int | Blocks, size: int) -> bool:
+    return not isinstance(stride, Blocks) and known_equal(stride, size)
 
 
 def _joined(outer: Axis, inner: Axis) -> Axis | None:
     """One axis that does the work of two, if there is one."""
     if isinstance(inner.source_stride, Blocks) or isinstance(inner.result_stride, Blocks):
         return None
-    spans = (inner.size * inner.source_stride, inner.size * inner.result_stride)
-    if (outer.source_stride, outer.result_stride) != spans or inner.inside or outer.mode != "Constant":
+    follows = _is(outer.source_stride, inner.size * inner.source_stride)
+    follows = follows and _is(outer.result_stride, inner.size * inner.result_stride)
+    if not follows or inner.inside is not None or outer.mode != "Constant":
         return None
-    inside = outer.inside and outer.inside * inner.size
+    inside = None if outer.inside is None else outer.inside * inner.size
     return replace(inner, size=outer.size * inner.size, before=outer.before * inner.size, inside=inside)
 
 
@@ -27,28 +37,28 @@ def _merged(axes: Sequence[Axis]) -> list[Axis]:
     """The same box in as few axes as possible."""
     merged: list[Axis] = []
     for axis in axes:
-        if axis.size > 1 or axis.before:
+        if not known_alike((axis.size, axis.before), (1, 0)):
             joined = _joined(merged[-1], axis) if merged else None
             merged[len(merged) - bool(joined) :] = [joined or axis]
     return merged or [Axis(1, 1, 1)]
 
 
-def _aligned(context: Context, width: int, *offsets: int | Blocks) -> bool:
+def _aligned(width: int, *offsets: int | Blocks) -> bool:
     """Whether every sum of multiples of these is a multiple of the width."""
     parts = ((x.stride, x.place_stride) if isinstance(x, Blocks) else (x,) for x in offsets)
-    return context.divides(width, *(offset for part in parts for offset in part))
+    return divides(width, *(offset for part in parts for offset in part))
 
 
 def _copy(context: Context, box: Box) -> Launch:
-    if inlay := context.inlays.get(box.result):
-        box = replace(box, result_start=box.result_start + inlay.start)
+    if alias := context.aliases.get(box.result):
+        box = replace(box, result_start=box.result_start + alias.start)
     *outer, last = axes = _merged(box.axes)
     if launch := transposing(context, box, axes):
         return launch
-    width = context.width(last.size) if last.result_stride == 1 else 1
+    width = context.width(last.size) if _is(last.result_stride, 1) else 1
     # A vector is loaded as one if it lies wholly inside or wholly outside. Otherwise each lane has a load of its own.
-    unbroken = math.gcd(1 if context.ragged else width, last.size, last.before, last.inside) if last.inside else width
-    whole = last.source_stride == 1 and last.mode == "Constant" and 2 * unbroken >= width
+    unbroken = width if last.inside is None else known_divisor(width, last.size, last.before, last.inside)
+    whole = _is(last.source_stride, 1) and last.mode == "Constant" and 2 * unbroken >= width
     width = unbroken if whole else width
     parameters = Parameters(context)
     buffer = parameters.read("input", box.source)
@@ -58,8 +68,8 @@ def _copy(context: Context, box: Box) -> Launch:
         "fill": None if box.fill is None else number("fill", box.fill),
         "table": None if box.table is None else parameters.read("table", box.table),
         "output": parameters.write("output", box.result),
-        "source_aligned": _aligned(context, width, last.size, box.source_start, *(x.source_stride for x in outer)),
-        "result_aligned": _aligned(context, width, last.size, box.result_start, *(x.result_stride for x in outer)),
+        "source_aligned": _aligned(width, last.size, box.source_start, *(x.source_stride for x in outer)),
+        "result_aligned": _aligned(width, last.size, box.result_start, *(x.result_stride for x in outer)),
     }
     parameters.integer("source_start", box.source_start)
     parameters.integer("result_start", box.result_start)
@@ -72,5 +82,5 @@ def _copy(context: Context, box: Box) -> Launch:
 def lower_movement(step: Step, context: Context) -> Iterator[Candidate]:
     """One launch for each box that is not in its place already."""
     node = step.chain[0]
-    launches = tuple(_copy(context, box) for box in boxes(node.layer, node) if box.source not in context.inlays)
+    launches = tuple(_copy(context, box) for box in boxes(node.layer, node) if box.source not in context.aliases)
     yield Candidate("plain" if launches else "in place", launches)

@@ -5,15 +5,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armnn_cl.compiler.kernel import Context, ceiling
+from armnn_cl.compiler.kernel import Context
 from armnn_cl.compiler.ops.window import Window
 from armnn_cl.ir.graph import Node
+from armnn_cl.ir.sizes import (
+    ceiling,
+    has_open_length,
+    is_open,
+    known_alike,
+    known_divisor,
+    typical,
+)
 from armnn_cl.ir.tensor import Array, Shape
 from armnn_cl.layers.convolution import Grouped, Transposed, Weighted
 from armnn_cl.layers.geometry import spans
 from armnn_cl.placement.targets import Tile
 
 LOAD_COST = 0.5  # of a vector load, in vector multiply-adds
+FEW_ROWS = 4
 TYPICAL_ROWS = 8 * 7 * 6 * 5 * 4  # many, and whole tiles of any height
 
 
@@ -91,7 +100,7 @@ def arrange(node: Node) -> Product:
             layer.groups,
             Window.of(node, layer.window(weights), layer.stride, layer.dilation, layer.padding),
         )
-        if max(*window.size, *window.stride) == 1 and window.source == window.result:
+        if max(*window.size, *window.stride) == 1 and known_alike(window.source, window.result):
             window = None
     taps = math.prod(window.size) if window else 1
     return Product(
@@ -109,22 +118,30 @@ def arrange(node: Node) -> Product:
 
 
 def ranked_tiles(extent: Extent, context: Context, mode: str, width: int, least_depth: int = 1) -> list[Tile]:
-    """The target's tiles, fitted to a product, the cheapest first. A general kernel's do not depend on its sizes."""
-    target = context.target
-    if context.general:
-        depth, columns = (1, 2 * width) if context.ragged else (extent.depth, extent.columns)
-        extent = Extent(parts=1, rows=TYPICAL_ROWS, depth=depth, columns=columns)
+    """Return the target's tiles, fitted to a product, the cheapest first."""
+    target, columns = context.target, typical(extent.columns)
+    line, lines = typical_rows(extent.line), typical(extent.rows // extent.line)
+    if context.shares_weights and isinstance(extent, Product) and not extent.window and line <= FEW_ROWS:
+        line = TYPICAL_ROWS  # another plan may have many rows, and the tile's width decides how the weights are packed
 
-    def fitted(tile: Tile) -> Tile:
-        depth = max(math.gcd(tile.depth, extent.depth), least_depth)
-        return Tile(min(tile.rows, extent.line), min(tile.vectors, ceiling(extent.columns, width)), depth)
+    def fitted(tile: Tile, rows: int) -> Tile:
+        depth = max(known_divisor(tile.depth, extent.depth), least_depth)
+        return Tile(
+            tile.rows if is_open(rows) else min(tile.rows, rows), min(tile.vectors, ceiling(columns, width)), depth
+        )
 
     def cost(tile: Tile) -> float:
-        items = extent.tiles(tile.rows) * ceiling(extent.columns, tile.vectors * width) * extent.parts
+        items = lines * ceiling(line, tile.rows) * ceiling(columns, tile.vectors * width) * typical(extent.parts)
         each = tile.rows * tile.vectors + LOAD_COST * (tile.rows + tile.vectors)
         return each * max(items, target.busy_items * target.compute_units)
 
-    return sorted(dict.fromkeys(map(fitted, target.tiles[mode])), key=cost)
+    ranked = sorted((fitted(tile, line) for tile in target.tiles[mode]), key=cost)
+    return list(dict.fromkeys(fitted(tile, extent.line) for tile in ranked))
+
+
+def typical_rows(rows: int) -> int:
+    """Return the number of rows to choose a tile for. A length that is open suits every tile alike."""
+    return TYPICAL_ROWS if has_open_length(rows) else typical(rows)
 
 
 def without_denormals(weights: Array) -> Array:
@@ -137,14 +154,12 @@ def without_denormals(weights: Array) -> Array:
 def _phase_window(node: Node, layer: Transposed) -> tuple[Window, Spread]:
     """The results whose positions leave the same remainder by the stride, a phase, are an ordinary convolution."""
     source, size = node.inputs[0].shape, node.output.shape[1:-1]
-    stride, ones = np.array(layer.stride), (1,) * len(size)
-    skipped, cut = np.divmod([pair[0] for pair in layer.padding], stride)
-    taps = -(-np.array(spans(layer.window(node.inputs[1]), layer.dilation)) // stride)
-    positions, before = -(-(cut + size) // stride), taps - 1 - skipped
-    window = Window(
-        source[-1], source[1:-1], tuple(positions.tolist()), tuple(taps.tolist()), ones, ones, tuple(before.tolist())
-    )
-    return window, Spread(tuple(stride.tolist()), tuple(cut.tolist()), size)
+    stride, ones = layer.stride, (1,) * len(size)
+    skipped, cut = zip(*(divmod(pair[0], step) for pair, step in zip(layer.padding, stride, strict=True)), strict=True)
+    taps = tuple(map(ceiling, spans(layer.window(node.inputs[1]), layer.dilation), stride))
+    positions = tuple(ceiling(first + length, step) for first, length, step in zip(cut, size, stride, strict=True))
+    before = tuple(count - 1 - skip for count, skip in zip(taps, skipped, strict=True))
+    return Window(source[-1], source[1:-1], positions, taps, ones, ones, before), Spread(stride, cut, size)
 
 
 def _phase_filters(layer: Transposed, window: Window, filters: Array, zeros: Array) -> tuple[Array, Array]:

@@ -10,9 +10,14 @@ from typing import Any
 import numpy as np
 
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import LOWERINGS, Candidate, Context, Launch, Parameter, Parameters, ceiling, generate
+from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameter, Parameters, generate, lowering_of
 from armnn_cl.compiler.scratch import needs_scratch, scratch
 from armnn_cl.ir.graph import Node
+from armnn_cl.ir.limits import MAX_GPU_ELEMENTS
+from armnn_cl.ir.sizes import (
+    ceiling,
+    minimum,
+)
 from armnn_cl.ir.tensor import Array, DataType, Quantization, Tensor, TensorInfo
 from armnn_cl.layers import FullyConnected
 from armnn_cl.layers.gate_functions import GateFunction
@@ -105,7 +110,7 @@ def input_products(step: Step, context: Context, *operands: Tensor) -> tuple[Lau
     """Return the launches of a fully-connected layer with these weights and bias, into float32 or 16-bit sums."""
     node, (input_sums, _) = step.chain[0], scratch(step, context)
     product = Step.of(Node(node.name, FullyConnected(), (node.inputs[0], *operands), (input_sums,)))
-    candidates = LOWERINGS[FullyConnected](product, replace(context, half_arithmetic=False))
+    candidates = lowering_of(product.chain[0])(product, replace(context, half_arithmetic=False))
     return next(x.launches for x in candidates if not any(launch.fixed for launch in x.launches))
 
 
@@ -152,24 +157,15 @@ def walks(
 ) -> Iterator[Candidate]:
     """Yield a candidate for each size of team, the largest first. A team of one works on `lanes` units at a time."""
     node, target, sizes = step.chain[0], parameters.context.target, fields["sizes"]
-    parameters.integer("first_step", 0)
-    parameters.integer("end_step", sizes.steps)
+    parameters.turn()
     step_work = 2 * sum(x.size for role, x in node.operands if role in ("recurrent_weights", "projection_weights"))
+    # A long walk is cut into launches that each stay under the watchdog. A row has one compute unit.
+    fields["span"] = span = min(max(target.launch_work // (target.compute_units * step_work), 1), MAX_GPU_ELEMENTS // 2)
     for team in _teams(target, fields["recurrent_weights"].blocks):
         items, group = (team, sizes.batch), (team, 1) if team > 1 else None
-        work, width = sizes.steps * sizes.batch * step_work, lanes if team == 1 else 1
+        work, width = minimum(span, sizes.steps) * sizes.batch * step_work, lanes if team == 1 else 1
         whole = generate(template, parameters, items, work, group, team=team, lanes=width, **fields)
-        yield Candidate(f"team of {team}", (*products, *_cut_for_watchdog(whole, sizes, step_work, target)))
-
-
-def _cut_for_watchdog(whole: Launch, sizes: Sizes, step_work: int, target: Target) -> Iterator[Launch]:
-    """Cut a walk into launches of the same kernel, each of which goes on where the one before it ended."""
-    *shared, first, end = whole.parameters
-    span = max(target.launch_work // (target.compute_units * step_work), 1)  # a row has one compute unit
-    for start in range(0, sizes.steps, span):
-        stop = min(start + span, sizes.steps)
-        limits = replace(first, value=np.int32(start)), replace(end, value=np.int32(stop))
-        yield replace(whole, parameters=(*shared, *limits), work=(stop - start) * sizes.batch * step_work)
+        yield Candidate(f"team of {team}", (*products, replace(whole, turns=ceiling(sizes.steps, span))))
 
 
 def _teams(target: Target, blocks: int) -> list[int]:

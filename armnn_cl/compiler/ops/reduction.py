@@ -9,9 +9,16 @@ import numpy as np
 from armnn_cl import layers
 from armnn_cl.compiler.epilogue import Epilogue
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Candidate, Context, Parameters, ceiling, generate, lowers, offset_terms, row_major
+from armnn_cl.compiler.kernel import Candidate, Context, Parameters, generate, lowers
 from armnn_cl.compiler.ops.teams import by_teams
+from armnn_cl.compiler.strides import offset_terms, row_major
 from armnn_cl.ir.graph import Node
+from armnn_cl.ir.sizes import (
+    as_size,
+    ceiling,
+    known_divisor,
+    maximum,
+)
 from armnn_cl.layers.fixed_normalization import powers_of_bytes
 from armnn_cl.layers.normalization import Normalizing
 from armnn_cl.layers.reduction import factor_scale
@@ -30,8 +37,8 @@ def lower_reduce(step: Step, context: Context) -> Iterator[Candidate]:
     columns_kept = bool(kept) and kept[-1] == len(source.shape) - 1
     width = context.width(source.shape[-1]) if columns_kept else 1
     in_order = source.quantized and layer.operation == "Prod"  # it rounds after each factor
-    whole_vectors = axes and not (columns_kept or in_order or context.ragged)
-    lanes = math.gcd(source.shape[-1], context.target.vector_width) if whole_vectors else 1
+    whole_vectors = axes and not (columns_kept or in_order)
+    lanes = known_divisor(source.shape[-1], context.target.vector_width) if whole_vectors else 1
 
     parameters = Parameters(context)
     buffer = parameters.read("input", source)
@@ -71,7 +78,7 @@ def lower_ranking(step: Step, context: Context) -> Iterator[Candidate]:
     parameters = Parameters(context)
     buffer = parameters.read("input", source)
     if isinstance(layer, layers.TopK):
-        k, largest, indices = int(layer.k), layer.largest, parameters.write("indices", node.outputs[1])
+        k, largest, indices = as_size(layer.k), layer.largest, parameters.write("indices", node.outputs[1])
     else:
         assert isinstance(layer, layers.ArgMinMax)
         k, largest, indices = 1, layer.operation == "Max", None
@@ -141,7 +148,7 @@ def lower_normalizing(step: Step, context: Context) -> Iterator[Candidate]:
     stride = math.prod(shape[last_axis + 1 : -1])  # in rows
     fields |= {"along": along, "length": length, "stride": stride, "epilogue": epilogue.complete()}
     walks = source.size // length if along else source.size // length // shape[-1] * ceiling(shape[-1], width)
-    loads = max(length // width, 1) if along else length
+    loads = maximum(length // width, 1) if along else length
     yield from by_teams("normalize", parameters, walks, loads, layer.flops(node), **fields)
 
 

@@ -5,7 +5,10 @@ from typing import Any
 
 from armnn_cl.compiler.epilogue import Epilogue
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Candidate, Context, Parameters, ceiling, generate, lowers
+from armnn_cl.compiler.kernel import Candidate, Context, Parameters, generate, lowers
+from armnn_cl.ir.sizes import (
+    ceiling,
+)
 from armnn_cl.layers import Resize
 from armnn_cl.layers.resize import FRACTION_BITS
 

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, generate
+from armnn_cl.ir.sizes import (
+    typical,
+)
 
 MIN_SHARE = 4  # loads for each member, below which a team costs more in barriers than it gains
 
@@ -12,8 +15,8 @@ MIN_SHARE = 4  # loads for each member, below which a team costs more in barrier
 def team_sizes(context: Context, walks: int, loads: int) -> list[int]:
     """The best first. Working alone needs no local memory, and is always among them."""
     target = context.target
-    idle = 4 * target.busy_items * target.compute_units // walks
-    useful = min(loads // MIN_SHARE, idle) if not context.general else target.team if loads else 1
+    idle = 4 * target.busy_items * target.compute_units // typical(walks)
+    useful = min(typical(loads) // MIN_SHARE, idle)
     most = min(target.team, target.limits.group_size, target.limits.group_sides[0], useful)
     return [1 << most.bit_length() - 1, 1] if most > 1 else [1]
 

@@ -5,8 +5,14 @@ import math
 from collections.abc import Sequence
 from typing import Any, cast
 
-from armnn_cl.compiler.kernel import Context, Launch, Parameters, ceiling, generate, offset_terms
-from armnn_cl.compiler.ops.boxes import Axis, Box
+from armnn_cl.compiler.kernel import Context, Launch, Parameters, divides, generate
+from armnn_cl.compiler.ops.boxes import Axis, Blocks, Box
+from armnn_cl.compiler.strides import offset_terms
+from armnn_cl.ir.sizes import (
+    ceiling,
+    is_open,
+    known_equal,
+)
 
 MAX_SIDE = 8  # of a square tile: a larger one takes more shuffles for each element
 FEW = 4  # an axis up to this long, such as a picture's channels, lies whole in each tile
@@ -15,13 +21,14 @@ Vectors = list[tuple[int, list[int]]]
 
 
 def transposing(context: Context, box: Box, axes: Sequence[Axis]) -> Launch | None:
-    """A launch for a box with these merged axes, unless it pads, converts, or has sizes that may change."""
-    plain = all(isinstance(x.source_stride, int) and isinstance(x.result_stride, int) and not x.inside for x in axes)
-    read = next((axis for axis in axes[:-1] if axis.source_stride == 1), None)
-    written = axes[-1]
-    if context.general or not plain or box.table is not None or any(axis.before for axis in axes):
+    """A launch for a box with these merged axes, unless it pads, converts, or turns axes of open sizes."""
+    blocked = any(isinstance(stride, Blocks) for x in axes for stride in (x.source_stride, x.result_stride))
+    if blocked or box.table is not None or any(x.inside is not None or not known_equal(x.before, 0) for x in axes):
         return None
-    if read is None or written.result_stride != 1 or written.source_stride in (0, 1):
+    read, written = next((x for x in axes[:-1] if known_equal(cast(int, x.source_stride), 1)), None), axes[-1]
+    if read is None or any(is_open(x.size, x.source_stride, x.result_stride) for x in (read, written)):
+        return None
+    if written.result_stride != 1 or written.source_stride in (0, 1):
         return None
     sides = [min(context.width(axis.size), MAX_SIDE) for axis in (read, written)]
     if written.size <= FEW and read.result_stride == written.size:
@@ -45,7 +52,7 @@ def transposing(context: Context, box: Box, axes: Sequence[Axis]) -> Launch | No
             if x.size > step
         ]
         offsets = (start, *outer_strides, *moved, *(offset for offset, _ in vectors))
-        fields[f"{side}_aligned"] = context.divides(len(vectors[0][1]), *offsets)
+        fields[f"{side}_aligned"] = divides(len(vectors[0][1]), *offsets)
         fields[f"{side}_terms"] = offset_terms([axis.size for axis in outer], outer_strides)
         parameters.integer(f"{side}_start", start)
     across, down = (ceiling(axis.size, side) for axis, side in zip(pair, sides, strict=True))

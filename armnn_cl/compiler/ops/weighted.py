@@ -2,14 +2,21 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate, Context, lowers
 from armnn_cl.compiler.ops.convolution import staged, tiled
 from armnn_cl.compiler.ops.inner_products import inner_products
 from armnn_cl.compiler.ops.matmul import lower_matmul
-from armnn_cl.compiler.ops.product import arrange
+from armnn_cl.compiler.ops.matrix_vector import matrix_vector
+from armnn_cl.compiler.ops.product import Product, arrange
 from armnn_cl.compiler.ops.winograd import winograd
+from armnn_cl.ir.graph import Node
+from armnn_cl.ir.sizes import (
+    has_open_length,
+    is_product_of_symbols,
+)
 from armnn_cl.layers import BatchMatMul, FullyConnected
 from armnn_cl.layers.convolution import Grouped
 
@@ -20,7 +27,7 @@ def lower_matrices(step: Step, context: Context) -> Iterator[Candidate]:
     node = step.chain[0]
     layer, (_, weights, *bias) = node.layer, node.inputs
     rows = not isinstance(layer, BatchMatMul) or not layer.transpose_input
-    packed = rows and math.prod(weights.shape[:-2]) == 1 and all(x.value is not None for x in (weights, *bias))
+    packed = rows and all(x.value is not None for x in (weights, *bias)) and math.prod(weights.shape[:-2]) == 1
     return (lower_convolution if packed else lower_matmul)(step, context)
 
 
@@ -28,8 +35,20 @@ def lower_matrices(step: Step, context: Context) -> Iterator[Candidate]:
 def lower_convolution(step: Step, context: Context) -> Iterator[Candidate]:
     """The special algorithms that should win, then the tiled products, then those that only a timing could justify."""
     product = arrange(step.chain[0])
-    special = [*winograd(step, context), *inner_products(step, context, product)]
+    if _is_one_row(step.chain[0], product):
+        product = replace(product, rows=1)
+    special = [
+        *winograd(step, context),
+        *inner_products(step, context, product),
+        *matrix_vector(step, context, product),
+    ]
     yield from (candidate for candidate, wins in special if wins)
     yield from staged(step, context, product)
     yield from tiled(step, context, product)
     yield from (candidate for candidate, wins in special if not wins)
+
+
+def _is_one_row(node: Node, product: Product) -> bool:
+    """Tell one row from many by a guard, which pays: a decoder's token and a batch of one get plans of their own."""
+    is_picture = isinstance(node.layer, Grouped) and has_open_length(product.rows)
+    return not product.window and not is_picture and is_product_of_symbols(product.rows) and product.rows == 1

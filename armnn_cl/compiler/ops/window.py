@@ -10,9 +10,16 @@ import numpy as np
 
 from armnn_cl.compiler.epilogue import Epilogue
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, ceiling, generate, lowers, with_groups
+from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, generate, lowers, with_groups
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.rounding import UNCLAMPED, accumulator_scales, centred, float32_scales, stored_limits
+from armnn_cl.ir.sizes import (
+    as_size,
+    ceiling,
+    is_open,
+    known_alike,
+    typical,
+)
 from armnn_cl.ir.tensor import Array, Shape
 from armnn_cl.layers import DepthwiseConvolution2d
 from armnn_cl.layers.convolution import Weighted, largest_sum
@@ -37,19 +44,28 @@ class Window:
     @classmethod
     def of(cls, node: Node, size: Shape, stride: Shape, dilation: Shape, padding: Padding) -> "Window":
         """The window of a node."""
-        source, before = node.inputs[0].shape, tuple(int(pair[0]) for pair in padding)
+        source, before = node.inputs[0].shape, tuple(as_size(pair[0]) for pair in padding)
         pairs = [source[1:-1], node.output.shape[1:-1], size, stride, dilation, before]
-        if len(size) == 2 and source[2] == node.output.shape[2] == size[1] == 1 and not before[1]:
+        if len(size) == 2 and known_alike((source[2], node.output.shape[2], size[1], before[1]), (1, 1, 1, 0)):
             pairs = [pair[::-1] for pair in pairs]  # a column lies in memory like a row, along which kernels tile
         return cls(source[-1], *pairs)
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the picture's size may change."""
+        return is_open(*self.source, *self.result, *self.before)
+
     def overhangs(self, axis: int) -> bool:
-        """Whether any window leaves the input along an axis."""
+        """Whether any window may leave the input along an axis."""
+        if is_open(self.source[axis], self.result[axis], self.before[axis]):
+            return True
         last = (self.result[axis] - 1) * self.stride[axis] + (self.size[axis] - 1) * self.dilation[axis]
         return self.before[axis] > 0 or last - self.before[axis] >= self.source[axis]
 
     def may_leave(self, pixels: int, first: int, last: int) -> bool:
         """Whether a run of pixels in a row can find itself outside the input, from `first` to `last` into its span."""
+        if is_open(self.source[-1], self.result[-1], self.before[-1]):
+            return True
         furthest = (self.result[-1] - pixels) * self.stride[-1] + last - self.before[-1]
         return first < self.before[-1] or furthest >= self.source[-1]
 
@@ -121,7 +137,7 @@ def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
             pixel * window.stride[1] + tap * window.dilation[1] for pixel in range(pixels) for tap in range(unrolled)
         }
         each = pixels * unrolled + len(offsets) + unrolled
-        return each * max(math.prod(items(pixels)), target.busy_items * target.compute_units)
+        return each * max(typical(math.prod(items(pixels))), target.busy_items * target.compute_units)
 
     runs = [tile.rows for tile in target.tiles["depthwise"]]
 
@@ -151,7 +167,7 @@ def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
         )
         return (launch,)
 
-    listed = runs if context.general else sorted({min(run, length) for run in runs}, key=cost)
+    listed = runs if is_open(length) else sorted({min(run, length) for run in runs}, key=cost)
     yield from with_groups([Candidate(f"{x}x{width}", functools.partial(launches, x)) for x in listed], target)
 
 

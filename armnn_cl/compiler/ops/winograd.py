@@ -14,13 +14,18 @@ from numpy.polynomial.polynomial import polyfromroots, polyval, polyvander
 
 from armnn_cl.compiler.epilogue import Epilogue
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, ceiling, generate
+from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, generate
 from armnn_cl.compiler.ops.convolution import staged, tiled
 from armnn_cl.compiler.ops.product import arrange
 from armnn_cl.compiler.ops.window import finish_weighted
 from armnn_cl.compiler.scratch import needs_scratch, scratch
 from armnn_cl.ir.graph import Node
-from armnn_cl.ir.sharing import digest, measured, shared
+from armnn_cl.ir.sizes import (
+    ceiling,
+    known_equal,
+    maximum,
+    typical,
+)
 from armnn_cl.ir.tensor import Array, DataType, Tensor, TensorInfo
 from armnn_cl.layers import Convolution2d
 
@@ -29,7 +34,6 @@ from armnn_cl.layers import Convolution2d
 POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 WINS, MAY_WIN = 0.85, 1.15  # estimated times, as shares of the plain convolution's
 LEAST_CHANNELS = 8
-TYPICAL_SIDE = 16  # of the pictures for which a general kernel is chosen
 TILES_TRIED = 2
 BAND_CACHES = 16  # the scratch of a band, in a core's caches: it has to fit the one that cores share
 LEAST_BAND = 128  # tiles that share one pass through the weights
@@ -46,8 +50,9 @@ def winograd(step: Step, context: Context) -> Iterator[tuple[Candidate, bool]]:
 
 @needs_scratch(Convolution2d)
 def _describe_scratch(node: Node, context: Context) -> list[TensorInfo]:
-    rows = max((_band(node, context, side) * (side + 2) ** 2 for side in _shares(node, context)), default=0)
-    return [TensorInfo((rows, x.shape[-1]), DataType.Float32) for x in (node.inputs[0], node.output) if rows]
+    rows = [_band(node, context, side) * (side + 2) ** 2 for side in _shares(node, context)]
+    tensors = (node.inputs[0], node.output) if rows else ()
+    return [TensorInfo((functools.reduce(maximum, rows), x.shape[-1]), DataType.Float32) for x in tensors]
 
 
 def _tile_count(node: Node, side: int) -> int:
@@ -60,7 +65,8 @@ def _band(node: Node, context: Context, side: int) -> int:
     tiles, each = _tile_count(node, side), 4 * (side + 2) ** 2 * (node.inputs[0].shape[-1] + node.output.shape[-1])
     if not context.target.cache_bytes:
         return tiles
-    return ceiling(tiles, max(round(tiles / max(BAND_CACHES * context.target.cache_bytes // each, LEAST_BAND)), 1))
+    most = max(BAND_CACHES * context.target.cache_bytes // each, LEAST_BAND)
+    return ceiling(tiles, maximum((tiles + most // 2) // most, 1))
 
 
 def _shares(node: Node, context: Context) -> dict[int, float]:
@@ -71,31 +77,24 @@ def _shares(node: Node, context: Context) -> dict[int, float]:
     weights = node.inputs[1]
     columns, *window, depth = weights.shape
     plain = window == [3, 3] and (layer.stride, layer.dilation, layer.groups) == ((1, 1), (1, 1), 1)
-    if not plain or min(columns, depth) < LEAST_CHANNELS or not measured(_is_finite, weights.constant):
+    if not plain or min(columns, depth) < LEAST_CHANNELS or not np.isfinite(weights.constant).all():
         return {}
 
     def time(tiles: float, products: int, scratch_channels: int) -> float:
         moving = 4 * target.byte_cost  # the weights stream in while the products are made
         return products * (columns * depth * max(2 * tiles, moving) + 2 * tiles * scratch_channels * moving)
 
-    direct = time(TYPICAL_SIDE**2 if context.general else _tile_count(node, 1), 9, 0)
+    direct = time(typical(_tile_count(node, 1)), 9, 0)
     shares = {}
     for side in target.winograd_sides:
         tiles, products = _tile_count(node, side), (side + 2) ** 2
-        if 4 * products * max(tiles, min(columns, depth)) * max(columns, depth) < min(
-            target.limits.buffer_bytes, 1 << 31
-        ):
-            shares[side] = (
-                time((TYPICAL_SIDE / side) ** 2 if context.general else tiles, products, columns + depth) / direct
-            )
+        most_rows = min(target.limits.buffer_bytes, 1 << 31) // (4 * products * max(columns, depth))
+        if min(columns, depth) < most_rows and _band(node, context, side) < most_rows:
+            shares[side] = time(typical(tiles), products, columns + depth) / direct
     most = min(MAY_WIN, min(shares.values(), default=0) * MAY_WIN / WINS)
     # A larger tile's weights take more memory, so it comes first only if it gains enough.
     ranked = sorted(shares, key=lambda side: shares[side] * MAY_WIN ** (side / 2))
     return {side: shares[side] for side in ranked if shares[side] < most}
-
-
-def _is_finite(weights: Array) -> bool:
-    return bool(np.isfinite(weights).all())
 
 
 @functools.cache
@@ -124,11 +123,19 @@ def _launches(step: Step, context: Context, side: int, rank: int) -> tuple[Launc
     assert isinstance(layer, Convolution2d)
     tiles, (before, after) = _band(node, context, side), scratch(step, context)
     fields: dict[str, Any] = {"side": side, "source": source.shape, "result": result.shape}
-    fields["padding"] = [pair[0] for pair in layer.padding]
+    total = _tile_count(node, side)
+    turns = (
+        None if known_equal(tiles, total) else ceiling(total, tiles)
+    )  # the last band moves back, to end with the rest
+    fields |= {
+        "padding": [pair[0] for pair in layer.padding],
+        "bands": None if turns is None else (tiles, total - tiles),
+    }
 
     def transform(parameters: Parameters, channels: int, width: int, matrix: Array, **own: Any) -> Launch:
         items, work = (ceiling(channels, width), tiles), 16 * products * tiles * channels
-        own["start"] = parameters.integer("start", 0) if context.target.cache_bytes else None
+        if turns is not None:
+            parameters.turn()
         return generate("winograd", parameters, items, work, width=width, matrix=matrix.tolist(), **fields, **own)
 
     parameters, width = Parameters(context), _width(context, source.shape[-1])
@@ -141,17 +148,10 @@ def _launches(step: Step, context: Context, side: int, rank: int) -> tuple[Launc
     ends = {"input": parameters.read("input", after)}
     last = transform(parameters, result.shape[-1], width, _matrices(side)[2], epilogue=epilogue.complete(), **ends)
 
-    make = functools.partial(_transformed_filters, weights.constant, side)
-    filters = shared((digest(weights.constant), "Winograd", side), make) if context.general else make()
-    middle, total = _product(node, context, filters, products, (before, after), tiles, rank), _tile_count(node, side)
-    starts = (min(start, total - tiles) for start in range(0, total, tiles))
-    return tuple(x for start in starts for x in (_moved(first, start), middle, _moved(last, start)))
-
-
-def _moved(launch: Launch, start: int) -> Launch:
-    """A transform of the band that starts at this tile."""
-    moved = (replace(x, value=np.int32(start)) if x.name == "start" else x for x in launch.parameters)
-    return replace(launch, parameters=tuple(moved))
+    middle = _product(
+        node, context, _transformed_filters(weights.constant, side), products, (before, after), tiles, rank
+    )
+    return tuple(replace(launch, turns=turns) for launch in (first, middle, last))
 
 
 def _width(context: Context, channels: int) -> int:

@@ -1,16 +1,17 @@
 """The tensors that an ONNX file holds, or points to, as arrays."""
 
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from armnn_cl.errors import ModelError
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.limits import Budget, check_shape
 from armnn_cl.ir.tensor import Array, normal_booleans
+from armnn_cl.model_file import FileContents, ModelFile
 
 _ELEMENT_TYPES = frozenset(helper.get_all_tensor_dtypes())
 
@@ -22,12 +23,12 @@ def numpy_type(element_type: int) -> np.dtype[Any]:
 
 
 class Arrays:
-    """Reads one model's tensors. External data must lie beside `path`."""
+    """Reads one model's tensors. External data must lie beside its `file`."""
 
-    def __init__(self, path: Path | None = None) -> None:
-        self._path = path
+    def __init__(self, file: ModelFile | None = None) -> None:
+        self._file = file
         self._budget = Budget()
-        self._left: dict[Path, int] = {}  # of each external file's bytes, those that no tensor has read yet
+        self._left: dict[FileContents, int] = {}  # of each external file's bytes, those that no tensor has read yet
         self.stored_bytes = 0
 
     def read(self, tensor: onnx.TensorProto) -> Array:
@@ -57,16 +58,12 @@ class Arrays:
         return dense
 
     def _external(self, tensor: onnx.TensorProto) -> bytes:
-        path, place = self._path, {entry.key: entry.value for entry in tensor.external_data}
+        place = {entry.key: entry.value for entry in tensor.external_data}
         about = f"the data of {tensor.name!r} lies in {place.get('location', '')!r}"
-        require(path, f"{about}; give the model's path, not its bytes")
-        assert path is not None
-        # The model may itself be a link, with its data beside what it links to, as in the cache of Hugging Face's hub.
-        file = (path.parent / place.get("location", "")).resolve()
-        folders = path.parent.resolve(), path.resolve().parent
-        require(any(map(file.is_relative_to, folders)), f"{about}, outside the model's folder")
-        require(file.is_file(), f"{about}, which is missing")
-        start, whole = int(place.get("offset", 0)), file.stat().st_size
+        if self._file is None:
+            raise ModelError(f"{about}, where nothing can be read")
+        file = self._file.external_data(place.get("location", ""), about)
+        start, whole = int(place.get("offset", 0)), file.size
         needed = math.prod(tensor.dims) * numpy_type(tensor.data_type).itemsize
         size = int(place.get("length", min(whole - start, needed)))
         require(0 <= start <= start + size <= whole, f"{about}, which is too short")
@@ -75,9 +72,7 @@ class Arrays:
         left = self._left.get(file, 2 * whole) - size
         self._budget.reserve(-left, tensor.name)
         self._left[file] = max(left, 0)
-        with file.open("rb") as stream:
-            stream.seek(start)
-            return bytes(stream.read(size))
+        return file.read(start, size)
 
 
 def _check_sizes(sizes: Any, name: str) -> None:

@@ -1,6 +1,5 @@
 """Converts nodes until the graph ends, or until data decides what comes next: that ends a stage."""
 
-import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.errors import ModelError, UnsupportedError
+from armnn_cl.errors import Error, ModelError, UnsupportedError
 from armnn_cl.importers.onnx import converters  # noqa: F401 (they register themselves)
 from armnn_cl.importers.onnx.definitions import has_type
 from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord
@@ -16,8 +15,8 @@ from armnn_cl.importers.onnx.functions import as_function, function_schema
 from armnn_cl.importers.onnx.operator import CONVERTERS, Expansion, Operator, Results, ValueNeededError
 from armnn_cl.importers.onnx.sequence import TensorSequence, replaced, unpacked
 from armnn_cl.importers.refusal import NotUnderstoodError
-from armnn_cl.ir.graph import Network, Node, Sequel, budget_of, require, with_budget
-from armnn_cl.ir.limits import Budget
+from armnn_cl.ir.graph import Continuation, Network, Node, budget_of, require
+from armnn_cl.ir.guards import aside, forget_latest_comparison
 from armnn_cl.ir.tensor import Array, DataType, Tensor, TensorInfo
 from armnn_cl.passes import rewrite_and_fuse
 from armnn_cl.passes.folding import add_or_fold
@@ -82,15 +81,28 @@ def unknown_nodes(graph: GraphRecord) -> Iterator[Node]:
 
 
 class Conversion:
-    """One stage."""
+    """Converts one stage into a network.
+
+    A node that needs a value, or a stand-in's result, is put off together with all that depends on it. The other nodes
+    go on, so that everything that one stage can find out is read back at once.
+    """
 
     def __init__(
-        self, main: Scope, budget: Budget, waiting: Sequence[_Pending] = (), guessed: frozenset[Key] = frozenset()
+        self,
+        network: Network,
+        main: Scope,
+        stand_ins: frozenset[str],
+        waiting: Sequence[_Pending] = (),
+        guessed: frozenset[Key] = frozenset(),
     ) -> None:
-        self.network, self._whole = with_budget(budget), replace(budget)
+        self.network, self._main, self._stand_ins = network, main, stand_ins
         self.tensors: dict[Key, Tensor | str] = {}
-        self._main, self._waiting = main, list(waiting)  # the next node is the last
-        self._guessed = set(guessed)  # tensors behind a StandIn, whose shapes the file may not give
+        self._waiting = list(waiting)  # the next node is the last
+        self._guessed = set(guessed)  # tensors behind a StandIn that nobody runs, whose shapes the file may not give
+        self._put_off: list[_Pending] = []
+        self._blocked: set[Key | None] = set()  # the tensors that only the next stage may read
+        self._needed: dict[Tensor, Sequence[Array]] = {}  # each with its guesses
+        self._observed: dict[Tensor, TensorInfo | None] = {}
 
     def enter(self, scope: Scope) -> None:
         """Make a graph's nodes the next."""
@@ -103,20 +115,27 @@ class Conversion:
             self._waiting.append(_Pending(record, scope, inputs, outputs))
 
     def finish(self) -> Network:
-        """The stage's network. It has a sequel if it does not reach the model's outputs."""
+        """Return the stage's network. It has a continuation if it does not reach the model's outputs."""
         with np.errstate(all="ignore"):  # a model's own numbers may overflow
             return self._convert_all()
 
     def _convert_all(self) -> Network:
         while self._waiting:
             pending = self._waiting.pop()
+            if self._blocked and not self._blocked.isdisjoint(pending.read):
+                self._postpone(pending)
+                continue
+            forget_latest_comparison()
             letters = len(pending.scope.prefix) + len(pending.record.name) if pending.record else 0
             budget_of(self.network).convert(1, len(pending.inputs) + len(pending.outputs), letters)
             try:
                 self._convert(pending)
             except ValueNeededError as needed:
-                self._waiting.append(pending)
-                return self._cut(needed)
+                self._note_needs(pending, needed)
+                self._postpone(pending)
+        forget_latest_comparison()
+        if self._put_off:
+            return self._cut()
         for name in self._main.graph.outputs:
             if isinstance(tensor := self._tensor((self._main, name)), str):
                 raise UnsupportedError(f"an output is not supported: {tensor}")
@@ -124,6 +143,31 @@ class Conversion:
                 raise UnsupportedError(f"an output is not supported: {name!r} is a sequence")
             self.network.outputs[name] = tensor
         return rewrite_and_fuse(self.network)
+
+    def _postpone(self, pending: _Pending) -> None:
+        self._put_off.append(pending)
+        self._blocked.update(filter(None, pending.outputs))
+
+    def _note_needs(self, pending: _Pending, needed: ValueNeededError) -> None:
+        """Note a value that a node needs, and try the node with its guess, to learn whether it needs others too."""
+        assert pending.record
+        inputs = [x if isinstance(x := key and self.tensors[key], Tensor) else None for key in pending.inputs]
+        while True:
+            self._needed.setdefault(tensor := needed.tensor, needed.guesses)
+            guess = Tensor(tensor.name, tensor.resized(needed.guesses[0].shape), needed.guesses[0])
+            inputs = [guess if other is tensor else other for other in inputs]
+            if not any(other and other.value is None for other in inputs[1:]):
+                return
+            try:
+                with aside():  # nothing of the try is kept
+                    _translate(Operator(Network(), pending.record, "", inputs, pending.scope.repeats), ())
+            except ValueNeededError as further:
+                if further.tensor in inputs:
+                    needed = further
+                    continue
+            except (Error, NotUnderstoodError):
+                pass
+            return
 
     def _tensor(self, key: Key) -> Tensor | str:
         require(key in self.tensors, f"{key[1]!r} is read before anything writes it")
@@ -139,11 +183,14 @@ class Conversion:
             try:
                 results = _translate(operator, [tensor for tensor in found if isinstance(tensor, str)])
             except NotUnderstoodError as reason:
-                results, guessed = self._stand_in(operator, pending.scope, str(reason)), True
+                results, guessed = (
+                    self._stand_in(operator, pending, str(reason)),
+                    record.operator not in self._stand_ins or guessed,
+                )
             except (ModelError, ValueNeededError) as error:
                 if not guessed:
                     raise _named(error, operator) from None
-                results = self._stand_in(operator, pending.scope, "its shapes depend on an unsupported operator")
+                results = self._stand_in(operator, pending, "its shapes depend on an unsupported operator")
             if isinstance(results, Expansion):
                 self._expand(pending, operator.name, results, guessed)
                 return
@@ -174,45 +221,55 @@ class Conversion:
         self._waiting.append(_Pending(None, scope, tuple(map(scope.key, graph.outputs)), outputs))
         self.enter(scope)
 
-    def _stand_in(self, operator: Operator, scope: Scope, reason: str) -> Results:
+    def _stand_in(self, operator: Operator, pending: _Pending, reason: str) -> Results:
+        """Add a StandIn. If the user runs it, a shape that the file leaves open is observed before it is read."""
         inputs = unpacked(operator.inputs)
         like = inputs[0].info if inputs else TensorInfo((), DataType.Float32)
-        declared = (scope.graph.declared.get(name) for name in operator.record.outputs)
-        outputs = tuple(
-            replace(info, shape=tuple(1 if size is None else size for size in info.shape))
-            if isinstance(info, TensorInfo)
-            else like
-            for info in declared
-        )
+        found = (pending.scope.graph.declared.get(name) for name in operator.record.outputs)
+        declared = [info if isinstance(info, TensorInfo) else None for info in found]
+        outputs = tuple(_filled(info, like) if info else like for info in declared)
         layer = layers.StandIn(operation=operator.record.operator, outputs=outputs or (like,), reason=reason)
-        return add_or_fold(self.network, layer, inputs, layer.outputs, operator.name)
+        results = add_or_fold(self.network, layer, inputs, layer.outputs, operator.name)
+        for key, tensor, info in zip(pending.outputs, results, declared, strict=False):
+            if key and layer.operation in self._stand_ins and (info is None or None in info.shape):
+                self._observed[tensor] = info
+                self._blocked.add(key)
+        return results
 
-    def _cut(self, needed: ValueNeededError) -> Network:
+    def _cut(self) -> Network:
         """End the stage. What the rest reads becomes its outputs, and then the next stage's inputs."""
-        read = [key for pending in self._waiting for key in pending.read]
+        read = [key for pending in self._put_off for key in pending.read]
         read += [(self._main, name) for name in self._main.graph.outputs]
         live = {key: self.tensors[key] for key in read if key in self.tensors}
         computed = (tensor for tensor in unpacked(live.values()) if tensor.value is None)
         names = {tensor: f"{number}:{tensor.name}" for number, tensor in enumerate(dict.fromkeys(computed))}
         self.network.outputs.update({name: tensor for tensor, name in names.items()})
-        main, waiting, guessed = self._main, tuple(self._waiting), frozenset(self._guessed.intersection(live))
-        whole, left = self._whole, budget_of(self.network)
+        main, stand_ins, waiting = self._main, self._stand_ins, self._put_off[::-1]
+        guessed = frozenset(self._guessed.intersection(live))
 
-        def specialize(values: Mapping[str, Array], budget: Budget = whole) -> Network:
-            rest = Conversion(main, replace(budget), waiting, guessed)
-            passed = {
-                tensor: Tensor(tensor.name, tensor.info, values[name].copy())
-                if name in values
-                else rest.network.input(name, tensor.info)
-                for tensor, name in names.items()
-            }
+        def resume(network: Network, tensors: Mapping[str, Tensor]) -> Network:
+            rest, passed = (
+                Conversion(network, main, stand_ins, waiting, guessed),
+                {x: tensors[y] for x, y in names.items()},
+            )
             rest.tensors = {key: replaced(value, lambda old: passed.get(old, old)) for key, value in live.items()}
             return rest.finish()
 
+        guesses = [
+            {names[tensor]: own[min(rank, len(own) - 1)] for tensor, own in self._needed.items()}
+            for rank in range(max(map(len, self._needed.values()), default=1))
+        ]
+        observed = {names[tensor]: info for tensor, info in self._observed.items() if tensor in names}
         network = rewrite_and_fuse(self.network)
-        guesses = {names[needed.tensor]: needed.guess}
-        network.sequel = Sequel(guesses, specialize, functools.cache(lambda: specialize(guesses, left)))
+        network.continuation = Continuation(observed, list(guesses[0]), guesses, resume)
         return network
+
+
+def _filled(declared: TensorInfo, like: TensorInfo) -> TensorInfo:
+    """Guess the open sizes of a stand-in's result: those of its first input if it has that rank, and otherwise 1."""
+    guesses = like.shape if len(like.shape) == len(declared.shape) else (1,) * len(declared.shape)
+    shape = tuple(guess if size is None else size for size, guess in zip(declared.shape, guesses, strict=True))
+    return replace(declared, shape=shape)
 
 
 def _translate(operator: Operator, unreadable: Sequence[str]) -> Results:

@@ -1,4 +1,4 @@
-"""Reads an ONNX file into plain records, once for all its specializations."""
+"""Reads an ONNX file into plain records."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -126,6 +126,14 @@ def constant(name: str, array: Array) -> Tensor | str:
         return Tensor(name, describe(array.shape, array.dtype), array)
     except ModelError:
         return f"{name!r} has the type {'string' if array.dtype == object else array.dtype}"
+
+
+def scalar_info(name: str, value: onnx.ValueInfoProto | None) -> TensorInfo | str:
+    """Return what stands for an input without a shape: a scalar of its type, as in ONNX Runtime; or why not."""
+    if value is None or not value.type.tensor_type.elem_type:
+        return f"{name!r} has no declared type"
+    probe = constant(name, np.empty((), numpy_type(value.type.tensor_type.elem_type)))
+    return probe if isinstance(probe, str) else probe.info
 
 
 def _text(value: str | bytes) -> str:

@@ -1,54 +1,22 @@
-"""What an ONNX file says of itself and of its inputs and outputs, in ONNX Runtime's terms."""
+"""Reads the `Interface` of an ONNX file, and makes copies of a model that need no other file or have more inputs."""
 
 import contextlib
 import math
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, EncodeError
 from onnx import helper, shape_inference
 
 from armnn_cl.errors import ModelError
+from armnn_cl.ir.interface import Interface, ModelMetadata, NodeArg
 from armnn_cl.ir.tensor import TensorInfo
 
 Source = str | os.PathLike[str] | bytes
 
 _FIRST_IR_WITH_DEFAULTS = 4  # before it, every constant had to be listed as an input
 _MAX_DECIDING_ELEMENTS = 1024  # a larger constant is no list of sizes or axes
-
-
-@dataclass(frozen=True)
-class NodeArg:
-    """An input or output. A size is a number, the file's name for it, or None."""
-
-    name: str
-    type: str
-    shape: list[int | str | None]
-
-
-@dataclass(frozen=True)
-class ModelMetadata:
-    """Who made a model, and its own key-value pairs."""
-
-    producer_name: str
-    graph_name: str
-    domain: str
-    description: str
-    graph_description: str
-    version: int
-    custom_metadata_map: dict[str, str]
-
-
-@dataclass(frozen=True)
-class Interface:
-    """`defaults` are the inputs that have an initializer, and so may be left out."""
-
-    inputs: list[NodeArg]
-    outputs: list[NodeArg]
-    defaults: list[NodeArg]
-    metadata: ModelMetadata
 
 
 def read_interface(source: Source, found: Mapping[str, TensorInfo]) -> Interface:
@@ -122,3 +90,14 @@ def _type(number: int) -> str:
 def _shape(value: onnx.ValueInfoProto) -> list[int | str | None]:
     sizes = value.type.tensor_type.shape.dim
     return [x.dim_value if x.HasField("dim_value") and x.dim_value >= 0 else x.dim_param or None for x in sizes]
+
+
+def with_external_data(contents: bytes, folder: str) -> bytes | None:
+    """Return a model as one message, unless it would pass protobuf's 2 GB or onnx will not follow its data's link."""
+    model = onnx.ModelProto.FromString(contents)
+    try:
+        onnx.load_external_data_for_model(model, folder)
+        whole: bytes = model.SerializeToString()
+    except (OSError, ValueError, EncodeError, onnx.checker.ValidationError):
+        return None
+    return whole if len(whole) <= onnx.checker.MAXIMUM_PROTOBUF else None

@@ -13,9 +13,13 @@ from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord, constant
 from armnn_cl.importers.onnx.sequence import TensorSequence
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import Layer, Network, budget_of, infer, require
+from armnn_cl.ir.guards import aside
 from armnn_cl.ir.limits import MAX_OPERATORS, check_operators, check_shape
+from armnn_cl.ir.sizes import example, example_shape, is_open, known_alike
 from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo, describe
+from armnn_cl.layers.sizes import Indices
 from armnn_cl.passes.folding import add_or_fold
+from armnn_cl.passes.size_folding import tensor_of_numbers
 
 Kind = TensorInfo | np.dtype[Any] | type[np.generic] | None  # a result's type and quantization; None for the default
 
@@ -23,10 +27,11 @@ Kind = TensorInfo | np.dtype[Any] | type[np.generic] | None  # a result's type a
 class ValueNeededError(Exception):
     """Data decides a shape or a branch here. The stage ends, and the node is converted anew with the value."""
 
-    def __init__(self, tensor: Tensor, guess: ArrayLike) -> None:
-        likely = np.asarray(guess).astype(tensor.dtype)
-        self.tensor = tensor
-        self.guess = np.resize(likely, tensor.shape) if likely.ndim else np.broadcast_to(likely, tensor.shape)
+    def __init__(self, tensor: Tensor, *guesses: ArrayLike) -> None:
+        self.tensor, shape = tensor, example_shape(tensor.shape)
+        with aside():
+            likely = [np.asarray(guess).astype(tensor.dtype) for guess in guesses]
+        self.guesses = [np.resize(x, shape) if x.ndim else np.broadcast_to(x, shape) for x in likely]
 
 
 @dataclass(frozen=True)
@@ -76,23 +81,50 @@ class Operator:
         assert tensor is not None
         return tensor
 
-    def value(self, index: int, guess: ArrayLike = 1) -> Array:
-        """The value of an input that a layer takes as a field. `check` assumes `guess` where data decides it.
+    def value(self, index: int, guess: ArrayLike = 1, *others: ArrayLike) -> Array:
+        """Return the value of an input that a layer takes as a field. Each new value then costs a new plan.
 
-        Each new value then costs a new plan, so ask only for what shapes or options depend on.
+        Where data decides it, `check` assumes `guess`, and `prepare` also gets ready for the `others`.
         """
-        require(not isinstance(self[index], TensorSequence), f"input {index} is a sequence; must be a tensor")
-        if self[index].value is None:
-            self.reserve(self[index].size)
-            raise ValueNeededError(self[index], guess)
-        return self[index].constant
+        tensor = self._known(index, guess, *others)
+        return (
+            tensor.constant if tensor.numbers is None else np.array(tensor.numbers, tensor.dtype).reshape(tensor.shape)
+        )
+
+    def numbers(self, index: int, guess: ArrayLike = 1, *others: ArrayLike) -> tuple[Any, ...]:
+        """Like `value`, but give the elements, of which any may be a `Size` or a `Real`. One plan serves them all."""
+        tensor = self._known(index, guess, *others)
+        require(tensor.size <= MAX_OPERATORS, f"input {index} has {tensor.size} numbers; the limit is {MAX_OPERATORS}")
+        return tuple(tensor.constant.ravel().tolist()) if tensor.numbers is None else tensor.numbers
+
+    def sizes(self, index: int, guess: ArrayLike = 1, *others: ArrayLike) -> Shape:
+        """Like `numbers`, for integers."""
+        require(self[index].dtype.kind in "iu", f"input {index} is {self[index].dtype}; must be integers")
+        return self.numbers(index, guess, *others)
 
     def integers(self, index: int, guess: ArrayLike = 1) -> Shape:
-        """Like `value`, for sizes or axes."""
-        require(self[index].dtype.kind in "iu", f"input {index} is {self[index].dtype}; must be integers")
-        count = self[index].size
-        require(count <= MAX_OPERATORS, f"input {index} has {count} numbers; the limit is {MAX_OPERATORS}")
-        return tuple(self.value(index, guess).ravel().tolist())
+        """Like `sizes`, for axes and the like, which must be plain ints."""
+        return tuple(map(int, self.sizes(index, guess)))
+
+    def _known(self, index: int, *guesses: ArrayLike) -> Tensor:
+        tensor = self[index]
+        require(not isinstance(tensor, TensorSequence), f"input {index} is a sequence; must be a tensor")
+        if tensor.value is None and tensor.numbers is None:
+            self.reserve(example(tensor.size))
+            raise ValueNeededError(tensor, *guesses)
+        return tensor
+
+    def of_numbers(self, numbers: Sequence[float], dtype: DTypeLike, shape: Shape | None = None) -> Tensor:
+        """Return a new tensor with these elements, of which any may be open. It is a vector unless `shape` is given."""
+        info = describe((len(numbers),) if shape is None else shape, np.dtype(dtype))
+        return tensor_of_numbers(self.network, numbers, info, self.name)
+
+    def indices(self, count: int, dtype: DTypeLike = np.int64) -> Tensor:
+        """Return the vector 0, 1, 2 and so on, whose length may be open."""
+        if not is_open(count):
+            self.reserve(2, count)
+            return self.constant(np.arange(count).astype(dtype))
+        return self.inner(Indices(count=count, data_type=self.constant(0, dtype).data_type))
 
     def reserve(self, *sizes: int) -> None:
         """Account for an array of these sizes that the converter is about to build."""
@@ -133,7 +165,7 @@ class Operator:
 
     def reshaped(self, tensor: Tensor, shape: Sequence[int]) -> Tensor:
         """A tensor in another shape."""
-        return tensor if tensor.shape == tuple(shape) else self.inner(layers.Reshape(shape=tuple(shape)), tensor)
+        return tensor if known_alike(tensor.shape, shape) else self.inner(layers.Reshape(shape=tuple(shape)), tensor)
 
     def transposed(self, tensor: Tensor, permutation: Sequence[int]) -> Tensor:
         """A tensor with its axes in another order. A later pass cancels those that undo each other."""

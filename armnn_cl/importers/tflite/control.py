@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from armnn_cl import layers
 from armnn_cl.errors import ModelError
-from armnn_cl.importers.tflite.moving import relabelled
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts
+from armnn_cl.importers.tflite.views import relabelled
 from armnn_cl.ir.graph import Layer, Network, budget_of, require, with_budget
 from armnn_cl.ir.limits import MAX_UNROLLED_OPERATORS
 from armnn_cl.ir.tensor import Tensor

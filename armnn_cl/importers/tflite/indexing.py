@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armnn_cl import layers
-from armnn_cl.importers.tflite.moving import move, single_integer
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts
+from armnn_cl.importers.tflite.views import move, single_integer
 from armnn_cl.importers.tflite.weights import as_signed
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.tensor import DataType, Quantization, Shape, Tensor

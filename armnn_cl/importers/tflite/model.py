@@ -1,30 +1,23 @@
 """A TFLite file as a model: its inputs and outputs, and a network for any input shapes."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-
 import numpy as np
 
 from armnn_cl.errors import InputError, UnsupportedError
 from armnn_cl.importers.tflite.conversion import Conversion
 from armnn_cl.importers.tflite.schema import read_file
 from armnn_cl.importers.tflite.variables import Variables
-from armnn_cl.ir.graph import Network, budget_of, unique
-from armnn_cl.ir.tensor import Shape
+from armnn_cl.ir.graph import Network, unique
 from armnn_cl.passes import rewrite
 
 
 class TFLiteModel:
-    """The first subgraph under its tensors' names, or a signature under its own.
+    """The first subgraph under its tensors' names, or a signature under its own."""
 
-    Each specialization converts the operators anew, so that shapes are known all along and their arithmetic folds.
-    """
-
-    unknown = ()
+    unknown = any_rank = ()
 
     def __init__(self, contents: bytes, label: str, signature: str | None) -> None:
         file = read_file(contents, label)
-        self._graphs, self.metadata, self._size = file.graphs, file.metadata, len(contents)
+        self._graphs, self.metadata, self.stored_bytes = file.graphs, file.metadata, len(contents)
         if signature is None:
             self._index, main = 0, file.graphs[0]
             self._inputs, self._outputs = self._named(main.inputs), self._named(main.outputs)
@@ -34,20 +27,16 @@ class TFLiteModel:
             raise InputError(f"{label} has no signature {signature!r}; it has {list(file.signatures) or 'none'}")
         tensors = file.graphs[self._index].tensors
         self.inputs = {name: tensors[index].info for name, index in self._inputs.items()}
+        self.default_shapes = {name: tensors[index].default_shape for name, index in self._inputs.items()}
         self.outputs = {name: tensors[index].info for name, index in self._outputs.items()}
         if problems := [problem for index in self._inputs.values() if (problem := tensors[index].problem)]:
             raise UnsupportedError(f"the inputs of {label} are not supported: {'; '.join(problems)}")
 
-    def specialize(self, shapes: Mapping[str, Shape]) -> Network:
-        """The network for these input shapes."""
-        network = Network()
+    def convert(self, network: Network) -> Network:
+        """Convert the operators into a network that has the inputs already."""
         network.metadata = self.metadata
-        budget_of(network).allow_for(self._size)
         conversion = Conversion(self._graphs, (self._index,), network, Variables(network))
-        for name, index in self._inputs.items():
-            record = conversion.graph.tensors[index]
-            info = replace(record.info, shape=shapes.get(name, record.default_shape))
-            conversion.tensors[index] = network.input(name, info)
+        conversion.tensors.update({index: network.inputs[name] for name, index in self._inputs.items()})
         with np.errstate(all="ignore"):  # a model's own numbers may overflow
             conversion.convert_all()
         for name, index in self._outputs.items():

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from armnn_cl import layers
 from armnn_cl.importers.tflite import indexing, shapes  # noqa: F401 (they register converters)
-from armnn_cl.importers.tflite.moving import move, relabelled, single_integer
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts
+from armnn_cl.importers.tflite.views import move, relabelled, single_integer
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.rounding import dequantize
 from armnn_cl.layers.geometry import Padding, checked_axis

@@ -4,8 +4,7 @@ import numpy as np
 
 from armnn_cl.importers.tflite.operator import Operator
 from armnn_cl.ir.rounding import dequantize
-from armnn_cl.ir.sharing import identity, shared
-from armnn_cl.ir.tensor import Array, Quantization, Tensor
+from armnn_cl.ir.tensor import Quantization, Tensor
 
 
 def as_signed(operator: Operator, index: int) -> Tensor:
@@ -22,9 +21,5 @@ def as_floats(operator: Operator, index: int) -> Tensor:
     if not (operator[index].quantized and operator[index].dtype.itemsize == 1):
         return operator[index]
     stored, weights = operator.constant(index, f"{operator[index].dtype} weights"), as_signed(operator, index)
-
-    def widened() -> Array:
-        operator.reserve(stored.size)
-        return dequantize(weights.constant, weights)
-
-    return operator.made(shared(("floats", identity(stored), weights.info), widened), name=weights.name)
+    operator.reserve(stored.size)
+    return operator.made(dequantize(weights.constant, weights), name=weights.name)

@@ -11,7 +11,8 @@ from armnn_cl.ir.tensor import DataType, Quantization, Tensor, TensorInfo, descr
 from armnn_cl.layers.convolution import Weighted
 from armnn_cl.layers.pooling import Pooling
 from armnn_cl.passes.patterns import Rewriter, fuses
-from armnn_cl.placement.rules import REFERENCE, refusals
+from armnn_cl.placement.policy import REFERENCE
+from armnn_cl.placement.rules import refusals
 
 MAX_MOVES = 8  # layers that a pattern looks through
 BIAS_ERROR = 0.02  # in steps of the result: how far a float bias may move to become an integer one

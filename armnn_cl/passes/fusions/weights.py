@@ -7,6 +7,7 @@ import numpy as np
 from armnn_cl import layers
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.rounding import UNCLAMPED, Clamp
+from armnn_cl.ir.sizes import known_alike
 from armnn_cl.ir.tensor import Array, DataType, Tensor
 from armnn_cl.layers.convolution import Weighted, Windowed
 from armnn_cl.passes.patterns import Rewriter, fuses
@@ -59,8 +60,12 @@ def _fold_arithmetic(rewriter: Rewriter, node: Node) -> Tensor | None:
     assert isinstance(layer, layers.ElementwiseBinary)
     if source.value is not None and layer.operation in ("Add", "Mul"):
         source, other = other, source
-    by_channel = all(size == 1 for size in other.shape[:-1]) and source.shape == node.output.shape
-    if other.value is None or not by_channel or any(x.data_type != source.data_type for x in (other, node.output)):
+    by_channel = other.value is not None and all(size == 1 for size in other.shape[:-1])
+    if (
+        not by_channel
+        or not known_alike(source.shape, node.output.shape)
+        or any(x.data_type != source.data_type for x in (other, node.output))
+    ):
         return None
     values, one, zero = other.constant.astype(np.float64).ravel(), np.ones(1), np.zeros(1)
     with np.errstate(all="ignore"):

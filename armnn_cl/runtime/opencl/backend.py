@@ -1,90 +1,70 @@
-"""Loads segments onto a device."""
+"""Loads plans onto a device."""
 
-import contextlib
 import functools
-import json
-from collections.abc import Iterator, Sequence
+import threading
 from pathlib import Path
 
 import pyopencl as cl
 
-from armnn_cl.compiler.buffers import MemoryPlan, plan_memory
-from armnn_cl.compiler.history import History
-from armnn_cl.compiler.lowering import Lowering, Preference
-from armnn_cl.compiler.rendering import fingerprint
-from armnn_cl.placement.scheduler import Policy, Segment
 from armnn_cl.placement.targets import Target
-from armnn_cl.runtime.opencl import building as compiler
-from armnn_cl.runtime.opencl import cache as stored
-from armnn_cl.runtime.opencl import forking
-from armnn_cl.runtime.opencl.binding import Kernels, SeparateKernels
+from armnn_cl.plan.format import Plan
+from armnn_cl.plan.refusals import Refusals
+from armnn_cl.plan.store import Fetch
+from armnn_cl.runtime.constants import HostConstants
+from armnn_cl.runtime.opencl import building, forking
 from armnn_cl.runtime.opencl.devices import Device, driver_errors, starting_threads
+from armnn_cl.runtime.opencl.launches import SeparateKernels
 from armnn_cl.runtime.opencl.library import Library
-from armnn_cl.runtime.opencl.memory import DeviceMemory, require_room
-from armnn_cl.runtime.opencl.pocl.joined import join_kernels
+from armnn_cl.runtime.opencl.memory import DeviceConstants, DeviceMemory, require_room
+from armnn_cl.runtime.opencl.pocl.joined import JoinedKernels
+from armnn_cl.runtime.opencl.pocl.memory import SharedMemory
 from armnn_cl.runtime.opencl.program import OpenCLProgram
 
-MAX_SOURCES = 16  # kept for each step of a plan: tuning adds those of each candidate
+_OPENING = threading.Lock()
+
+
+class _Contexts:
+    """One context for each device, so that what one executor leaves there can be another's input."""
+
+    def __init__(self) -> None:
+        self.by_device: dict[cl.Device, cl.Context] = {}
+        forking.spare_in_children(self)
+
+
+_CONTEXTS = _Contexts()
 
 
 class OpenCLBackend:
-    """GpuAcc on one device."""
+    """GpuAcc on one device: the programs and the weights that one executor's plans share."""
 
-    def __init__(self, device: Device, target: Target, policy: Policy, cache: Path) -> None:
-        self.device, self._target, self._policy, self._cache = device, target, policy, cache
-        with driver_errors("open the device"), starting_threads():
-            self.context = cl.Context([device.handle])
-        self.library = Library(self.context, functools.partial(compiler.build, self.context, device, cache=cache))
-        self._history = History()
-        self.preference: Preference | None = None  # for the plans that are loaded from now on
-        self._faults: list[str] = []  # why launches are not joined
+    def __init__(self, device: Device, target: Target, cache: Path) -> None:
+        self.device, self._target = device, target
+        with driver_errors("open the device"), _OPENING, starting_threads():
+            if device.handle not in _CONTEXTS.by_device:
+                _CONTEXTS.by_device[device.handle] = cl.Context([device.handle])
+            self.context = _CONTEXTS.by_device[device.handle]
+            self._queue = cl.CommandQueue(self.context)
+        self.refusals = Refusals()
+        self.library = Library(functools.partial(building.build, self.context, device, cache=cache), self.refusals)
+        self._constants = DeviceConstants(self.context)
         forking.spare_in_children(self)
 
-    def load(self, segments: Sequence[Segment]) -> OpenCLProgram:
-        """Generate, build and bind the segments' kernels."""
-        lowering = Lowering(segments, self._target, self._policy, self._history, self.preference)
-        plan = plan_memory(lowering)
-        faults = list(self._faults)
-        with driver_errors("load the network"), self._remembering(lowering):
-            if self._target.joins_launches and self.device.is_pocl_cpu and not faults:
-                try:
-                    return self._load(lowering, plan, faults, join=True)
-                except compiler.BuildError as error:
-                    faults.append(f"kernels start one by one, since the driver failed to build them as one: {error}")
-                    if self.preference is None:  # otherwise a candidate that is being tried may be at fault
-                        self._faults = list(faults)
-            return self._load(lowering, plan, faults, join=False)
+    @property
+    def joins_launches(self) -> bool:
+        """Whether a plan may run as one kernel, which works in the host's own memory."""
+        return self._target.joins_launches and self.device.is_pocl_cpu and self.device.shares_memory
 
-    def require_room(self, segments: Sequence[Segment]) -> None:
-        """Raise what `load` would if the segments' tensors do not fit the device. Nothing is built or allocated."""
-        require_room(self.context, plan_memory(Lowering(segments, self._target, self._policy)))
+    def require_room(self, sizes: list[int]) -> None:
+        """Raise what a load would if buffers of these sizes do not fit the device."""
+        require_room(sizes, self.device.handle)
 
-    @contextlib.contextmanager
-    def _remembering(self, lowering: Lowering) -> Iterator[None]:
-        """Keep a plan's sources for the next process. A general plan is one of many, and is not kept."""
-        if lowering.context.general:
-            yield
-            return
-        outline = [(step.chain[0].type, str(step.outputs[0].info)) for step in lowering.steps]
-        key = ["sources", fingerprint(), self._target.name, self._policy.precision, repr(outline)]
-        path, rendered = stored.locate(self._cache, key), lowering.context.rendered
-        rendered.update(known := json.loads(stored.read(path) or "{}"))
-        yield
-        if len(known) < len(rendered):
-            stored.write(path, json.dumps(rendered if len(known) < MAX_SOURCES * len(outline) else {}).encode())
-        rendered.clear()
-
-    def _load(self, lowering: Lowering, plan: MemoryPlan, faults: list[str], join: bool) -> OpenCLProgram:
-        queue = cl.CommandQueue(self.context)
-        memory = DeviceMemory(self.context, self.device.maps_buffers, plan)
-        try:
-            kernels: Kernels | None = join_kernels(lowering, plan, memory, self.library, queue) if join else None
-            if kernels is None:
-                kernels = SeparateKernels(lowering, memory, self.library, self.device.handle)
-                faults += kernels.faults
-        except BaseException:
-            memory.release()  # the error's traceback would keep it
-            raise
-        finally:
-            queue.finish()  # a blocking write may be pending, and other plans' queues read shared constants
-        return OpenCLProgram(queue, lowering, memory, kernels, self.library, faults)
+    def load(self, plan: Plan, fetch: Fetch, host_constants: HostConstants) -> OpenCLProgram:
+        """Build a plan's kernels and bring its weights to the device. A driver's fault is a RefusedKernelsError."""
+        with driver_errors("load the network"):
+            if plan.joined_source:
+                shared = SharedMemory(plan, self.device.handle)
+                joined = JoinedKernels(plan, shared, self.library, host_constants, fetch, self._target.compute_units)
+                return OpenCLProgram(plan, self._queue, shared, joined, self.library, self.device)
+            memory = DeviceMemory(plan, self.context, self.device.maps_buffers)
+            kernels = SeparateKernels(plan, memory, self.library, self._constants, fetch, self._target.launch_work)
+            return OpenCLProgram(plan, self._queue, memory, kernels, self.library, self.device)

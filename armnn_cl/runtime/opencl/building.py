@@ -8,7 +8,7 @@ from pathlib import Path
 import pyopencl as cl
 
 from armnn_cl.errors import DeviceError, printable
-from armnn_cl.runtime.opencl import cache as stored
+from armnn_cl.plan.files import CacheFile, key_of
 from armnn_cl.runtime.opencl.devices import PORTABLE, Device
 from armnn_cl.runtime.opencl.pocl import host as pocl
 from armnn_cl.runtime.opencl.pocl import workspace
@@ -33,18 +33,18 @@ def build(context: cl.Context, device: Device, source: str, cache: Path) -> cl.P
     with _BUILDING:
         if device.platform == pocl.PLATFORM:
             # pyopencl adds its own folder to the options, by which PoCL names the files.
-            with workspace.building(stored.locate(cache, [*key, cl.__file__])) as files:
+            with workspace.building(CacheFile(cache, "programs", key_of(*key, cl.__file__))) as files:
                 program = _from_source(context, source, options)
                 program.files = files
             return program
-        path = stored.locate(cache, key)
+        stored = CacheFile(cache, "programs", key_of(*key))
         with contextlib.suppress(cl.Error):
-            if binary := stored.read(path):
+            if binary := stored.read():
                 return _built(_Program(context, [handle], [binary]), options)
         program = _from_source(context, source, options)
     with contextlib.suppress(cl.Error):
         if binary := bytes(program.binaries[0]):
-            stored.write(path, binary)
+            stored.write(binary)
     return program
 
 

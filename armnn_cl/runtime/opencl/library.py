@@ -1,132 +1,76 @@
-"""What the plans with general kernels share on a device: built programs, and constants."""
+"""Builds a plan's kernels as one program, and finds the kernels that a driver refuses."""
 
-from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from weakref import WeakValueDictionary
+from collections.abc import Callable, Sequence
 
-import numpy as np
 import pyopencl as cl
 
-from armnn_cl.compiler.cpu.sequence import in_lines
-from armnn_cl.compiler.kernel import Launch
-from armnn_cl.compiler.lowering import Lowering
-from armnn_cl.ir.sharing import digest
-from armnn_cl.ir.tensor import Array
-from armnn_cl.placement.targets import Target
+from armnn_cl.plan.format import Kernel
+from armnn_cl.plan.refusals import Refusals, RefusedKernelsError
 from armnn_cl.runtime.opencl.building import BuildError, store_additions
-from armnn_cl.runtime.opencl.memory import constant, new_buffer
+from armnn_cl.runtime.opencl.devices import PORTABLE
 
-Build = Callable[[str], cl.Program]
-Link = Callable[[Iterable[Launch], Target], str]  # makes one source of kernels
-MAX_PROGRAMS = 32  # the few kernels that are never general make a new one for each size
+MAX_PROGRAMS = 32
 _TRIVIAL = "kernel void trivial(global int *y) { *y = 0; }\n"
 
 
-@dataclass(frozen=True, eq=False)
-class Built:
-    """A program, and the number of each of its kernels."""
-
-    program: cl.Program
-    numbers: dict[str, int]
-
-
-@dataclass(frozen=True, eq=False)
-class Stored:
-    """A constant on the device. It stays there, and its array stays shared, while a plan holds this."""
-
-    array: Array
-    memory: cl.Buffer | cl.Image
-    offset: int = 0
-
-
 class Library:
-    """One executor's."""
+    """The built programs that one executor's plans share. Plans that differ only in their guards have one source."""
 
-    def __init__(self, context: cl.Context, build: Build) -> None:
-        self._context, self._build = context, build
-        self._programs: list[tuple[Link, Built]] = []  # the latest used is the last
-        self._recent: deque[cl.Program] = deque(maxlen=MAX_PROGRAMS)
-        self._stored: WeakValueDictionary[Hashable, Stored] = WeakValueDictionary()
-        self.refused: dict[tuple[Link, str], str] = {}  # why the driver does not take a kernel, by its name
+    def __init__(self, build: Callable[[str], cl.Program], refusals: Refusals) -> None:
+        self._build, self.refusals = build, refusals
+        self._programs: dict[str, cl.Program] = {}  # by their sources; the one that was used last comes last
 
     def build(self, source: str) -> cl.Program:
-        """A program, or BuildError."""
-        program = self._build(source)
-        self._recent.append(program)
+        """Return the program of a source, or raise BuildError."""
+        self._programs[source] = program = self._programs.pop(source, None) or self._build(source)
+        if len(self._programs) > MAX_PROGRAMS:
+            del self._programs[next(iter(self._programs))]
         return program
 
     def store_additions(self) -> None:
-        """Bring the cache up to date after a first run."""
-        for program in self._recent:
+        """Bring the cache up to date after a first launch."""
+        for program in self._programs.values():
             store_additions(program)
 
-    def programs(self, launches: Sequence[Launch], link: Link, lowering: Lowering) -> dict[str, Built]:
-        """A program for each kernel's name. The missing ones are built as one, with the missing spares."""
-        found = self._found(link)
-        if any(launch.name not in found for launch in launches):
-            spares = [launch for launch in lowering.spares() if (link, launch.name) not in self.refused]
-            found |= self._add([x for x in [*launches, *spares] if x.name not in found], link, lowering.context.target)
-        used = {found[launch.name] for launch in launches}
-        self._programs = sorted(self._programs, key=lambda entry: entry[1] in used)[-MAX_PROGRAMS:]
-        return found
+    def programs(self, kernels: Sequence[Kernel]) -> dict[bool, cl.Program]:
+        """Return the program of the kernels that use extensions, and that of the portable ones, where there are any.
 
-    def working_programs(self, launches: Sequence[Launch], link: Link, lowering: Lowering) -> dict[str, Built]:
-        """Like `programs`, but a kernel that does not build is left out, and entered in `refused`."""
-        launches = [launch for launch in launches if (link, launch.name) not in self.refused]
-        try:
-            return self.programs(launches, link, lowering)
-        except BuildError as error:
-            failure = str(error)
-        found = self._found(link)
-        suspects = list({launch.name: launch for launch in launches if launch.name not in found}.values())
-        try:
-            self._build(link([replace(suspects[0], source=_TRIVIAL)], lowering.context.target))
-        except BuildError:  # a search would try every kernel, for nothing
-            self.refused |= {(link, launch.name): f"the driver builds nothing: {failure}" for launch in suspects}
-            return found
-        return found | self._bisect(suspects, link, lowering.context.target)
-
-    def _found(self, link: Link) -> dict[str, Built]:
-        return {name: built for linked, built in self._programs if linked == link for name in built.numbers}
-
-    def _add(self, launches: Sequence[Launch], link: Link, target: Target) -> dict[str, Built]:
-        distinct = {launch.name: launch for launch in launches}
-        program = self.build(link(distinct.values(), target))
-        built = Built(program, {name: index for index, name in enumerate(distinct)})
-        self._programs.append((link, built))
-        return dict.fromkeys(distinct, built)
-
-    def _bisect(self, suspects: Sequence[Launch], link: Link, target: Target) -> dict[str, Built]:
-        """Build each half of kernels that failed together. The halves that work are kept as they are."""
-        found: dict[str, Built] = {}
-        middle = len(suspects) // 2
-        for half in filter(None, (suspects[:middle], suspects[middle:])):
+        Each further program would cost a start of the driver's compiler. If one fails, its culprits are entered in
+        the refusals.
+        """
+        programs, failed = {}, False
+        for portable in sorted({kernel.portable for kernel in kernels}):
+            own = [kernel for kernel in kernels if kernel.portable == portable]
             try:
-                found |= self._add(half, link, target)
+                programs[portable] = self.build(_source([kernel.source for kernel in own], portable))
             except BuildError as error:
-                if len(half) == 1:
-                    self.refused[link, half[0].name] = f"the driver failed to build {half[0].name}: {error}"
+                failed = True
+                if self._failure([_TRIVIAL], portable):  # a search would try every kernel, for nothing
+                    self.refusals.everything[portable] = f"the driver builds nothing: {error}"
                 else:
-                    found |= self._bisect(half, link, target)
-        return found
+                    self._bisect(own, str(error))
+        if failed:
+            raise RefusedKernelsError
+        return programs
 
-    def alone(self, array: Array, image: bool) -> Stored:
-        """A constant in a buffer or image of its own."""
-        key = (digest(array), image)
-        return self._stored.get(key) or self._stored.setdefault(
-            key, Stored(array, constant(self._context, array, image))
-        )
+    def _bisect(self, suspects: Sequence[Kernel], failure: str) -> None:
+        """Build each half of kernels that failed together. If both work, the last kernel takes the blame."""
+        middle, portable = len(suspects) // 2, suspects[0].portable
+        halves = (suspects[:middle], suspects[middle:]) if middle else ()
+        failures = [(half, found) for half in halves if (found := self._failure([x.source for x in half], portable))]
+        for half, found in failures:
+            self._bisect(half, found)
+        if not failures:
+            name = suspects[-1].name
+            self.refusals.kernels[name, portable] = f"the driver failed to build {name}: {failure}"
 
-    def pooled(self, queue: cl.CommandQueue, arrays: Sequence[Array]) -> list[Stored]:
-        """Constants in few buffers: those that are not on the device yet go into one."""
-        keys = [digest(array) for array in arrays]
-        found = {key: stored for key in keys if (stored := self._stored.get(key))}
-        if missing := {key: array for key, array in zip(keys, arrays, strict=True) if key not in found}:
-            size, offset = sum(in_lines(array.nbytes) for array in missing.values()), 0
-            pool = new_buffer(self._context, cl.mem_flags.READ_ONLY, size)
-            for key, array in missing.items():
-                cl.enqueue_copy(queue, pool, np.reshape(array, -1), dst_offset=offset)
-                found[key] = self._stored[key] = Stored(array, pool, offset)
-                offset += in_lines(array.nbytes)
-        return [found[key] for key in keys]
+    def _failure(self, sources: Sequence[str], portable: bool) -> str | None:
+        try:
+            self._build(_source(sources, portable))
+        except BuildError as error:
+            return str(error) or "it gave no reason"
+        return None
+
+
+def _source(sources: Sequence[str], portable: bool) -> str:
+    return PORTABLE * portable + "\n".join(sources)

@@ -1,126 +1,219 @@
-"""A plan's memory on the device, and the copies to and from it."""
+"""A plan's buffers and constants on the device, and the copies to and from it."""
 
 import contextlib
-from collections.abc import Iterator
-from typing import Any
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pyopencl as cl
 
-from armnn_cl.compiler.buffers import MemoryPlan
 from armnn_cl.errors import OutOfMemoryError
-from armnn_cl.ir.tensor import Array, Tensor
+from armnn_cl.ir.tensor import Array, Shape
+from armnn_cl.plan.format import Constant, Plan
+from armnn_cl.plan.sizes import Numbers
+from armnn_cl.plan.store import Fetch
+from armnn_cl.runtime.opencl import forking
+from armnn_cl.runtime.opencl.devices import driver_errors
+from armnn_cl.runtime.values import DeviceArray, Value, contents_of, on_host
 
 _FLAGS = cl.mem_flags
 
 
-def constant(context: cl.Context, data: Array, image: bool) -> cl.Buffer | cl.Image:
-    """A copy of packed data on the device."""
-    flags = _FLAGS.READ_ONLY | _FLAGS.COPY_HOST_PTR
-    if not image:
-        _require_buffer(context, data.nbytes)
-        return cl.Buffer(context, flags, hostbuf=data)
-    channel = cl.channel_type.HALF_FLOAT if data.dtype == np.float16 else cl.channel_type.FLOAT
-    layout = cl.ImageFormat(cl.channel_order.RGBA, channel)
-    return cl.create_image(context, flags, layout, data.shape[1::-1], hostbuf=data)
+class Memory(Protocol):
+    """The buffers of one plan. Tensors are the plan's indices. A copy is complete once its event, if any, is."""
+
+    @property
+    def held_bytes(self) -> int:
+        """The size of the buffers."""
+
+    def resize(self, numbers: Numbers) -> None:
+        """Make each buffer large enough for these sizes. One that grows loses its contents."""
+
+    def upload(self, queue: cl.CommandQueue, tensor: int, value: Value) -> cl.Event | None:
+        """Start to copy a value of any strides into a tensor."""
+
+    def download(self, queue: cl.CommandQueue, tensor: int) -> tuple[Value, cl.Event | None]:
+        """Start to copy a tensor into a new array."""
+
+    def keep(self, queue: cl.CommandQueue, tensor: int) -> tuple[Value, cl.Event | None]:
+        """Start to copy a tensor into device memory of its own."""
+
+    def read_buffer(self, queue: cl.CommandQueue, number: int) -> Array:
+        """Return a copy of a whole buffer's bytes."""
+
+    def write_buffer(self, queue: cl.CommandQueue, number: int, contents: Array) -> None:
+        """Put back what `read_buffer` gave."""
+
+    def release(self) -> None:
+        """Free the buffers."""
+
+
+def require_room(sizes: Sequence[int], device: cl.Device) -> None:
+    """Refuse buffers that do not fit. Drivers allocate at the first use, when the system may end the process."""
+    if (total := sum(sizes)) > (most := device.global_mem_size):
+        raise OutOfMemoryError(f"the network's tensors need {total} bytes at once; the device has {most}")
+    _require_buffer(device, max(sizes, default=0))
+
+
+def grown(capacities: Sequence[int], needed: Sequence[int], device: cl.Device) -> list[int]:
+    """Return the buffers' new sizes. One that is too small gets room to spare, since a sequence grows at each step."""
+    require_room(needed, device)
+    most, largest = device.global_mem_size, device.max_mem_alloc_size
+    pairs = zip(capacities, needed, strict=True)
+    roomy = [old if old >= new else max(new, min(old + old // 4, largest)) for old, new in pairs]
+    return roomy if sum(roomy) <= most else list(needed)
+
+
+def layout_of(plan: Plan, tensor: int, numbers: Numbers) -> tuple[int, Shape, np.dtype[Any]]:
+    """Return the buffer that holds a tensor while it lives, its shape, and the type in which it is stored."""
+    storage = plan.tensors[tensor].storage
+    assert storage is not None
+    return storage.buffer, plan.shape(tensor, numbers), np.dtype(storage.dtype)
 
 
 def new_buffer(context: cl.Context, flags: int, size: int) -> cl.Buffer:
-    """An empty buffer. A CPU's gets its memory now: PoCL aborts the process if that fails at the first use."""
-    _require_buffer(context, size)
+    """Return an empty buffer. A CPU's gets its memory now: PoCL aborts the process if that fails at the first use."""
+    _require_buffer(context.devices[0], size)
     if context.devices[0].type & cl.device_type.CPU:
         flags |= _FLAGS.ALLOC_HOST_PTR
     return cl.Buffer(context, flags, size)
 
 
-def _require_buffer(context: cl.Context, size: int) -> None:
-    if size > (most := context.devices[0].max_mem_alloc_size):
+def _require_buffer(device: cl.Device, size: int) -> None:
+    if size > (most := device.max_mem_alloc_size):
         raise OutOfMemoryError(f"the network needs a buffer of {size} bytes; the device's largest has {most}")
 
 
-def require_room(context: cl.Context, plan: MemoryPlan) -> None:
-    """Refuse tensors that do not fit. Drivers allocate at the first use, when the system may end the process."""
-    if (size := sum(plan.sizes)) > (most := context.devices[0].global_mem_size):
-        raise OutOfMemoryError(f"the network's tensors need {size} bytes at once; the device has {most}")
-    _require_buffer(context, max(plan.sizes, default=0))
+@dataclass(frozen=True, eq=False)
+class DeviceConstant:
+    """A constant on the device. It stays there for as long as a loaded plan holds this."""
+
+    memory: cl.Buffer | cl.Image
+
+
+class DeviceConstants:
+    """The weights of one executor, of which the device has one copy however many plans need them."""
+
+    def __init__(self, context: cl.Context) -> None:
+        self._context = context
+        self._held: WeakValueDictionary[tuple[object, ...], DeviceConstant] = WeakValueDictionary()
+
+    def get(self, constant: Constant, image: bool, fetch: Fetch) -> DeviceConstant:
+        """Return a constant as a buffer, or as an image from an array with the axes (y, x, 4)."""
+        key = (constant.digest, constant.shape, constant.dtype) if image else (constant.digest,)
+        if (found := self._held.get(key)) is None:
+            contents, flags = np.empty(constant.nbytes, np.uint8), _FLAGS.READ_ONLY | _FLAGS.COPY_HOST_PTR
+            fetch(constant, contents)
+            if image:
+                channel = cl.channel_type.HALF_FLOAT if constant.dtype == "float16" else cl.channel_type.FLOAT
+                layout = cl.ImageFormat(cl.channel_order.RGBA, channel)
+                pixels = contents.view(constant.dtype).reshape(constant.shape)
+                found = DeviceConstant(
+                    cl.create_image(self._context, flags, layout, pixels.shape[1::-1], hostbuf=pixels)
+                )
+            else:
+                _require_buffer(self._context.devices[0], contents.size)
+                found = DeviceConstant(cl.Buffer(self._context, flags, hostbuf=contents))
+            self._held[key] = found
+        return found
+
+
+class KeptBuffer:
+    """The device memory behind a `DeviceArray`."""
+
+    def __init__(self, context: cl.Context, size: int) -> None:
+        self.context, self.buffer = context, new_buffer(context, _FLAGS.READ_WRITE, size)
+        forking.spare_in_children(self)
+
+    def download(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        """Return a new array with its contents."""
+        array = np.empty(shape, dtype)
+        with driver_errors("download an array"):
+            cl.enqueue_copy(cl.CommandQueue(self.context), array.reshape(-1), self.buffer)
+        return array
 
 
 class DeviceMemory:
-    """Buffers that are `mapped` lie in memory that the host can reach: a Mali copies any other kind."""
+    """A `Memory` of OpenCL buffers. Those that are `mapped` lie where the host can reach: a Mali copies any other."""
 
-    def __init__(self, context: cl.Context, mapped: bool, plan: MemoryPlan) -> None:
-        self._context, self._mapped, self._plan = context, mapped, plan
-        self._held: list[cl.Buffer | cl.Image] = []
-        self.borrowed: dict[object, cl.Buffer | cl.Image] = {}  # constants that other plans may hold too
-        self._queues: set[cl.CommandQueue] = set()
-        require_room(context, plan)
-        self.buffers = [self.allocate(size) for size in plan.sizes]
+    def __init__(self, plan: Plan, context: cl.Context, mapped: bool) -> None:
+        self._plan, self.context, self._mapped = plan, context, mapped
+        self._numbers: Numbers = ()
+        self._capacities = [0] * len(plan.buffers)
+        self.buffers: dict[int, cl.Buffer] = {}
 
     @property
     def held_bytes(self) -> int:
-        """The size of everything that it uses."""
-        return sum(memory.size for memory in {*self._held, *self.borrowed.values()})
+        return sum(self._capacities)
 
     def allocate(self, size: int) -> cl.Buffer:
-        """A buffer that lives until `release`."""
-        buffer = new_buffer(self._context, _FLAGS.READ_WRITE | (_FLAGS.ALLOC_HOST_PTR if self._mapped else 0), size)
-        self._held.append(buffer)
-        return buffer
+        """Return a new buffer."""
+        return new_buffer(self.context, _FLAGS.READ_WRITE | (_FLAGS.ALLOC_HOST_PTR if self._mapped else 0), size)
 
-    def buffer(self, tensor: Tensor) -> cl.Buffer:
-        """The buffer that holds a tensor while it lives."""
-        return self.buffers[self._plan.buffers[tensor]]
+    def resize(self, numbers: Numbers) -> None:
+        self._numbers, needed = numbers, [max(numbers[register], 1) for register in self._plan.buffers]
+        if any(new > old for new, old in zip(needed, self._capacities, strict=True)):
+            for number, size in enumerate(grown(self._capacities, needed, self.context.devices[0])):
+                if size != self._capacities[number]:
+                    self._capacities[number] = 0
+                    if number in self.buffers:
+                        self.buffers.pop(number).release()
+                    self.buffers[number], self._capacities[number] = self.allocate(size), size
 
-    def constant(self, data: Array, image: bool) -> cl.Buffer | cl.Image:
-        """Copy packed data to the device, so that the host need not keep it."""
-        self._held.append(constant(self._context, data, image))
-        return self._held[-1]
-
-    def upload(self, queue: cl.CommandQueue, tensor: Tensor, values: Array) -> cl.Event:
-        """Start to copy an array of any strides to the device."""
-        self._queues.add(queue)
+    def upload(self, queue: cl.CommandQueue, tensor: int, value: Value) -> cl.Event:
+        number, shape, dtype = layout_of(self._plan, tensor, self._numbers)
+        buffer, source = self.buffers[number], contents_of(value)
+        if isinstance(source, KeptBuffer) and source.context == self.context:
+            return cl.enqueue_copy(queue, buffer, source.buffer, byte_count=source.buffer.size)
         if not self._mapped:
-            return cl.enqueue_copy(queue, self.buffer(tensor), np.ascontiguousarray(values), is_blocking=False)
-        with self._map(queue, tensor, cl.map_flags.WRITE_INVALIDATE_REGION) as (mapped, events):
-            np.copyto(mapped.reshape(tensor.shape), values)
+            return cl.enqueue_copy(queue, buffer, np.ascontiguousarray(on_host(value)), is_blocking=False)
+        array = on_host(value)
+        with _mapping(queue, buffer, shape, dtype, cl.map_flags.WRITE_INVALIDATE_REGION) as (mapped, events):
+            np.copyto(mapped, array)
         return events[0]
 
-    def download(self, queue: cl.CommandQueue, tensor: Tensor) -> tuple[Array, cl.Event]:
-        """A new array, which holds the tensor once the event is complete."""
-        values = np.empty(tensor.shape, tensor.dtype)
+    def download(self, queue: cl.CommandQueue, tensor: int) -> tuple[Value, cl.Event]:
+        number, shape, dtype = layout_of(self._plan, tensor, self._numbers)
+        array = np.empty(shape, dtype)
         if not self._mapped:
-            return values, cl.enqueue_copy(queue, values.reshape(-1), self.buffer(tensor), is_blocking=False)
-        with self._map(queue, tensor, cl.map_flags.READ) as (mapped, events):
-            np.copyto(values.reshape(-1), mapped)
-        return values, events[0]
+            return array, cl.enqueue_copy(queue, array.reshape(-1), self.buffers[number], is_blocking=False)
+        with _mapping(queue, self.buffers[number], shape, dtype, cl.map_flags.READ) as (mapped, events):
+            np.copyto(array, mapped)
+        return array, events[0]
 
-    def peek(self, queue: cl.CommandQueue, tensor: Tensor, dtype: np.dtype[Any]) -> Array:
-        """Any living tensor, in the type in which it is stored."""
-        contents = np.empty(self.buffer(tensor).size, np.uint8)
-        cl.enqueue_copy(queue, contents, self.buffer(tensor))
-        return self._plan.extract(tensor, dtype, contents).copy()
+    def keep(self, queue: cl.CommandQueue, tensor: int) -> tuple[Value, cl.Event]:
+        number, shape, dtype = layout_of(self._plan, tensor, self._numbers)
+        kept = KeptBuffer(self.context, math.prod(shape) * dtype.itemsize)
+        event = cl.enqueue_copy(queue, kept.buffer, self.buffers[number], byte_count=kept.buffer.size)
+        return DeviceArray(kept, shape, dtype), event
 
-    def drain(self) -> None:
-        """After a failure, wait for each queue that runs have used. The failure itself says more than a second."""
-        for queue in self._queues:
-            with contextlib.suppress(cl.Error):
-                queue.finish()
+    def read_buffer(self, queue: cl.CommandQueue, number: int) -> Array:
+        contents = np.empty(self._capacities[number], np.uint8)
+        cl.enqueue_copy(queue, contents, self.buffers[number])
+        return contents
+
+    def write_buffer(self, queue: cl.CommandQueue, number: int, contents: Array) -> None:
+        cl.enqueue_copy(queue, self.buffers[number], contents)
+        queue.finish()
 
     def release(self) -> None:
-        """Free everything that no other plan holds."""
-        self.borrowed.clear()
-        while self._held:
-            self._held.pop().release()
+        self._capacities = [0] * len(self._capacities)
+        while self.buffers:
+            self.buffers.popitem()[1].release()
 
-    @contextlib.contextmanager
-    def _map(
-        self, queue: cl.CommandQueue, tensor: Tensor, flags: cl.map_flags
-    ) -> Iterator[tuple[Array, list[cl.Event]]]:
-        """The list gets the event of the unmapping, which even an interrupted copy needs before a kernel may run."""
-        events: list[cl.Event] = []
-        mapped: Array = cl.enqueue_map_buffer(queue, self.buffer(tensor), flags, 0, (tensor.size,), tensor.dtype)[0]
-        try:
-            yield mapped, events
-        finally:
-            assert isinstance(mapped.base, cl.MemoryMap)
-            events.append(mapped.base.release(queue))
+
+@contextlib.contextmanager
+def _mapping(
+    queue: cl.CommandQueue, buffer: cl.Buffer, shape: Shape, dtype: np.dtype[Any], flags: cl.map_flags
+) -> Iterator[tuple[Array, list[cl.Event]]]:
+    """The list gets the event of the unmapping, which even an interrupted copy needs before a kernel may run."""
+    events: list[cl.Event] = []
+    mapped: Array = cl.enqueue_map_buffer(queue, buffer, flags, 0, (math.prod(shape),), dtype)[0]
+    try:
+        yield mapped.reshape(shape), events
+    finally:
+        assert isinstance(mapped.base, cl.MemoryMap)
+        events.append(mapped.base.release(queue))

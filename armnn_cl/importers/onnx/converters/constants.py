@@ -1,4 +1,4 @@
-"""The operators whose results are known as the model is specialized."""
+"""The operators whose results are constants, or follow from shapes."""
 
 from collections.abc import Sequence
 
@@ -33,9 +33,9 @@ def _identity(operator: Operator) -> Results:
 
 @converts("Shape")
 def _shape(operator: Operator, *, start: int = 0, end: int | None = None) -> Results:
-    return operator.constant(operator[0].shape[start:end], np.int64)
+    return operator.of_numbers(operator[0].shape[start:end], np.int64)
 
 
 @converts("Size")
 def _size(operator: Operator) -> Results:
-    return operator.constant(operator[0].size, np.int64)
+    return operator.of_numbers([operator[0].size], np.int64, ())

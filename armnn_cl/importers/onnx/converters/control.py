@@ -11,8 +11,11 @@ from armnn_cl.importers.onnx.operator import Expansion, Operator, Results, conve
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.limits import MAX_TURNS
+from armnn_cl.ir.sizes import example
 from armnn_cl.ir.tensor import Tensor, TensorInfo
 from armnn_cl.layers.geometry import checked_axis
+
+_LIKELY_COUNTS = (10, 0, 1)  # of selected elements: some, and the two that most often need a plan of their own
 
 
 def _graph(graph: GraphRecord | None, name: str) -> GraphRecord:
@@ -23,7 +26,7 @@ def _graph(graph: GraphRecord | None, name: str) -> GraphRecord:
 
 def _is_true(operator: Operator, index: int, guess: bool) -> bool:
     require(operator[index].size == 1, f"its condition has the shape {operator[index].shape}; must be one value")
-    return bool(operator.value(index, guess).item())
+    return bool(operator.value(index, guess, not guess).item())
 
 
 def _numbered(stem: str, count: int) -> tuple[str, ...]:
@@ -50,7 +53,7 @@ def _call(operator: Operator, *, body: GraphRecord | None = None) -> Results:
 
 @converts("#Truncate")
 def _truncate(operator: Operator, *, axis: int = 0) -> Results:
-    (count,) = operator.integers(1, guess=min(operator[0].shape[axis], 1))
+    (count,) = operator.sizes(1, *(min(example(operator[0].shape[axis]), count) for count in _LIKELY_COUNTS))
     return operator.add(layers.Truncate(count=count, axis=axis), operator[0])
 
 

@@ -11,16 +11,18 @@ from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.limits import MAX_ELEMENTS, MAX_RANK
+from armnn_cl.ir.sizes import ceiling, example, is_open, known_alike, known_equal, maximum, minimum
 from armnn_cl.ir.tensor import Array, Shape, Tensor
+from armnn_cl.layers.elementwise import broadcast_shapes
 from armnn_cl.layers.geometry import checked_axis, require_rank
-from armnn_cl.layers.movement import checked_axes
+from armnn_cl.layers.movement import Span, checked_axes
 
 _OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # ONNX Runtime reads these as "to the end" whichever way a slice runs
 
 
 def _reshaped(operator: Operator, shape: Sequence[int]) -> Tensor:
     source = operator[0]
-    return source if source.shape == tuple(shape) else operator.add(layers.Reshape(shape=tuple(shape)), source)
+    return source if known_alike(source.shape, shape) else operator.add(layers.Reshape(shape=tuple(shape)), source)
 
 
 def _axes(operator: Operator, index: int, attribute: Sequence[int] | None) -> Shape | None:
@@ -36,8 +38,8 @@ def _number(operator: Operator, index: int, guess: int) -> Array:
 
 
 def _sizes(operator: Operator, index: int) -> Shape:
-    sizes = operator.integers(index)
-    require(min(sizes, default=0) >= 0, f"the shape {sizes} has a negative size")
+    sizes = operator.sizes(index)
+    require(all(size >= 0 for size in sizes), f"the shape {sizes} has a negative size")
     return sizes
 
 
@@ -45,10 +47,12 @@ def _sizes(operator: Operator, index: int) -> Shape:
 def _reshape(operator: Operator, *, allowzero: int = 0) -> Results:
     old = operator[0].shape
     require_rank("shape", operator[1], 1)
-    shape = operator.integers(1, [-1, *[1] * MAX_RANK])
+    shape = operator.sizes(1, [-1, *[1] * MAX_RANK])
     if not allowzero:
         require(all(shape[len(old) :]), f"the shape {shape} copies a size that {old} does not have")
-        shape = tuple(size or old[axis] for axis, size in enumerate(shape))
+        shape = tuple(
+            size if known_alike(old[axis : axis + 1], [size]) else size or old[axis] for axis, size in enumerate(shape)
+        )
     return _reshaped(operator, shape)
 
 
@@ -62,11 +66,10 @@ def _flatten(operator: Operator, *, axis: int = 1) -> Results:
 @converts("Squeeze")
 def _squeeze(operator: Operator, *, axes: Sequence[int] | None = None) -> Results:
     shape = operator[0].shape
-    ones = [axis for axis, size in enumerate(shape) if size == 1]
     if operator.has(1):
-        axes = operator.integers(1, ones)
-    dropped = {checked_axis(axis, operator[0]) for axis in axes or ones}
-    require(dropped.issubset(ones), f"the axes {axes} of the shape {shape} must have size 1")
+        axes = operator.integers(1, [axis for axis, size in enumerate(shape) if example(size) == 1])
+    dropped = {checked_axis(axis, operator[0]) for axis in axes or (x for x, size in enumerate(shape) if size == 1)}
+    require(all(shape[axis] == 1 for axis in dropped), f"the axes {axes} of the shape {shape} must have size 1")
     return _reshaped(operator, [size for axis, size in enumerate(shape) if axis not in dropped])
 
 
@@ -89,7 +92,11 @@ def _transpose(operator: Operator, *, perm: Sequence[int] | None = None) -> Resu
 
 @converts("Concat")
 def _concat(operator: Operator, *, axis: int = 1) -> Results:
-    parts = [tensor for tensor in operator.present if tensor.size] or operator.present or [operator[0]]
+    parts = (
+        [tensor for tensor in operator.present if example(tensor.size) or tensor.size]
+        or operator.present
+        or [operator[0]]
+    )
     return parts[0] if len(parts) == 1 else operator.add(layers.Concat(axis=axis), *parts)
 
 
@@ -99,10 +106,10 @@ def _split(
 ) -> Results:
     whole, count = operator[0].shape[checked_axis(axis, operator[0])], len(operator.record.outputs)
     require(count and num_outputs in (None, count), f"num_outputs is {num_outputs}, but it has {count} outputs")
-    each = -(-whole // count)
-    even = [min(each, max(whole - each * index, 0)) for index in range(count)]
+    each = ceiling(whole, count)
+    even = [minimum(each, maximum(whole - each * index, 0)) for index in range(count)]
     if operator.has(1) and operator[1].size:
-        split = operator.integers(1, even)
+        split = operator.sizes(1, even)
     sizes = tuple(split or even)
     require(len(sizes) == count, f"it has the sizes {sizes} for {count} outputs")
     return split_into(operator, sizes, axis)
@@ -119,10 +126,12 @@ def split_into(operator: Operator, sizes: Shape, axis: int) -> list[Tensor]:
     return [next(parts) if size else empty for size in sizes]
 
 
-def _kept(size: int, start: int, end: int, step: int) -> range:
+def _kept(size: int, start: int, end: int, step: int) -> Span:
     """Unlike Python's, a backward slice that starts before the first element keeps it."""
     require(step, "a step is 0")
-    return range(size)[max(start, -size) : None if end in _OPEN_ENDS else end : step]
+    is_whole = not is_open(end) and (end in _OPEN_ENDS or (step > 0 and end > MAX_ELEMENTS))
+    kept = Span.sliced(size, start if step > 0 else maximum(start, -size), None if is_whole else end, step)
+    return Span(0, 0) if known_equal(kept.length, 0) else kept._replace(step=1) if known_equal(kept.length, 1) else kept
 
 
 @converts("Slice")
@@ -131,19 +140,18 @@ def _slice(
 ) -> Results:
     source = operator[0]
     if operator.opset >= 10:
-        starts, ends = operator.integers(1, 0), operator.integers(2, _OPEN_ENDS[0])
+        starts, ends = operator.sizes(1, 0), operator.sizes(2, _OPEN_ENDS[0])
     axes = checked_axes(_axes(operator, 3, axes) or tuple(range(len(starts))), source)
     steps = operator.integers(4) if operator.has(4) else (1,) * len(axes)
     require(len(starts) == len(ends) == len(axes) == len(steps), "its starts, ends, axes and steps differ in length")
-    ranges = whole = [range(size) for size in source.shape]
+    spans = [Span(0, size) for size in source.shape]
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        ranges = [*ranges[:axis], _kept(source.shape[axis], start, end, step) or range(0), *ranges[axis + 1 :]]
-    if ranges == whole:
-        return source
-    begin, stride = tuple(kept.start for kept in ranges), tuple(kept.step if len(kept) > 1 else 1 for kept in ranges)
-    if set(stride) == {1}:
-        return operator.add(layers.Slice(begin=begin, size=tuple(map(len, ranges))), source)
-    stops = (kept.start + len(kept) * step for kept, step in zip(ranges, stride, strict=True))
+        spans[axis] = _kept(source.shape[axis], start, end, step)
+    begin, lengths, stride = (tuple(span[part] for span in spans) for part in range(3))
+    if set(stride) <= {1}:
+        whole = known_alike(lengths, source.shape)
+        return source if whole else operator.add(layers.Slice(begin=begin, size=lengths), source)
+    stops = (start + length * step for start, length, step in spans)
     layer = layers.StridedSlice(begin=begin, end=tuple(stop if stop >= 0 else None for stop in stops), stride=stride)
     return operator.add(layer, source)
 
@@ -196,13 +204,15 @@ def _expand(operator: Operator) -> Results:
     source, wanted = operator[0], _sizes(operator, 1)
     rank = max(len(source.shape), len(wanted))
     old, new = ((1,) * (rank - len(sizes)) + sizes for sizes in (source.shape, wanted))
-    shape = tuple(own if size == 1 else size for own, size in zip(old, new, strict=True))
-    return _reshaped(operator, shape) if shape == old else operator.add(layers.BroadcastTo(shape=shape), source)
+    shape = broadcast_shapes(old, new)
+    return (
+        _reshaped(operator, shape) if known_alike(shape, old) else operator.add(layers.BroadcastTo(shape=shape), source)
+    )
 
 
 @converts("Tile")
 def _tile(operator: Operator) -> Results:
-    return operator.add(layers.Tile(multiples=operator.integers(1)), operator[0])
+    return operator.add(layers.Tile(multiples=operator.sizes(1)), operator[0])
 
 
 @converts("ConstantOfShape")
@@ -214,6 +224,11 @@ def _constant_of_shape(operator: Operator, *, value: Array | None = None) -> Res
 
 @converts("Range")
 def _range(operator: Operator, *, stash_type: int = 1) -> Results:
+    if operator[0].dtype.kind in "iu" and all(operator[index].size == 1 for index in range(3)):
+        (start,), (limit,), (delta,) = operator.sizes(0, 0), operator.sizes(1), operator.integers(2)
+        if delta and is_open(start, limit):
+            count = maximum(ceiling(limit - start if delta > 0 else start - limit, abs(delta)), 0)
+            return _stepped(operator, count)
     start, limit, delta = (_number(operator, index, guess).item() for index, guess in enumerate((0, 1, 1)))
     dtype = operator[0].dtype
     require(delta and math.isfinite((limit - start) / delta), f"no steps of {delta} lead from {start} to {limit}")
@@ -229,6 +244,13 @@ def _range(operator: Operator, *, stash_type: int = 1) -> Results:
     return operator.constant(working.type(start) + steps * working.type(delta), dtype)
 
 
+def _stepped(operator: Operator, count: int) -> Tensor:
+    """Return Range's result, for a start or a count that is open."""
+    start, delta = (operator.reshaped(operator[index], ()) for index in (0, 2))
+    steps = operator.inner(layers.Multiplication(), operator.indices(count, start.dtype), delta)
+    return operator.add(layers.Addition(), steps, start)
+
+
 @converts("EyeLike")
 def _eye_like(operator: Operator, *, dtype: int | None = None, k: int = 0) -> Results:
     require_rank("input", operator[0], 2)
@@ -242,10 +264,13 @@ def _eye_like(operator: Operator, *, dtype: int | None = None, k: int = 0) -> Re
 def _trilu(operator: Operator, *, upper: int = 1) -> Results:
     source = operator[0]
     require(len(source.shape) >= 2, f"input has the shape {source.shape}; must have rank 2 or more")
-    operator.reserve(*source.shape[-2:])
-    diagonals = np.arange(source.shape[-1]) - np.arange(source.shape[-2])[:, None]
-    edge = _number(operator, 1, 0) if operator.has(1) else 0
-    kept = operator.constant(diagonals >= edge if upper else diagonals <= edge)
+    require(not operator.has(1) or operator[1].size == 1, "k must be one number")
+    (rows, columns), (edge,) = source.shape[-2:], operator.sizes(1, 0) if operator.has(1) else (0,)
+    operator.reserve(example(rows), example(columns))
+    edge = maximum(minimum(edge, MAX_ELEMENTS), -MAX_ELEMENTS)
+    limits = operator.inner(layers.Addition(), operator.indices(rows), operator.of_numbers([edge], np.int64))
+    comparison = layers.Comparison(operation="GreaterOrEqual" if upper else "LessOrEqual")
+    kept = operator.inner(comparison, operator.indices(columns), operator.reshaped(limits, (rows, 1)))
     return operator.add(layers.Where(), kept, source, operator.constant(0, source.dtype))
 
 

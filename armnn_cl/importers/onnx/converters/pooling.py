@@ -11,7 +11,7 @@ from armnn_cl import layers
 from armnn_cl.importers.onnx.converters.convolution import Sliding, slide
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
-from armnn_cl.ir.graph import budget_of, require
+from armnn_cl.ir.graph import require
 from armnn_cl.ir.limits import check_shape
 from armnn_cl.ir.tensor import Array, Shape, Tensor
 from armnn_cl.layers.geometry import windows
@@ -48,7 +48,7 @@ def _empty_result(operator: Operator, sliding: Sliding, ceil_mode: int) -> Tenso
         room = size + sum(pair) - span
         rounds_up = room < 0 or (ceil_mode and pair[1] + -room % step < span)
         counts.append(1 + (-(-room // step) if rounds_up else room // step))
-    if min(counts) or budget_of(operator.network).tries_sizes:  # a size that leaves nothing is a bad guess
+    if all(counts):
         return None
     check_shape(shape := (*source.shape[:2], *counts), operator.name)
     return operator.constant(np.empty(shape, source.dtype))

@@ -1,208 +1,126 @@
-"""Runs a plan's launches through the kernel `sequence`, which takes any range of them (`compiler/cpu/sequence.py`)."""
+"""Runs any range of a plan's launches through one kernel; `plan/joined.py` says why."""
 
-import gc
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+import struct
 
 import numpy as np
 import pyopencl as cl
 
-from armnn_cl.compiler.buffers import MemoryPlan
-from armnn_cl.compiler.cpu import sequence
-from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Launch, Parameter
-from armnn_cl.compiler.lowering import Lowering
-from armnn_cl.ir.sharing import SHARED_BYTES
-from armnn_cl.ir.tensor import Array, Tensor
-from armnn_cl.runtime.opencl.binding import Choice
+from armnn_cl.ir.tensor import Array
+from armnn_cl.plan import joined
+from armnn_cl.plan.format import Plan
+from armnn_cl.plan.refusals import RefusedKernelsError
+from armnn_cl.plan.sizes import Numbers
+from armnn_cl.plan.store import Fetch
+from armnn_cl.runtime.constants import HostConstants, aligned_parts
+from armnn_cl.runtime.opencl.building import BuildError
 from armnn_cl.runtime.opencl.library import Library
-from armnn_cl.runtime.opencl.memory import DeviceMemory, new_buffer
+from armnn_cl.runtime.opencl.pocl.memory import SharedMemory
 
-POOL_BYTES = 1 << 22  # of packed constants that gather on the host before they go to the device
-
-
-class _Loaded(NamedTuple):
-    programs: list[cl.Program]  # of each launch
-    arguments: Sequence[cl.Buffer | cl.Image | None]  # the table, then the buffers
+PARTS_PER_WORKER = 8  # at least, so that a late worker can be helped
+PART_WORK = 1 << 22  # operations at most, so that nobody waits long for the last part
 
 
 class JoinedKernels:
-    """Consecutive launches of one program run as one. Most plans have only one program."""
+    """`Kernels` that run as one launch with a work-item for each core. A new size rewrites words of their table."""
 
     def __init__(
-        self,
-        chosen: dict[Step, tuple[Choice, int]],
-        loaded: _Loaded,
-        memory: DeviceMemory,
-        workers: int,
+        self, plan: Plan, memory: SharedMemory, library: Library, constants: HostConstants, fetch: Fetch, workers: int
     ) -> None:
-        self.choices = {step: choice for step, (choice, _) in chosen.items()}
-        ends = list(itertools.accumulate((count for _, count in chosen.values()), initial=0))
-        self._spans = dict(zip(chosen, itertools.pairwise(ends), strict=True))
-        self._workers, (programs, arguments) = workers, loaded
-        self._counters = memory.allocate(ends[-1] * sequence.counter_bytes(workers))
-        kernels = {id(program): cl.Kernel(program, "sequence") for program in {id(x): x for x in programs}.values()}
-        for kernel in kernels.values():
-            for index, buffer in enumerate([self._counters, *arguments], 3):
-                kernel.set_arg(index, buffer)
-        self._kernels = [kernels[id(program)] for program in programs]
-        self._numbers: dict[tuple[int, int], int] = {}  # the arguments that were set last
+        assert plan.joined_source
+        try:
+            self._kernel = cl.Kernel(library.build(plan.joined_source), "sequence")
+        except BuildError as error:
+            library.refusals.joined[plan.joined_source] = str(error)
+            raise RefusedKernelsError from error
+        self._memory, self._workers = memory, workers
+        self._steps = plan.steps
+        launches = [launch for step in self._steps for launch in (*step.launches, *step.loop)]
+        *starts, size = itertools.accumulate((joined.HEADER + len(x.arguments) for x in launches), initial=0)
+        self._rows, self._table = np.array(starts, np.int64), np.zeros(size, np.int64)
+        self._table[self._rows + joined.KERNEL] = [launch.kernel for launch in launches]
+        words: dict[str, tuple[list[int], list[int]]] = {x: ([], []) for x in ("buffer", "constant", "scalar", "turn")}
+        for start, launch in zip(starts, launches, strict=True):
+            for word, (kind, number) in enumerate(launch.arguments, start + joined.HEADER):
+                words[kind][0].append(word)
+                words[kind][1].append(number)
+        self._constants = constants.get([plan.constants[number] for number in words["constant"][1]], fetch)
+        self._table[words["constant"][0]] = [contents.ctypes.data for contents in self._constants]
+        self._buffer_words, self._scalar_words = (np.array(words[kind][0], np.int64) for kind in ("buffer", "scalar"))
+        self._buffers = words["buffer"][1]
+        # Many words hold the same register, so each is read once and then spread by numpy.
+        wanted = [*words["scalar"][1], *(x for launch in launches for x in (*launch.items, launch.work))]
+        registers, self._spread = np.unique(wanted, return_inverse=True)
+        self._registers: list[int] = registers.tolist()
+        self._bound: list[Array] = []  # the buffers whose addresses the table has
+        self._turns: list[int] | None = None
+        self._order: Array = self._table[:0]
+        self._counters: Array = self._table[:0]
+        self._ends: list[int] = []  # of each step in the order
+        self._arguments: dict[int, int] = {}  # those that were set last
 
-    def enqueue(self, queue: cl.CommandQueue, steps: Sequence[Step], timed: bool = False) -> list[cl.Event]:
-        """Start the steps. If they are `timed`, the kernel notes when each launch ends, for `divide`."""
-        first, end = self._spans[steps[0]][0], self._spans[steps[-1]][1]
-        if first == end:
+    @property
+    def held_bytes(self) -> int:
+        return sum({contents.ctypes.data: contents.size for contents in self._constants}.values())
+
+    def resize(self, numbers: Numbers) -> None:
+        table, rows = self._table, self._rows
+        if self._bound is not self._memory.buffers:
+            addresses = np.array([buffer.ctypes.data for buffer in self._memory.buffers], np.int64)
+            table[self._buffer_words], self._bound = addresses[self._buffers], self._memory.buffers
+        values = np.array([numbers[register] for register in self._registers], np.int64)[self._spread]
+        table[self._scalar_words] = values[: self._scalar_words.size]
+        line, lines, work = values[self._scalar_words.size :].reshape(-1, 3).T
+        table[rows + joined.ITEMS], table[rows + joined.LINE] = line * lines, line
+        parts = np.maximum(self._workers * PARTS_PER_WORKER, work // PART_WORK)
+        table[rows + joined.PART] = np.maximum(line * lines // parts, 1)
+        if (turns := [numbers[step.turns] for step in self._steps if step.loop]) != self._turns:
+            self._turns = None
+            self._arrange(numbers)
+            self._turns = turns
+
+    def enqueue(self, queue: cl.CommandQueue, steps: range, timed: bool = False) -> list[cl.Event]:
+        """Start the steps. If they are `timed`, the kernel notes when each launch ends, for `divide`.
+
+        With no steps the kernel is still started, and returns at once.
+        """
+        first, end = self._ends[steps.start], self._ends[steps.stop]
+        if steps and first == end:
             return []
-        size, events = sequence.counter_bytes(self._workers), []
-        cl.enqueue_fill_buffer(queue, self._counters, np.zeros(1, np.int32), first * size, (end - first) * size)
-        for kernel, *numbers in self._ranges(steps):
-            for index, number in enumerate([*numbers, timed]):
-                if self._numbers.get((kernel.int_ptr, index)) != number:  # setting one takes as long as a small layer
-                    kernel.set_arg(index, np.int32(number))
-                    self._numbers[kernel.int_ptr, index] = number
-            events.append(cl.enqueue_nd_range_kernel(queue, kernel, (self._workers,), (1,)))
-        return events
+        self._counters[first:end] = 0
+        addresses = (array.ctypes.data for array in (self._counters, self._table, self._order))
+        for index, number in enumerate([first, end, timed, *addresses]):
+            if self._arguments.get(index) != number:
+                self._kernel.set_arg(index, struct.pack("q", number))
+                self._arguments[index] = number
+        return [cl.enqueue_nd_range_kernel(queue, self._kernel, (self._workers,), (1,))]
 
-    def launch_count(self, step: Step) -> int:
-        """How many launches a step has."""
-        return self._spans[step][1] - self._spans[step][0]
+    def launch_count(self, step: int) -> int:
+        """Return how many launches a step has."""
+        return self._ends[step + 1] - self._ends[step]
 
-    def divide(
-        self, queue: cl.CommandQueue, steps: Sequence[Step], events: Sequence[tuple[float, float]]
-    ) -> list[tuple[float, float]] | None:
-        """The start and length of each launch, from those of timed steps' events; unless the processor has no clock."""
-        size = sequence.counter_bytes(self._workers)
-        launches: list[tuple[float, float]] = []
-        for (_, first, end), (start, length) in zip(self._ranges(steps), events, strict=True):
-            counters = np.empty((end - first) * size, np.uint8)
-            cl.enqueue_copy(queue, counters, self._counters, src_offset=first * size)
-            if (progress := sequence.progress(counters, self._workers)) is None:
-                return None
-            launches += zip(
-                (start + length * progress[:-1]).tolist(), (length * np.diff(progress)).tolist(), strict=True
-            )
-        return launches
-
-    def _ranges(self, steps: Sequence[Step]) -> Iterator[tuple[cl.Kernel, int, int]]:
-        end = self._spans[steps[0]][0]
-        for kernel, run in itertools.groupby(self._kernels[end : self._spans[steps[-1]][1]]):
-            first, end = end, end + len(list(run))
-            yield kernel, first, end
-
-
-class _Pools:
-    """The buffers of a plan's large constants. These leave the host in batches, so they are never all there twice."""
-
-    def __init__(self, queue: cl.CommandQueue, first_number: int, most_bytes: int) -> None:
-        self._queue, self._first_number, self._most_bytes = queue, first_number, most_bytes
-        self.buffers: list[cl.Buffer] = []
-        self.places: dict[Parameter, sequence.Place] = {}
-        self._waiting: dict[int, Array] = {}  # by offset
-        self._size = self._uploaded = 0
-
-    def take(self, launches: Sequence[Launch]) -> list[Launch]:
-        """A step's launches, no longer holding their large constants."""
-        taken = {x: self._take(x) for x in dict.fromkeys(x for launch in launches for x in launch.parameters)}
-        return [replace(launch, parameters=tuple(taken[x] for x in launch.parameters)) for launch in launches]
-
-    def flush(self, last: bool = False) -> bool:
-        """Upload a batch if it is due. Batches grow, so that they stay few. False if the constants do not fit."""
-        free = sequence.MAX_BUFFERS - self._first_number - len(self.buffers)
-        if self._size > self._most_bytes or free < bool(self._size):
-            return False
-        if self._size and (last or (free > 1 and self._size >= max(POOL_BYTES, self._uploaded // 16))):
-            self.buffers.append(new_buffer(self._queue.context, cl.mem_flags.READ_ONLY, self._size))
-            while self._waiting:
-                offset, array = self._waiting.popitem()
-                cl.enqueue_copy(self._queue, self.buffers[-1], array.reshape(-1), dst_offset=offset)
-            self._size, self._uploaded = 0, self._uploaded + self._size
-            gc.collect(0)  # rendering a template leaves cycles that hold the arrays, and a load pauses the collector
-        return True
-
-    def _take(self, parameter: Parameter) -> Parameter:
-        if (array := _large(parameter)) is None:
-            return parameter
-        parameter = replace(parameter, value=np.empty(0, array.dtype))
-        self.places[parameter] = self._first_number + len(self.buffers), self._size
-        self._waiting[self._size] = array
-        self._size += sequence.in_lines(array.nbytes)
-        return parameter
-
-
-def join_kernels(
-    lowering: Lowering, plan: MemoryPlan, memory: DeviceMemory, library: Library, queue: cl.CommandQueue
-) -> JoinedKernels | None:
-    """The plan's kernels, unless they need work-groups, or more memory or arguments than `sequence` can take."""
-    target, general = lowering.context.target, lowering.context.general
-    most_bytes = min(target.limits.buffer_bytes, (1 << 31) - 1)  # the table's offsets are ints
-    chosen, pools = {}, _Pools(queue, len(memory.buffers), most_bytes)
-    launches: list[Launch] = []
-    for step in lowering.steps:
-        candidate = next(lowering.candidates(step))
-        chosen[step] = Choice.of(candidate), len(candidate.launches)
-        launches += candidate.launches if general else pools.take(candidate.launches)
-        needs_groups = any(launch.fixed for launch in candidate.launches)
-        del candidate  # and with it the packed constants, once they are uploaded
-        if needs_groups or not pools.flush():
+    def divide(self, steps: range, start: float, length: float) -> list[tuple[float, float]] | None:
+        """Return the start and length of each launch of timed steps, unless the processor has no clock."""
+        if (shares := progress(self._counters[self._ends[steps.start] : self._ends[steps.stop]])) is None:
             return None
-    if not launches or not pools.flush(last=True):
-        return None
-    places = {x: (plan.buffers[x.value], 0) for y in launches for x in y.parameters if isinstance(x.value, Tensor)}
-    if general:
-        loaded = _load_general(launches, places, most_bytes, lowering, memory, library, queue)
-    else:
-        loaded = _load_fixed(launches, places | pools.places, pools.buffers, lowering, memory, library)
-    return loaded and JoinedKernels(chosen, loaded, memory, target.compute_units)
+        times = start + length * shares
+        return list(zip(times[:-1].tolist(), np.diff(times).tolist(), strict=True))
+
+    def _arrange(self, numbers: Numbers) -> None:
+        """List the row and the turn of each launch in the order of running, with the loops written out."""
+        rows, order, self._ends = iter(self._rows.tolist()), [], [0]
+        for step in self._steps:
+            order += [(next(rows), 0) for _ in step.launches]
+            loop = [next(rows) for _ in step.loop]
+            order += [(row, turn) for turn in range(numbers[step.turns] if loop else 0) for row in loop]
+            self._ends.append(len(order))
+        self._order = np.array(order, np.int64)
+        (counters,) = aligned_parts([len(order) * (self._workers + 1) * joined.CACHE_LINE])
+        self._counters = counters.view(np.uint64).reshape(-1, self._workers + 1, joined.CACHE_LINE // 8)
 
 
-def _large(parameter: Parameter) -> Array | None:
-    """A constant that does not go into the table."""
-    value = parameter.value
-    return value if isinstance(value, np.ndarray) and value.nbytes >= SHARED_BYTES else None
-
-
-def _load_fixed(
-    launches: list[Launch],
-    places: dict[Parameter, sequence.Place],
-    pools: list[cl.Buffer],
-    lowering: Lowering,
-    memory: DeviceMemory,
-    library: Library,
-) -> _Loaded:
-    target, buffers = lowering.context.target, [*memory.buffers, *pools]
-    memory.borrowed |= {pool: pool for pool in pools}
-    distinct = {launch.name: launch for launch in launches}
-    numbers = {name: number for number, name in enumerate(distinct)}
-    kinds = [numbers[launch.name] for launch in launches]
-    table = memory.constant(sequence.table(launches, kinds, places, target.compute_units), image=False)
-    program = library.build(sequence.fixed_source(distinct.values(), target, len(buffers), lowering.context.rendered))
-    return _Loaded([program] * len(launches), [table, *buffers])
-
-
-def _load_general(
-    launches: list[Launch],
-    places: dict[Parameter, sequence.Place],
-    most_bytes: int,
-    lowering: Lowering,
-    memory: DeviceMemory,
-    library: Library,
-    queue: cl.CommandQueue,
-) -> _Loaded | None:
-    large = {x: array for launch in launches for x in launch.parameters if (array := _large(x)) is not None}
-    if sum(sequence.in_lines(array.nbytes) for array in large.values()) > most_bytes:
-        return None
-    stored = library.pooled(queue, list(large.values()))
-    pools = list(dict.fromkeys(part.memory for part in stored))
-    if (unused := sequence.MAX_BUFFERS - len(memory.buffers) - len(pools)) < 0:
-        return None
-    memory.borrowed |= {part: part.memory for part in stored}
-    for parameter, part in zip(large, stored, strict=True):
-        places[parameter] = len(memory.buffers) + pools.index(part.memory), part.offset
-    built = library.programs(launches, sequence.general_source, lowering)
-    kinds = [built[launch.name].numbers[launch.name] for launch in launches]
-    table = memory.constant(sequence.table(launches, kinds, places, lowering.context.target.compute_units), image=False)
-    return _Loaded(
-        [built[launch.name].program for launch in launches], [table, *memory.buffers, *pools, *[None] * unused]
-    )
+def progress(counters: Array) -> Array | None:
+    """Return, from 0 to 1, when a timed range of launches began and when each ended; or None if there was no clock."""
+    noted = counters[:, 1:]
+    ticks = np.maximum.accumulate(np.append(noted[0, :, joined.ARRIVED].min(), noted[:, :, joined.WORKED].max(1)))
+    return (ticks - ticks[0]) / (ticks[-1] - ticks[0]) if ticks[-1] > ticks[0] else None

@@ -18,27 +18,27 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from armnn_cl.errors import DeviceError
-from armnn_cl.runtime.opencl import cache
+from armnn_cl.plan.files import CacheFile
 
 PREFIX = "armnn-cl-pocl-"
 LEAST_FREE_BYTES = 32 << 20
 UNLOCKED_SECONDS = 60  # a younger folder may be about to get its lock
 
 _folder: Path | None = None
-_in_use: WeakValueDictionary[Path, "Files"] = WeakValueDictionary()  # by their archives
+_in_use: WeakValueDictionary[CacheFile, "Files"] = WeakValueDictionary()  # by their archives
 
 
 class Files:
     """One program's. They stay in the folder while anything holds this."""
 
-    def __init__(self, root: Path, archive: Path) -> None:
+    def __init__(self, root: Path, archive: CacheFile) -> None:
         self._root, self._archive = root, archive
         self.folders: set[Path] = set()
         self._stored: set[Path] = set()
 
     def unpack(self) -> None:
         """Bring them from the cache, if they are there."""
-        if (contents := cache.read(self._archive)) is None:
+        if (contents := self._archive.read()) is None:
             return
         with zipfile.ZipFile(io.BytesIO(contents)) as archive:
             names = [Path(name) for name in archive.namelist()]
@@ -70,7 +70,7 @@ class Files:
             with zipfile.ZipFile(contents, "w", strict_timestamps=False) as archive:
                 for path in sorted(present):
                     archive.write(path, path.relative_to(self._root))
-            cache.write(self._archive, contents.getvalue())
+            self._archive.write(contents.getvalue())
             self._stored = present
 
 
@@ -95,7 +95,7 @@ def restore() -> None:
 
 
 @contextlib.contextmanager
-def building(archive: Path) -> Iterator[Files | None]:
+def building(archive: CacheFile) -> Iterator[Files | None]:
     """Provide a program's stored files, and learn which folder PoCL makes for it. One build at a time."""
     if _folder is None:
         yield None

@@ -1,6 +1,7 @@
 ## Runs a range of launches as one, on a CPU runtime, with one work-item for each core.
-## A table at the start of `constants` describes them (`sequence.table`), so the text grows only with distinct kernels.
-<%namespace name="memory" file="memory.mako"/>
+## A table describes them (`plan/joined.py`), so the text grows only with distinct kernels.
+<%namespace name="memory" file="/memory.mako"/>
+<% spacing = layout.CACHE_LINE // 4 %>\
 #define SEQUENCED
 % for launch in distinct:
 ${launch.source}
@@ -8,9 +9,9 @@ static __attribute__((noinline)) void ${launch.name}_part(
 % for parameter in launch.parameters:
   ${memory.declare(parameter, True)},
 % endfor
-  const int first, const int end${', const int line' if general else ''}
+  const int first, const int end, const int open_line
 ) {
-  <% line = 'line' if general else launch.items[0] %>\
+  <% line = 'open_line' if is_open(launch.items[0]) else launch.items[0] %>\
   // Two loops, so that what depends on `down` alone is worked out once for a line.
   for (int down = first / ${line}; down * ${line} < end; ++down) {
     const int stop = min(end - down * ${line}, ${line});
@@ -33,17 +34,17 @@ static void note_time(global int *word) {
 #endif
 }
 
+// The last three arguments are addresses of the host's. `order` has the row and the turn of each launch.
 kernel void sequence(
-  const int first_launch, const int end_launch, const int timed, global int *counters, global const uchar *constants,
-  ${', '.join('global void *buffer%d' % index for index in range(buffer_count))}
+  const long first_launch, const long end_launch, const long timed, const long counters, const long table, const long order
 ) {
-  global const uchar *buffers[] = {constants, ${', '.join('buffer%d' % index for index in range(buffer_count))}};
   for (int launch = first_launch; launch < end_launch; ++launch) {
-    global int *finished = counters + launch * ${(workers + 1) * spacing};
+    global int *finished = (global int *)(size_t)counters + launch * ${(workers + 1) * spacing};
     global int *own = finished + (get_global_id(0) + 1) * ${spacing};
-    global const int *row = (global const int *)constants + ((global const int *)constants)[launch];
-    const int count = row[1], size = row[2];
-    if (timed && launch == first_launch) note_time(own + ${2 * arrived});
+    global const long *entry = (global const long *)(size_t)order + 2 * launch;
+    global const long *row = (global const long *)(size_t)table + entry[0];
+    const int count = row[${layout.ITEMS}], size = row[${layout.PART}];
+    if (timed && launch == first_launch) note_time(own + ${2 * layout.ARRIVED});
     // Each worker starts on its own share, which its core has in cache from the launch before, then helps the others.
     for (int turn = 0; turn < ${workers}; ++turn) {
       const int owner = (get_global_id(0) + turn) % ${workers};
@@ -53,15 +54,15 @@ kernel void sequence(
       while (start + __atomic_load_n(claimed, __ATOMIC_RELAXED) < stop) {
         const int first = start + __atomic_fetch_add(claimed, size, __ATOMIC_RELAXED), end = min(first + size, stop);
         if (first >= stop) break;
-        switch (row[0]) {
+        switch (row[${layout.KERNEL}]) {
 % for launch in distinct:
-          case ${loop.index}: ${launch.name}_part(${', '.join(argument(*pair) for pair in enumerate(launch.parameters))}, first, end${', row[3]' if general else ''}); break;
+          case ${loop.index}: ${launch.name}_part(${', '.join(argument(*pair) for pair in enumerate(launch.parameters))}, first, end, row[${layout.LINE}]); break;
 % endfor
         }
         done += end - first;
       }
       if (done) {
-        if (timed) note_time(own + ${2 * worked});
+        if (timed) note_time(own + ${2 * layout.WORKED});
         __atomic_fetch_add(finished, done, __ATOMIC_ACQ_REL);
       }
     }
@@ -76,9 +77,11 @@ kernel void sequence(
   }
 }
 <%def name="argument(index, parameter)" buffered="True" filter="trim">
-  % if parameter.kind == 'scalar':
-    as_${parameter.ctype}(row[${header + 2 * index + 1}])
+  % if parameter.name == 'turn':
+    entry[1]
+  % elif parameter.kind == 'scalar':
+    as_${parameter.ctype}((int)row[${layout.HEADER + index}])
   % else:
-    (global ${parameter.ctype} *)(buffers[row[${header + 2 * index}]] + row[${header + 2 * index + 1}])
+    (global ${parameter.ctype} *)(size_t)row[${layout.HEADER + index}]
   % endif
 </%def>

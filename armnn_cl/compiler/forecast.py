@@ -1,0 +1,102 @@
+"""Says what a run would do before there is one, by assuming typical sizes and likely values."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from armnn_cl.compiler.tracing import RejectedSizesError, Solutions, TracedStage, Tracer
+from armnn_cl.errors import ModelError, UnsupportedError
+from armnn_cl.ir import expressions
+from armnn_cl.ir.limits import MAX_GUESSED_STAGES, MAX_TRIED_OPERATORS
+from armnn_cl.ir.sizes import TYPICAL_LENGTH, example_shape
+from armnn_cl.ir.tensor import Shape, TensorInfo
+from armnn_cl.plan.observations import Observation
+
+TYPICAL_SEQUENCE = 128
+MAX_ATTEMPTS = 12
+_FARTHEST = 4096  # that a size is moved one by one, in search of one that a model takes
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The inputs' assumed shapes, and the stages of a run with them. `problem` says why any are missing."""
+
+    shapes: dict[str, Shape]
+    stages: list[TracedStage]
+    problem: str | None = None
+
+
+def typical_shape(info: TensorInfo) -> Shape:
+    """Return an input's shape with a batch of one, and the usual side of a picture or length of a sequence."""
+    rank = len(info.shape)
+    usual = [1 if rank > 1 else TYPICAL_SEQUENCE, *[TYPICAL_LENGTH if rank > 3 else TYPICAL_SEQUENCE] * rank]
+    return tuple(guess if size is None else size for size, guess in zip(info.shape, usual, strict=False))
+
+
+def forecast(tracer: Tracer, shapes: dict[str, Shape]) -> Forecast:
+    """Trace a model at these shapes. Where it rejects an open size, the guard that failed says how to change that.
+
+    An error that no open size is involved in is the model's, and is raised.
+    """
+    best, effort = None, 0
+    for _ in range(MAX_ATTEMPTS):
+        stages: list[TracedStage] = []
+        try:
+            stages.extend(_guessed_stages(tracer, shapes))
+            return Forecast(shapes, stages)
+        except RejectedSizesError as error:
+            if best is None or len(stages) > len(best.stages):
+                best = Forecast(shapes, stages, str(error))
+            effort += error.effort + sum(stage.effort for stage in stages)
+            repaired = _repaired(shapes, error)
+        except (ModelError, UnsupportedError) as error:
+            if best is None and (not stages or isinstance(error, UnsupportedError)):
+                raise
+            return best if best and len(best.stages) >= len(stages) else Forecast(shapes, stages, str(error))
+        if repaired is None or effort > MAX_TRIED_OPERATORS:
+            break
+        shapes = repaired
+    assert best is not None
+    return best
+
+
+def _guessed_stages(tracer: Tracer, shapes: Mapping[str, Shape]) -> Iterator[TracedStage]:
+    """Yield the stages for the likeliest values. A loop may go on for ever under its guess, so they are limited."""
+    stage, effort = tracer.trace(None, Observation(shapes)), 0
+    yield stage
+    for _ in range(MAX_GUESSED_STAGES):
+        if (continuation := stage.network.continuation) is None or effort > MAX_TRIED_OPERATORS:
+            return
+        observed = {name: example_shape(stage.network.outputs[name].shape) for name in continuation.observed}
+        stage = tracer.trace(stage, Observation(observed, continuation.guesses[0]))
+        effort += stage.effort
+        yield stage
+
+
+def _repaired(shapes: Mapping[str, Shape], error: RejectedSizesError) -> dict[str, Shape] | None:
+    """Return the nearest shapes that differ in one open size and answer the last comparison in the other way."""
+    assert error.trace.latest
+    (difference, for_equality, answer), values = error.trace.latest, list(error.trace.values)
+    count = sum(map(len, shapes.values()))
+    suspects = [x for x in expressions.symbols_of(difference) if x.number < count]
+    for symbol in sorted(suspects, key=lambda x: (x.kind == "batch", -x.number)):
+        old = values[symbol.number]
+        larger = (old << power for power in range(1, 12))
+        for new in itertools.chain(range(old + 1, old + _FARTHEST), range(old - 1, 0, -1), larger):
+            values[symbol.number] = new
+            try:
+                gap = expressions.evaluate(difference, lambda x: values[x.number])
+            except (ArithmeticError, ValueError):
+                continue
+            if (gap == 0 if for_equality else gap >= 0) != answer:
+                sizes = (max(_solved(number, values, error.solutions), 0) for number in range(count))
+                return {name: tuple(itertools.islice(sizes, len(shape))) for name, shape in shapes.items()}
+        values[symbol.number] = old
+    return None
+
+
+def _solved(number: int, values: list[int], solutions: Solutions) -> int:
+    if number not in solutions:
+        return values[number]
+    _, offset, terms = solutions[number]
+    return offset + sum(factor * _solved(other, values, solutions) for other, factor in terms)

@@ -1,0 +1,28 @@
+"""What a timed or watched run reports of each step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from armnn_cl.ir.graph import Node
+from armnn_cl.ir.tensor import Array, Tensor
+
+Values = dict[Tensor, Array]
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One step of one run; or, without nodes, a copy, whose `kernel` is "upload" or "download"."""
+
+    kernel: str
+    nodes: tuple[Node, ...]
+    backend: str
+    seconds: float
+    bytes: int
+    label: str = ""  # of the candidate that ran
+    source: str = ""
+    start: float = 0.0  # by `time.perf_counter`
+    timer_fault: str = ""  # why the wall clock took the place of the device's timers, if it did
+    tuning_key: str | None = None
+
+
+Watch = Callable[[Timing, Values], None]  # sees each step after it ran, with its inputs and outputs as they are stored
