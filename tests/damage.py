@@ -20,8 +20,8 @@ import numpy as np
 
 import armnn_cl
 from armnn_cl.options import Setup
-from tests import mutations
-from tests.harness import shared
+from tests.helpers import mutations
+from tests.helpers.harness import shared
 
 SECONDS, BYTES = 5, 4 << 30
 # How often each is drawn. Large ones have more weights, but hardly more structure.

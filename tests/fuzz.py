@@ -16,7 +16,7 @@ import atheris
 
 def write_seeds(kind, corpus):
     """Of ONNX's thousands, a few for each operator: every seed is run before the first mutation."""
-    from tests.mutations import small_models
+    from tests.helpers.mutations import small_models
 
     seeds = {}
     for name, contents in small_models(kind):
@@ -35,7 +35,8 @@ def main():
     kind, folder = options.kind, options.folder or Path(tempfile.mkdtemp(prefix="fuzz-"))
     with atheris.instrument_imports(include=["armnn_cl"], enable_loader_override=False):
         importlib.import_module(f"armnn_cl.importers.{kind}.model")
-    from tests import damage, mutations
+    from tests import damage
+    from tests.helpers import mutations
 
     corpus = folder / kind
     if not (options.files or corpus.exists()):

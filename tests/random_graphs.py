@@ -20,9 +20,9 @@ from armnn_cl.placement.targets import target_for, target_names
 from armnn_cl.runtime.opencl import building as compiler
 from armnn_cl.runtime.opencl.devices import choose_device, list_devices
 from armnn_cl.runtime.opencl.memory import DeviceMemory
-from tests.harness import difference, lowered
-from tests.samples.sampling import Sample
-from tests.samples.weighted import CLAMPS, apply_weighted, weighted_fields
+from tests.helpers.harness import difference, lowered
+from tests.helpers.samples.sampling import Sample
+from tests.helpers.samples.weighted import CLAMPS, apply_weighted, weighted_fields
 
 ERROR = 1e-4  # of floats, relative to a tensor's largest value: ten times a single layer's, for up to a dozen in a row
 CHANNELS = (1, 3, 4, 5, 8, 12, 16, 17, 24, 32, 35, 48)

@@ -8,9 +8,9 @@ from armnn_cl import Executor
 from armnn_cl.folders import cache_folder
 from armnn_cl.runtime.opencl import building as compiler
 from armnn_cl.runtime.opencl.devices import list_devices
-from tests.algorithm_models import Builder
-from tests.cases import FAMILIES
-from tests.harness import (
+from tests.helpers.algorithm_models import Builder
+from tests.helpers.cases import FAMILIES
+from tests.helpers.harness import (
     HALF_ERROR,
     assert_same,
     check_cases,
@@ -20,8 +20,8 @@ from tests.harness import (
     in_rotation,
     unavailable,
 )
-from tests.models import assert_agrees
-from tests.onnx_models import onnx_runtime
+from tests.helpers.models import assert_agrees
+from tests.helpers.onnx_models import onnx_runtime
 
 pytestmark = pytest.mark.drivers
 DEVICE = "Intel(R) OpenCL"

@@ -5,10 +5,10 @@ import platform
 import pytest
 
 from perf import mali_stats
-from tests.algorithm_models import MODELS
-from tests.cases import FAMILIES
-from tests.harness import draw_model, gpu_cases, lowered, unavailable
-from tests.models import model_path
+from tests.helpers.algorithm_models import MODELS
+from tests.helpers.cases import FAMILIES
+from tests.helpers.harness import draw_model, gpu_cases, lowered, unavailable
+from tests.helpers.models import model_path
 
 pytestmark = pytest.mark.drivers
 

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from armnn_cl.folders import data_folder
-from tests.cases import FAMILIES
-from tests.harness import gpu_cases, python, unavailable
+from tests.helpers.cases import FAMILIES
+from tests.helpers.harness import gpu_cases, python, unavailable
 
 pytestmark = pytest.mark.drivers
 RUNS = [

@@ -1,0 +1,1 @@
+"""Tests of fusion, lowering and the generated kernels."""

@@ -1,0 +1,182 @@
+"""The algorithms that make kernels fast, against ONNX Runtime."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from armnn_cl import DataType, Executor, Network, Quantization, TensorInfo, layers
+from armnn_cl.compiler.fusion import Strided
+from armnn_cl.compiler.ops import winograd
+from tests.helpers import algorithm_models
+from tests.helpers.algorithm_models import F32, MODELS, Builder
+from tests.helpers.harness import HALF_ERROR, assert_same, choose_candidates, lowered
+from tests.helpers.onnx_models import onnx_runtime
+
+TARGETS = [None, "mali-g610"]
+
+
+def check(proto, feed, error=None, **options):
+    with Executor(proto.SerializeToString(), ["GpuAcc"], **options) as executor:
+        assert_same(executor.run(feed), onnx_runtime(proto, feed), **({"error": error} if error else {}))
+
+
+def labelled(word):
+    return lambda candidates: next((x for x in candidates if word in x.label), candidates[0])
+
+
+def launches_by_type(model, target="mali-g610"):
+    lowering = lowered(model()[0].SerializeToString(), target)
+    return [(step.chain[0].type, len(next(lowering.candidates(step)).launches)) for step in lowering.steps]
+
+
+@pytest.mark.parametrize(("target", "side"), [(None, 4), ("mali-g610", 4), ("mali-t860", 2), ("nvidia", 4)])
+def test_winograd(monkeypatch, target, side):
+    chosen = choose_candidates(monkeypatch, labelled(f"Winograd {side}"))
+    check(*algorithm_models.winograd(), target=target)
+    assert [candidate.label for candidate in chosen] == [f"Winograd {side}x{side}"] * 2
+
+
+@pytest.mark.parametrize("joined", [True, False])
+def test_winograd_in_bands_whose_last_overlaps(monkeypatch, joined):
+    chosen = choose_candidates(monkeypatch, labelled("Winograd 4"))
+    monkeypatch.setattr(winograd, "BAND_CACHES", 0)
+    monkeypatch.setattr(winograd, "LEAST_BAND", 7)
+    if not joined:
+        monkeypatch.setattr("armnn_cl.runtime.opencl.backend.OpenCLBackend.joins_launches", False)
+    check(*algorithm_models.winograd(), target="cpu")
+    assert [[launch.turns for launch in candidate.launches] for candidate in chosen] == [[6] * 3, [3] * 3]
+
+
+@pytest.mark.parametrize("target", ["cpu", "mali-g610"])
+@pytest.mark.parametrize(
+    ("side", "channels", "wins"), [(56, 64, True), (14, 256, True), (56, 16, False), (4, 512, False)]
+)
+def test_winograd_is_the_default_only_where_products_outweigh_memory(target, side, channels, wins):
+    build = Builder(0)
+    build.output_picture(build.convolve(build.picture(1, side, side, channels), channels, channels, 3, pads=[1] * 4))
+    lowering = lowered(build.finish()[0].SerializeToString(), target)
+    assert ("Winograd" in next(lowering.candidates(lowering.steps[0])).label) == wins
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_inner_products(monkeypatch, target):
+    chosen = choose_candidates(monkeypatch, labelled("inner"))
+    check(*algorithm_models.thin(), target=target)
+    assert sum("inner" in candidate.label for candidate in chosen) == (4 if target else 3)
+
+
+def test_inner_products_of_bytes_are_exact(monkeypatch):
+    random, network = np.random.default_rng(0), Network()
+    x = network.input("x", TensorInfo((1, 3, 4, 64), DataType.QAsymmU8, Quantization(0.1, 77)))
+    for dtype, zero_point in ((np.uint8, 140), (np.int8, 0)):
+        weights = network.constant(random.integers(0, 256, (3, 3, 3, 64)).astype(dtype), Quantization(0.01, zero_point))
+        layer = layers.Convolution2d(padding=((1, 1), (1, 0)))
+        network.output(str(zero_point), network.add(layer, x, weights, output=Quantization(3, 128)))
+    feed = random.integers(0, 256, x.shape, np.uint8)
+    chosen = choose_candidates(monkeypatch, labelled("inner"))
+    assert_same(Executor(network, ["GpuAcc"], target="mali-g610").run(feed), Executor(network, ["CpuRef"]).run(feed))
+    assert all("inner products, team of 4" in candidate.label for candidate in chosen)
+
+
+@pytest.mark.parametrize(("target", "precision"), [(None, "fp32"), ("mali-g610", "fp32"), ("mali-t860", "fp16")])
+def test_attention(target, precision):
+    check(
+        *algorithm_models.attention(), HALF_ERROR if precision == "fp16" else None, target=target, precision=precision
+    )
+
+
+def test_attention_is_one_launch_with_its_transposes_and_masks():
+    assert [entry for entry in launches_by_type(algorithm_models.attention) if entry[1]] == [("Attention", 1)] * 3
+
+
+def test_attention_whose_weights_are_an_output_is_not_fused():
+    def shown():
+        build = Builder(0)
+        weights = build("Softmax", build("MatMul", build.input(3, 4), build.input(4, 5)))
+        build.outputs += [build("MatMul", weights, build.input(5, 4)), weights]
+        return build.finish()
+
+    assert [kind for kind, _ in launches_by_type(shown)] == ["BatchMatMul", "Softmax", "BatchMatMul"]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("model", MODELS[3:])
+def test_steps_that_spare_copies(model, target):
+    check(*model(), target=target)
+
+
+def test_only_parts_with_other_readers_are_copied():
+    assert [count for kind, count in launches_by_type(algorithm_models.concatenations) if kind == "Concat"] == [1, 0, 3]
+
+
+def test_runs_of_moves_are_one_launch_or_none():
+    launched = Counter(kind for kind, count in launches_by_type(algorithm_models.moves) for _ in range(count))
+    assert launched == {"Transpose": 6 + 2, "Strided": 1, "ChannelShuffle": 1}
+
+
+def test_branches_that_meet_again_are_one_launch():
+    assert launches_by_type(algorithm_models.branches) == [("Convolution2d", 1), ("ElementwiseBinary", 1)]
+
+
+def test_padding_joins_the_convolution_and_stays_in_the_report():
+    network = Network()
+    x = network.input("x", TensorInfo((1, 5, 6, 3), DataType.QAsymmS8, Quantization(0.1, -9)))
+    padded = network.add(layers.Pad(padding=((0, 0), (2, 1), (0, 1), (0, 0))), x, name="pad")
+    weights = network.constant(np.arange(-54, 54, dtype=np.int8).reshape(4, 3, 3, 3), Quantization(0.01))
+    network.output("y", network.add(layers.Convolution2d(), padded, weights, name="conv"))
+    feed, executor = np.random.default_rng(0).integers(-20, 5, x.shape, np.int8), Executor(network, ["GpuAcc"])
+    assert_same(executor.run(feed), Executor(network, ["CpuRef"]).run(feed))
+    assert [step.layers for step in executor.profile(feed, runs=1).steps] == [["pad", "conv"]]
+
+
+@given(st.data())
+def test_strides_say_what_numpy_does_or_nothing(data):
+    factors = data.draw(st.lists(st.sampled_from([1, 2, 3, 4]), min_size=2, max_size=5))
+    array = np.arange(math.prod(factors)).reshape(factors)
+    order = data.draw(st.permutations(range(len(factors))))
+    sizes = data.draw(st.permutations(factors))
+    cut = data.draw(st.integers(0, len(sizes)))
+    shape = (math.prod(sizes[:cut]), *sizes[cut:])
+    network = Network()
+    turned = network.add(
+        layers.Transpose(permutation=order), network.input("x", TensorInfo(factors, DataType.Signed32))
+    )
+    network.add(layers.Reshape(shape=shape), turned)
+    view = Strided.dense(array.shape).then(network.nodes[0]).then(network.nodes[1])
+    right = array.transpose(order).reshape(shape)
+    assert (view is not None) == np.shares_memory(right, array)
+    assert view is None or np.array_equal(np.tensordot(view.strides, np.indices(shape), 1), right)
+
+
+def test_the_exponential_is_within_two_units_in_the_last_place():
+    x = np.concatenate([np.linspace(-87.3, 88.72, 100_000), [0, -np.inf, np.inf, np.nan, 88.73, -200, 3e38]]).astype(
+        F32
+    )
+    network = Network()
+    network.output(
+        "y",
+        network.add(
+            layers.ElementwiseUnary(operation="Exp"), network.input("x", TensorInfo(x.shape, DataType.Float32))
+        ),
+    )
+    ours = Executor(network, ["GpuAcc"]).run(x)["y"]
+    np.testing.assert_array_max_ulp(ours[:-7], np.exp(x[:-7].astype(np.float64)).astype(F32), 2)
+    np.testing.assert_array_equal(ours[-7:], [1, 0, np.inf, np.nan, np.inf, 0, np.inf])
+
+
+def test_halves_that_a_cpu_stores_as_floats_are_rounded_as_halves():
+    random = np.random.default_rng(0)
+    x = np.concatenate(
+        [random.normal(size=999) * 2.0 ** random.integers(-28, 18, 999), [65519, 65520, np.nan, -np.inf]]
+    )
+    network = Network()
+    halves = network.add(layers.ConvertFp32ToFp16(), network.input("x", TensorInfo(x.shape, DataType.Float32)))
+    network.output("y", network.add(layers.ConvertFp16ToFp32(), halves))
+    assert len(lowered(network, "cpu").context.widened) == 1
+    with np.errstate(over="ignore"):
+        right = x.astype(F32).astype(np.float16).astype(F32)
+    np.testing.assert_array_equal(Executor(network, ["GpuAcc"]).run(x.astype(F32))["y"], right)

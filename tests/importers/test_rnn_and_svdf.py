@@ -1,0 +1,130 @@
+"""TFLite's RNN and SVDF against LiteRT, over several runs."""
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+import armnn_cl
+from tests.helpers.harness import assert_same
+from tests.importers.test_tflite_forms import Model
+from tests.layers.test_recurrent import assert_keeps_state, invoke
+
+BACKENDS = ["CpuRef", "GpuAcc"]
+NONE, RELU, RELU1, RELU6, TANH = range(5)
+BATCH, TIME, DEPTH, UNITS = 2, 3, 5, 4
+
+
+class Recurrent(Model):
+    """Its weights are multiples of one step, so that the same values can be stored as floats or as bytes."""
+
+    def __init__(self, stored=np.float32):
+        super().__init__()
+        self.stored = stored
+
+    def weights(self, *shape):
+        steps = self.draw(shape, np.int8, 127)
+        if self.stored == np.float32:
+            return self.constant(steps / 256, np.float32)
+        return self.constant(steps.view(self.stored), None, (1 / 256, 0))
+
+    def state(self, shape, dtype=np.float32, quantized=None):
+        index = self.tensor(shape, dtype, quantized)
+        self.graph.tensors[index].isVariable = True
+        return index
+
+    def cell(self, depth=DEPTH):
+        bias = self.constant(self.draw(UNITS, np.float32))
+        return [self.weights(UNITS, depth), self.weights(UNITS, UNITS), bias, self.state((BATCH, UNITS))]
+
+    def feeds(self, count):
+        return [{name: self.draw(x.shape, x.dtype) for name, x in self.feed.items()} for _ in range(count)]
+
+
+def float_model(stored, time_majors=(False, True)):
+    model, results = Recurrent(stored), []
+
+    def add(name, inputs, count, kind, activation, **options):
+        outputs = [model.tensor((1,), np.float32) for _ in range(count)]
+        model.operator(name, inputs, outputs, kind, fusedActivationFunction=activation, **options)
+        results.extend(outputs)
+
+    for activation in (NONE, RELU, RELU1, RELU6, TANH):
+        add("RNN", [model.source((BATCH, DEPTH), "f4"), *model.cell()], 1, "RNN", activation)
+    for major in time_majors:
+        sides = (TIME, BATCH) if major else (BATCH, TIME)
+        source, other = model.source((*sides, DEPTH), "f4"), model.source((*sides, DEPTH), "f4")
+        add("UNIDIRECTIONAL_SEQUENCE_RNN", [source, *model.cell()], 1, "SequenceRNN", TANH, timeMajor=major)
+        crossed = [other, model.weights(UNITS, DEPTH), model.weights(UNITS, DEPTH)]
+        for merged, auxiliary in [(False, [-1] * 3), (True, crossed), (True, [other, -1, -1])]:
+            inputs, options = (
+                [source, *model.cell(), *model.cell(), *auxiliary],
+                {"timeMajor": major, "mergeOutputs": merged},
+            )
+            add("BIDIRECTIONAL_SEQUENCE_RNN", inputs, 2 - merged, "BidirectionalSequenceRNN", TANH, **options)
+    for rank, memory, activation in [(1, 3, RELU), (2, 4, NONE), (3, 1, TANH)]:
+        filters, bias = rank * UNITS, model.constant(model.draw(UNITS, "f4")) if activation else -1
+        inputs = [model.source((BATCH, DEPTH), "f4"), model.weights(filters, DEPTH), model.weights(filters, memory)]
+        add("SVDF", [*inputs, bias, model.state((BATCH, filters * memory))], 1, "SVDF", activation, rank=rank)
+    return model.finish(*results), model.feeds(5)
+
+
+def litert_runs(contents, feeds):
+    interpreter = Interpreter(model_content=contents, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    interpreter.allocate_tensors()
+    return [invoke(interpreter, feed) for feed in feeds]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_floats(backend):
+    contents, feeds = float_model(np.float32)
+    assert_keeps_state(contents, backend, feeds)
+
+
+@pytest.mark.parametrize("stored", [np.int8, np.uint8])
+def test_8_bit_weights_beside_floats(stored):
+    """The results are those of the real weights, and near LiteRT's, which also rounds the inputs to 8 bits."""
+    contents, feeds = float_model(stored)
+    executor = armnn_cl.Executor(contents, ["CpuRef"])
+    for feed, right in zip(feeds, litert_runs(*float_model(np.float32)), strict=True):
+        assert_same(executor.run(feed), right)
+    contents, feeds = float_model(stored, [False])  # LiteRT crashes on the time-major bidirectional form
+    executor = armnn_cl.Executor(contents, ["CpuRef"])
+    for feed, near in zip(feeds, litert_runs(contents, feeds), strict=True):
+        assert_same(executor.run(feed), near, error=0.03)
+    assert {layer.backend for layer in armnn_cl.check(contents).layers} == {"GpuAcc"}
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_integer_svdf_is_exact(backend):
+    model, results = Recurrent(), []
+    for rank, memory, zero_point, state_scale in [(1, 4, -128, 3e-4), (2, 3, 9, 7e-5), (2, 1, 0, 1.1e-3)] * 2:
+        units, jitter = 64, model.random.uniform(0.8, 1.2)
+        filters = rank * units
+        inputs = [
+            model.source((8, DEPTH), np.int8, (0.031 * jitter, -7)),
+            model.constant(model.draw((filters, DEPTH), np.int8, 127), None, (0.0057, 0)),
+            model.constant(model.draw((filters, memory), np.int16, 8000), None, (1.3e-4, 0)),
+            model.constant(model.draw(units, np.int32, 10**7), None, (1.3e-4 * state_scale, 0)) if zero_point else -1,
+            model.state((8, filters * memory), np.int16, (state_scale, 0)),
+        ]
+        result = model.tensor((8, units), np.int8, (0.043 / jitter, zero_point))
+        results.append(model.operator("SVDF", inputs, [result], "SVDF", rank=rank, fusedActivationFunction=RELU))
+    rights = assert_keeps_state(model.finish(*results), backend, model.feeds(6))
+    assert all(len(np.unique(values)) > 50 for values in rights[-1].values())
+
+
+@pytest.mark.parametrize(("rank", "state", "words"), [(0, 12, "rank 0"), (3, 12, "rank 3"), (1, 11, "input 4")])
+def test_an_invalid_svdf_is_refused(rank, state, words):
+    model = Recurrent()
+    inputs = [model.source((1, 5), "f4"), model.weights(4, 5), model.weights(4, 3), -1, model.state((1, state))]
+    contents = model.finish(model.operator("SVDF", inputs, [model.tensor((1, 4), "f4")], "SVDF", rank=rank))
+    with pytest.raises(armnn_cl.ModelError, match=words):
+        armnn_cl.check(contents)
+
+
+def test_an_endless_sequence_is_refused():
+    model = Recurrent()
+    inputs = [model.input((BATCH, 2**24, DEPTH), "f4"), *model.cell()]
+    result = model.operator("UNIDIRECTIONAL_SEQUENCE_RNN", inputs, [model.tensor((1,), "f4")], "SequenceRNN")
+    with pytest.raises(armnn_cl.UnsupportedError, match="the limit is"):
+        armnn_cl.check(model.finish(result))

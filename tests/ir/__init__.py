@@ -1,0 +1,1 @@
+"""Tests of the graph, its tensors and its sizes."""

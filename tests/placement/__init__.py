@@ -1,0 +1,1 @@
+"""Tests of the rules, the targets and the choice of a backend."""

@@ -1,0 +1,1 @@
+"""Tests of the project's docs, examples and public names."""

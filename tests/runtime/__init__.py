@@ -1,0 +1,1 @@
+"""Tests of running plans, and of the OpenCL runtime."""
