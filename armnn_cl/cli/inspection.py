@@ -1,6 +1,7 @@
 """The commands that look at a model without running it."""
 
 from collections.abc import Iterable, Sequence
+from json import dumps
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ import typer
 
 from armnn_cl.cli import options, output, wording
 from armnn_cl.cli.files import file_errors
+from armnn_cl.cli.launches import launch_rows
 from armnn_cl.cli.model_files import model_files
 from armnn_cl.cli.page import write_page
 from armnn_cl.cli.placement import print_comparison
@@ -92,36 +94,32 @@ def kernels(
     chosen: options.Chosen,
     model: options.Model,
     folder: Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.", show_default=False)],
+    keep_open: Annotated[
+        bool, typer.Option("--open", help="Give the kernels that serve any size, launched at the sizes of --shape.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
-    """Write each distinct kernel to a .cl file. Needs no device with --target."""
-    setup = Setup(model, **chosen, use_device=chosen["target"] is None or chosen["device"] is not None)
+    """Write each distinct kernel to a .cl file, and the launches to launches.json. Needs no device with --target."""
+    at = {name: tuple(shape) for name, shape in chosen["input_shapes"].items()} if keep_open else {}
+    settings: options.Chosen = chosen | {"input_shapes": {}} if keep_open else chosen
+    setup = Setup(model, **settings, use_device=chosen["target"] is None or chosen["device"] is not None)
     if setup.target is None:
         raise InputError(f"there are no kernels without {GPU} and a device; choose one with --target")
-    plans = list(setup.compiler.forecast_plans())
+    plans = list(setup.compiler.forecast_plans(at))
     require_placed((x.type, x.name, x.reasons) for x in setup.check().layers if x.backend is None)
     with file_errors("write to", folder):
         folder.mkdir(parents=True, exist_ok=True)
     sources = _sources(plan for plan, _ in plans)
+    rows = [row for plan, numbers in plans for row in launch_rows(plan, numbers, setup.target.launch_work)]
+    listing = {"target": setup.target.name, "launches": rows}
     files = {folder / f"{name}.cl": source for name, source in sources.items()}
+    files[folder / "launches.json"] = dumps(listing) + "\n"
     writer = Writer(model_files(model))
     writer.check(*files)
-    for file, source in files.items():
-        writer.write(file, source.encode())
-    rows = [
-        {
-            "kernel": plan.kernels[launch.kernel].name,
-            "layers": _layers(plan, step),
-            "global_size": size,
-            "local_size": launch.group,
-        }
-        for plan, numbers in plans
-        for step in plan.steps
-        for launch in step.launches + step.loop * numbers[step.turns]
-        for _, size in launch.ranges(numbers, launch.group, setup.target.launch_work)
-    ]
+    for file, text in files.items():
+        writer.write(file, text.encode())
     if json:
-        output.as_json({"target": setup.target.name, "launches": rows})
+        output.as_json(listing)
     else:
         output.line(
             f"Wrote {len(sources)} kernels for {setup.target.name} to {folder}. A run has {len(rows)} launches."

@@ -144,14 +144,23 @@ class Compiler:
             sizes = plan_buffers(Lowering(own, self._target, self._policy, self._is_open)).sizes if self._target else []
         return [example(size) for size in sizes]
 
-    def forecast_plans(self) -> Iterator[tuple[Plan, Numbers]]:
-        """Yield the plan of each stage of the forecast, with its sizes. Layers without a backend get no kernels."""
-        history = [stage.observation for stage in self.forecast().stages]
+    def forecast_plans(self, at: Mapping[str, Shape] | None = None) -> Iterator[tuple[Plan, Numbers]]:
+        """Yield the plan of each stage of the forecast, with its sizes. Layers without a backend get no kernels.
+
+        `at` gives inputs these shapes in place of typical ones, and leaves their sizes open.
+        """
+        history = [stage.observation for stage in (self._forecast_at(at) if at else self.forecast()).stages]
         for depth, observation in enumerate(history):
             if not self._is_traced(depth, observation):
                 self._chain[depth:] = [self._tracer.trace(self._parent(depth), observation)]
             plan = self._lower(depth, Settings(is_stored=lambda digest: True)).plan
             yield plan, plan.sizes.evaluate(self._chain[depth].trace.values)
+
+    def _forecast_at(self, given: Mapping[str, Shape]) -> Forecast:
+        pinned = Compiler(self.model, {**self._given, **given}, self._policy, self._target)
+        found = forecast(self._tracer, pinned.forecast().shapes)
+        self._chain = list(found.stages)
+        return found
 
     def _lower(self, depth: int, settings: Settings) -> Compiled:
         """Return the plan of one of the stages that were traced last."""

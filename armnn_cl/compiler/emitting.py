@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 
 from armnn_cl.compiler.buffers import BufferPlan, plan_buffers
+from armnn_cl.compiler.costs import step_bytes
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Launch, Parameter
 from armnn_cl.compiler.lowering import Lowering
@@ -110,14 +111,13 @@ class Emitter:
 
     def _step(self, step: Step, choice: Choice, flags: dict[int, str]) -> format.Step:
         assert self._lowering
-        launches, stored = choice.candidate.launches, self._lowering.context.stored
+        launches = choice.candidate.launches
         flags |= {flag.number: flag.message for launch in launches for flag in launch.flags}
         touched = (*step.inputs, *step.outputs)
-        moved = step.nodes[0].layer.moved_bytes(step.nodes[0], {x: stored(x).itemsize for x in touched})
         return format.Step(
             nodes=tuple(map(self._node, step.nodes)),
             tensors=self._numbered([tensor for tensor in touched if tensor.value is None]),
-            moved_bytes=self._sizes.register(moved),
+            moved_bytes=self._sizes.register(step_bytes(step, self._lowering.context)),
             label=choice.candidate.label,
             launches=[self._launch(x, choice.portable) for x in launches if x.turns is None],
             loop=[self._launch(x, choice.portable) for x in launches if x.turns is not None],
@@ -134,7 +134,10 @@ class Emitter:
         self.can_join &= not (portable or launch.fixed or any(x.kind == "image" for x in launch.parameters))
         arguments = [self._argument(parameter) for parameter in launch.parameters]
         items = register(launch.items[0]), register(launch.items[1])
-        return format.Launch(self._kernels[kernel], arguments, items, launch.group, launch.fixed, register(launch.work))
+        assert launch.flops is not None
+        assert launch.moved_bytes is not None
+        costs = register(launch.work), register(launch.flops), register(launch.moved_bytes), launch.arithmetic
+        return format.Launch(self._kernels[kernel], arguments, items, launch.group, launch.fixed, *costs)
 
     def _argument(self, parameter: Parameter) -> format.Argument:
         if isinstance(value := parameter.value, Tensor):

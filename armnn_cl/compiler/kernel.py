@@ -17,7 +17,7 @@ from armnn_cl.ir.reals import Real, as_real, float32_bits
 from armnn_cl.ir.sizes import ceiling, has_open_length, is_open, known_at_least, known_divisor, known_multiple, typical
 from armnn_cl.ir.tensor import Array, Tensor
 from armnn_cl.placement.targets import Target
-from armnn_cl.plan.format import Sides, shrunk
+from armnn_cl.plan.format import Arithmetic, Sides, shrunk
 
 _C_TYPES = {"b1": "uchar", "u1": "uchar", "i1": "char", "i2": "short", "i4": "int", "u4": "uint", "i8": "long"}
 _C_TYPES |= {"f2": "half", "f4": "float"}
@@ -155,7 +155,10 @@ class Parameters:
 
 @dataclass(frozen=True, eq=False)
 class Launch:
-    """A kernel with its arguments and sizes. Unless the group is `fixed`, any smaller one is as right."""
+    """A kernel with its arguments and sizes. Unless the group is `fixed`, any smaller one is as right.
+
+    `costs.py` fills in the `flops` and `moved_bytes` that a lowering does not declare.
+    """
 
     name: str
     source: str
@@ -166,6 +169,9 @@ class Launch:
     work: int
     flags: tuple[Flag, ...] = ()  # those that it may set
     turns: int | None = None  # a step's last launches may form a loop, which runs so many times
+    flops: int | None = None
+    moved_bytes: int | None = None
+    arithmetic: Arithmetic = "float32"
 
     def without_values(self) -> "Launch":
         """Return the launch as a description of its kernel, which keeps no weights alive."""

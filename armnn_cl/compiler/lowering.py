@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from armnn_cl.compiler import ops  # noqa: F401 (its modules register the lowerings)
 from armnn_cl.compiler.aliases import find_aliases
+from armnn_cl.compiler.costs import with_costs
 from armnn_cl.compiler.fusion.steps import Step, count_uses, group
 from armnn_cl.compiler.kernel import Candidate, Context, Flag, Launch, lowering_of
 from armnn_cl.compiler.precision import choose_halves, widened_tensors
@@ -52,11 +53,11 @@ class Lowering:
 
         A guard would do as well, but the first short sequence or the first long one would then wait for the compiler.
         """
-        wide = candidate.launches
+        wide = with_costs(step, self.context, candidate.launches)
         if not extents:
             return wide
         fits = indicator(functools.reduce(minimum, extents), self.context.target.vector_width)
-        narrow = next(lowering_of(step.chain[0])(step, self.context_of(step))).launches
+        narrow = with_costs(step, self.context, next(lowering_of(step.chain[0])(step, self.context_of(step))).launches)
         gated = [(launch, fits) for launch in wide] + [(launch, 1 - fits) for launch in narrow]
         return tuple(replace(launch, items=(launch.items[0], launch.items[1] * runs)) for launch, runs in gated)
 

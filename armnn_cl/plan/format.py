@@ -15,6 +15,7 @@ from armnn_cl.plan.sizes import Numbers, Register, SizeProgram
 
 Sides = tuple[int, int]
 Argument = tuple[Literal["buffer", "constant", "image", "scalar", "turn"], int]
+Arithmetic = Literal["float32", "float16", "int8"]  # the type of a kernel's products; widened values count as float32
 
 
 class Record(Struct, frozen=True, array_like=True):
@@ -105,7 +106,8 @@ class Launch(Record, frozen=True):
     """A kernel with its arguments and sizes. Unless the group is `fixed`, any smaller one is as right.
 
     An argument is a buffer, a constant (also as an image), a register with a scalar's 32 bits, or the loop's turn.
-    A launch with no work-items is left out.
+    A launch with no work-items is left out. `flops` is its useful arithmetic, `moved_bytes` counts what it reads and
+    writes once each, and `work` is the rough effort by which a long launch is cut into parts.
     """
 
     kernel: int
@@ -114,6 +116,9 @@ class Launch(Record, frozen=True):
     group: Sides
     fixed: bool
     work: Register
+    flops: Register
+    moved_bytes: Register
+    arithmetic: Arithmetic
 
     def ranges(self, numbers: Numbers, group: Sides, most_work: int) -> list[tuple[Sides, Sides]]:
         """Return the offset and size of each part in which the launch is started at these sizes."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.tensor import Array, Tensor
+from armnn_cl.plan.format import Arithmetic
 
 Values = dict[Tensor, Array]
 
@@ -23,6 +24,7 @@ class Timing:
     start: float = 0.0  # by `time.perf_counter`
     timer_fault: str = ""  # why the wall clock took the place of the device's timers, if it did
     tuning_key: str | None = None
+    launches: tuple[tuple[Arithmetic, int], ...] = ()  # the type of each one's products, and its flops in all turns
 
 
 Watch = Callable[[Timing, Values], None]  # sees each step after it ran, with its inputs and outputs as they are stored

@@ -43,7 +43,8 @@ def test_the_products_that_winograd_saves_do_not_count():
     heaviest = max(profile_of(convolution(64, 3), target="generic").steps, key=lambda x: x.flops)
     assert "winograd" in heaviest.kernel
     # A tile of 2x2 results takes 16 products in place of 36, and one of 4x4 takes 36 in place of 144.
-    assert heaviest.flops / heaviest.executed_flops in (36 / 16, 144 / 36)
+    # The transforms add to that.
+    assert 1.8 < heaviest.flops / heaviest.executed_flops < 144 / 36
 
 
 def test_steps_of_several_types_share_their_time():

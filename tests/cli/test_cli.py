@@ -91,7 +91,7 @@ def test_check_and_kernels_need_no_opencl(tmp_path):
     done = python("-c", script, "kernels", MODEL, "-o", tmp_path, "--target", "mali-g610", "--json")
     launches = json.loads(done.stdout)["launches"]
     assert [launch["layers"] for launch in launches] == [["edges"], ["strokes"], ["classes"], ["probabilities"]]
-    assert {f"{launch['kernel']}.cl" for launch in launches} == {file.name for file in tmp_path.iterdir()}
+    assert {f"{launch['kernel']}.cl" for launch in launches} == {file.name for file in tmp_path.glob("*.cl")}
     assert all(
         whole % part == 0 for x in launches for whole, part in zip(x["global_size"], x["local_size"], strict=True)
     )

@@ -23,7 +23,7 @@ from armnn_cl.ir.sizes import (
 )
 from armnn_cl.ir.tensor import Array, Tensor
 from armnn_cl.placement.targets import Tile
-from armnn_cl.plan.format import shrunk
+from armnn_cl.plan.format import Arithmetic, shrunk
 
 DOT = 4  # bytes in one 8-bit dot product
 FEW_INPUTS = 16  # of a tap, beside which a CPU's tests for the picture's edges take long
@@ -31,6 +31,7 @@ LEAST_PANEL = 96  # rows that share one pass through the weights
 FAR = 4  # a tensor of more than so many times a core's cache is fetched ahead
 TILES_AHEAD = 2
 FEW_STEPS = 256
+ARITHMETIC: dict[str, Arithmetic] = {"float": "float32", "half": "float16", "integer": "int8"}
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,8 @@ def _tiled(
     fields |= {"serial": target.serial, "fetches": rows_first and packed.nbytes > target.cache_bytes}
     fields["streams"] = list(_streams(node, context, product, fields["input"], epilogue, tile, panel))
     fields["two_paths"] = target.serial and fields["padding"] is not None and product.depth <= FEW_INPUTS
-    return (generate("convolution", parameters, items, node.layer.flops(node), **fields),)
+    launch = generate("convolution", parameters, items, node.layer.flops(node), **fields)
+    return (replace(launch, arithmetic=ARITHMETIC[mode]),)
 
 
 def _streams(

@@ -136,7 +136,9 @@ def _launches(step: Step, context: Context, side: int, rank: int) -> tuple[Launc
         items, work = (ceiling(channels, width), tiles), 16 * products * tiles * channels
         if turns is not None:
             parameters.turn()
-        return generate("winograd", parameters, items, work, width=width, matrix=matrix.tolist(), **fields, **own)
+        launch = generate("winograd", parameters, items, work, width=width, matrix=matrix.tolist(), **fields, **own)
+        flops = 2 * int(np.count_nonzero(matrix)) * sum(matrix.shape) * tiles * channels
+        return replace(launch, flops=flops, moved_bytes=4 * (products + side**2) * tiles * channels)
 
     parameters, width = Parameters(context), _width(context, source.shape[-1])
     ends = {"input": parameters.read("input", source), "output": parameters.write("output", before)}
@@ -171,4 +173,5 @@ def _product(
     candidates = [*staged(step, context, product), *tiled(step, context, product)]
     (launch,) = candidates[min(rank, len(candidates) - 1)].launches
     parameters = (replace(x, value=shaped[x.value]) if isinstance(x.value, Tensor) else x for x in launch.parameters)
-    return replace(launch, parameters=tuple(parameters))
+    moved = source.nbytes + filters.nbytes + result.nbytes
+    return replace(launch, parameters=tuple(parameters), moved_bytes=moved)

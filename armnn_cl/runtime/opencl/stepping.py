@@ -162,7 +162,12 @@ class Stepper:
             tuple(map(graph.node, step.nodes)),
             graph.numbers[step.moved_bytes],
         )
-        return Timing(name, nodes, GPU, seconds, size, step.label, source, start, tuning_key=step.tuning_key)
+        numbers = graph.numbers
+        counts = [*((x, 1) for x in step.launches), *((x, numbers[step.turns]) for x in step.loop)]
+        ran = tuple((x.arithmetic, turns * numbers[x.flops]) for x, turns in counts if numbers[x.items[1]])
+        return Timing(
+            name, nodes, GPU, seconds, size, step.label, source, start, tuning_key=step.tuning_key, launches=ran
+        )
 
 
 def _copy(queue: cl.CommandQueue, direction: str, value: Value, start: float, by_events: bool) -> Timing | None:
