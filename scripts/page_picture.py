@@ -12,7 +12,7 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from tests.analysis.test_page import QUIET_CHROMIUM
+from tests.helpers.browser import QUIET_CHROMIUM
 
 WIDTH = 1100
 

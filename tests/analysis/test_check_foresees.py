@@ -9,7 +9,7 @@ import armnn_cl
 from armnn_cl import DataType, Network, TensorInfo, layers
 from tests import damage
 from tests.helpers import mutations
-from tests.importers.test_rnn_and_svdf import float_model
+from tests.helpers.rnn_and_svdf import float_model
 
 
 def outputs_of_128_megabytes(count):

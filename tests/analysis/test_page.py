@@ -15,18 +15,11 @@ from armnn_cl.cli.page import charts, write_page
 from armnn_cl.cli.page.layout import lay_out
 from armnn_cl.cli.page.rows import rows_of
 from armnn_cl.placement.report import LayerReport, Report
+from tests.helpers.browser import QUIET_CHROMIUM
 from tests.helpers.harness import unavailable
 
 SCRIPT, ESCAPES = "</script><script>document.title='run'</script><img src=x>\"'", "\x1b[2J${1}\u202e"
 SPELLED_ESCAPES = r"\x1b[2J${1}\u202e"
-QUIET_CHROMIUM = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 
 
 def chain(names):

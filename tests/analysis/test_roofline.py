@@ -7,8 +7,8 @@ from armnn_cl import DataType, Executor, Network, Quantization, TensorInfo, laye
 from armnn_cl.cli.profile_advice import of_peak
 from armnn_cl.folders import cache_folder
 from armnn_cl.runtime.opencl.devices import list_devices
-from tests.cli.test_profile_command import made, step
 from tests.helpers.onnx_models import model, node
+from tests.helpers.profiles import made, step
 
 
 def profile_of(source, **options):

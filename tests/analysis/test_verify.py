@@ -19,8 +19,8 @@ from armnn_cl.cli import app, verifying
 from armnn_cl.plans import Plans
 from tests.helpers.harness import HALF_ERROR, assert_same, command, shared
 from tests.helpers.planting import chain, plant, skewed
+from tests.helpers.rule_rows import FAMILIES, row_samples
 from tests.helpers.samples.sampling import merged
-from tests.placement.test_rule_rows import FAMILIES, row_samples
 
 GPU = {"backends": ["GpuAcc"], "target": "generic"}
 

@@ -19,7 +19,6 @@ import pytest
 from PIL import Image
 
 from armnn_cl import Executor
-from armnn_cl.cli import main
 from armnn_cl.cli.demo import MODEL, draw_digit
 from armnn_cl.cli.labels import read_labels
 from tests.helpers.cases.drawing import F32, Draw
@@ -27,19 +26,6 @@ from tests.helpers.harness import ROOT, command, python
 from tests.helpers.onnx_models import model, node
 
 NAMES = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    """Runs the command in this process, and gives its status, output and messages."""
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["armnn-cl", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from armnn_cl import DataType, InputError, Quantization, TensorInfo
 from armnn_cl.cli.demo import MODEL
 from armnn_cl.cli.labels import class_names, parse_labels, read_labels
 from armnn_cl.cli.pictures import Scaling, default_scaling, read_picture
-from tests.cli.test_run_inputs import digit, run  # noqa: F401
+from tests.helpers.digits import digit
 from tests.helpers.onnx_models import model, node
 
 NAMES = ["no", "café, hot", "007"]
@@ -108,7 +108,7 @@ def test_an_ambiguous_form_is_refused_with_its_cause(suffix, text, cause):
         ({"mean": "1,2", "std": "10"}, [], -0.6, "does not fit"),
     ],
 )
-def test_an_onnx_model_gives_its_labels_and_scaling(run, metadata, flags, value, said):  # noqa: F811
+def test_an_onnx_model_gives_its_labels_and_scaling(run, metadata, flags, value, said):
     means = model([node("GlobalAveragePool", ["x"], ["y"])], {"x": np.ones((1, 3, 2, 2), np.float32)}, ["y"])
     onnx.helper.set_model_props(means, metadata | {"names": repr(BY_INDEX)})
     onnx.save(means, "means.onnx")
@@ -153,7 +153,7 @@ def save_digits_with(metadata):
         archive.writestr("letters.txt", "\n".join("abcdefghij"))
 
 
-def test_a_tflite_model_gives_its_labels_and_scaling(run):  # noqa: F811
+def test_a_tflite_model_gives_its_labels_and_scaling(run):
     save_digits_with(tflite_metadata(127, 128, "letters.txt"))
     digit(7).save("seven.png")
     Path("letters.txt").write_text("\n".join("abcdefghij"))
@@ -162,7 +162,7 @@ def test_a_tflite_model_gives_its_labels_and_scaling(run):  # noqa: F811
     assert told[1].splitlines()[1].endswith("h (7)")
 
 
-def test_damaged_metadata_costs_only_a_warning(run):  # noqa: F811
+def test_damaged_metadata_costs_only_a_warning(run):
     save_digits_with(tflite_metadata(127, 128, "letters.txt")[:40])
     status, _, messages = run("digits.tflite")
     assert (status, messages) == (0, "warning: cannot use the model's own metadata: its metadata is damaged\n")

@@ -11,31 +11,18 @@ from hypothesis import strategies as st
 
 from armnn_cl import check
 from armnn_cl.analysis.baseline import Saved, SavedStep, compare
-from armnn_cl.analysis.profile import CopyProfile, Profile, StepProfile
+from armnn_cl.analysis.profile import CopyProfile
 from armnn_cl.cli.demo import MODEL
 from armnn_cl.cli.profile_advice import advice
 from armnn_cl.cli.profile_text import print_profile
-from tests.cli.test_cli import cli  # noqa: F401 (a fixture)
+from tests.helpers.profiles import made, step
 
 LAYERS = ["edges", "strokes", "classes", "probabilities"]
 
 
 @pytest.fixture
-def run(cli):  # noqa: F811
+def run(cli):
     return lambda *more, backends="CpuRef": cli("profile", MODEL, "--runs", 2, "--backends", backends, *more)
-
-
-def step(layers, ms, backend="GpuAcc", gflops=1.0, gbps=0.1, arithmetic="float32"):
-    types = ["DepthwiseConvolution2d"] * len(layers)
-    flops, size = round(1e6 * ms * gflops), round(1e6 * ms * gbps)
-    work = gflops, gbps, arithmetic if backend == "GpuAcc" else None, flops
-    return StepProfile("convolution_0123456789", layers, backend, ms, flops, size, types, 0, 0, 0.5, *work)
-
-
-def made(steps, wall_ms=None, copies=()):
-    wall_ms = wall_ms or sum(x.ms for x in (*steps, *copies))
-    peaks = {"float32": 100.0, "int8": 400.0}
-    return Profile(1, "A device", 20, wall_ms, steps, list(copies), 12.0, 10**6, 100.0, 10.0, "events", [], peaks)
 
 
 def test_a_terminal_gets_one_line_for_each_step_and_names_stay_text(monkeypatch, capsys):

@@ -15,36 +15,18 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from armnn_cl import DataType, Executor, InputError, Quantization, TensorInfo
-from armnn_cl.cli import main
 from armnn_cl.cli.arrays import write_arrays
-from armnn_cl.cli.demo import MODEL, draw_digit
+from armnn_cl.cli.demo import MODEL
 from armnn_cl.cli.inputs import read_feed
 from armnn_cl.cli.labels import class_names, read_labels
 from armnn_cl.cli.pictures import Scaling, read_picture
 from armnn_cl.writing import Writer
+from tests.helpers.digits import digit
 from tests.helpers.harness import ROOT, shared
 from tests.helpers.onnx_models import model, node
 
 F32 = np.float32
 RAW = Scaling((0,), (1,))
-
-
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    """Runs the command on CpuRef in a folder of its own, and gives its status, output and messages."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["armnn-cl", "run", *map(str, arguments), "--backends", "CpuRef"])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
-
-
-def digit(number):
-    return Image.fromarray((127.5 + 127.5 * draw_digit(number, np.random.default_rng(2))[..., 0]).astype(np.uint8))
 
 
 def save_model(file, nodes, feed, outputs=("y",)):

@@ -12,16 +12,10 @@ from armnn_cl import DataType, Executor, Network, Quantization, TensorInfo, laye
 from armnn_cl.compiler.fusion import Strided
 from armnn_cl.compiler.ops import winograd
 from tests.helpers import algorithm_models
-from tests.helpers.algorithm_models import F32, MODELS, Builder
+from tests.helpers.algorithm_models import F32, MODELS, Builder, check
 from tests.helpers.harness import HALF_ERROR, assert_same, choose_candidates, lowered
-from tests.helpers.onnx_models import onnx_runtime
 
 TARGETS = [None, "mali-g610"]
-
-
-def check(proto, feed, error=None, **options):
-    with Executor(proto.SerializeToString(), ["GpuAcc"], **options) as executor:
-        assert_same(executor.run(feed), onnx_runtime(proto, feed), **({"error": error} if error else {}))
 
 
 def labelled(word):

@@ -7,9 +7,9 @@ import pytest
 
 from armnn_cl import Executor, layers
 from armnn_cl.runtime.opencl import building as compiler
+from tests.helpers.expectations import Expectations
 from tests.helpers.harness import assert_same
 from tests.helpers.onnx_models import model, node, onnx_runtime
-from tests.layers.test_movement import Expectations
 
 # No prelude can redefine an operator, so each `a / b` becomes `a * above(b) / below(b)`. Integers divide as before.
 OVERLOADS = """

@@ -13,11 +13,10 @@ from armnn_cl import DataType
 from armnn_cl.compiler.ops import winograd
 from armnn_cl.runtime.opencl import building as compiler
 from armnn_cl.runtime.opencl.memory import DeviceMemory, cl
-from tests.compiler.test_algorithms import check
-from tests.helpers.algorithm_models import MODELS
+from tests.helpers.algorithm_models import MODELS, check
 from tests.helpers.harness import check_cases, choose_candidates, draw_model, gpu_cases, in_rotation
+from tests.helpers.rule_rows import assert_matches_reference, operations_of
 from tests.helpers.samples.sampling import SAMPLERS, draw_sample
-from tests.placement.test_rule_rows import assert_matches_reference, operations_of
 
 
 def upload_whole(memory, queue, tensor, values):

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from tests.helpers.onnx_models import model, node
+from armnn_cl import Executor
+from tests.helpers.harness import assert_same
+from tests.helpers.onnx_models import model, node, onnx_runtime
 
 F32 = np.float32
 
@@ -149,3 +151,8 @@ def branches(seed=0):
 
 
 MODELS = (winograd, thin, attention, concatenations, moves, branches)
+
+
+def check(proto, feed, error=None, **options):
+    with Executor(proto.SerializeToString(), ["GpuAcc"], **options) as executor:
+        assert_same(executor.run(feed), onnx_runtime(proto, feed), **({"error": error} if error else {}))

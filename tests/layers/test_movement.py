@@ -5,35 +5,13 @@ import pytest
 
 import armnn_cl
 from armnn_cl import DataType, ModelError, Network, Quantization, TensorInfo, layers
-from armnn_cl.ir.tensor import describe
 from tests.helpers.cases.drawing import F32, I32, Draw
+from tests.helpers.expectations import Expectations
 from tests.helpers.harness import assert_same, litert
 
 backends = pytest.mark.parametrize("backend", ["GpuAcc", "CpuRef"])
 ROWS = np.arange(1, 16, dtype=np.int8).reshape(3, 5)
 BYTES = Quantization(0.5, -7)
-
-
-class Expectations:
-    """Layers, each with its right result, that share one compiled program."""
-
-    def __init__(self):
-        self.network, self.feed, self.right = Network(), {}, {}
-
-    def input(self, values, quantization=None):
-        name, values = f"x{len(self.feed)}", np.asarray(values)
-        self.feed[name] = values
-        return self.network.input(name, describe(values.shape, values.dtype, quantization))
-
-    def add(self, right, layer, *inputs):
-        result, name = self.network.add(layer, *inputs), f"{len(self.right)}: {layer}"
-        self.network.output(name, result)
-        self.right[name] = np.asarray(right, result.dtype)
-        return result
-
-    def check(self, backend, **options):
-        with armnn_cl.Executor(self.network, [backend], **options) as executor:
-            assert_same(executor.run(self.feed), self.right, error=0)
 
 
 @backends

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from armnn_cl import layers
-from tests.layers.test_movement import Expectations
+from tests.helpers.expectations import Expectations
 
 NAN, INF = np.nan, np.inf
 ROWS = np.float32([[NAN, NAN, NAN], [NAN, 1, 2], [1, NAN, -2], [2, 1, NAN], [NAN, -INF, NAN], [INF, NAN, INF]])

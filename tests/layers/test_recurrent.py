@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import armnn_cl
 from armnn_cl import DataType, Network, TensorInfo, layers
@@ -15,27 +14,9 @@ from tests.helpers.cases.drawing import F32, I8, Draw
 from tests.helpers.cases.recurrent import TANH, Form, draw_form, one_way
 from tests.helpers.harness import HALF_ERROR, assert_same, choose_candidates, difference, litert, shared
 from tests.helpers.samples.sampling import draw_sample, merged
+from tests.helpers.state import assert_keeps_state
 
 BACKENDS = ["GpuAcc", "CpuRef"]
-
-
-def invoke(interpreter, feed):
-    for tensor in interpreter.get_input_details():
-        interpreter.set_tensor(tensor["index"], feed[tensor["name"]])
-    interpreter.invoke()
-    return {tensor["name"]: interpreter.get_tensor(tensor["index"]) for tensor in interpreter.get_output_details()}
-
-
-def assert_keeps_state(contents, backend, feeds):
-    interpreter = Interpreter(model_content=contents, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
-    interpreter.allocate_tensors()
-    rights = [invoke(interpreter, feed) for feed in feeds]
-    with armnn_cl.Executor(contents, [backend]) as executor:
-        for feed, right in zip(feeds, rights, strict=True):
-            assert_same(executor.run(feed), right)
-        executor.reset_state()
-        assert_same(executor.run(feeds[0]), rights[0])
-    return rights
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
