@@ -1,20 +1,18 @@
 ## The frame of every kernel. Sources are joined into one program, so what they share has an include guard,
 ## and their own functions carry their name.
-<%namespace name="memory" file="memory.mako"/>
-<%namespace name="stages" file="epilogue.mako"/>
-#ifndef CONVERT
-#if defined(__clang__) && (defined(__SSE2__) || defined(__ARM_NEON))
-#define COMPILED_FOR_CPU
-// PoCL converts lane by lane, and calls a long function instead of inlining it.
-#define CONVERT(type, value) __builtin_convertvector(value, type)
-#define INLINE static __attribute__((always_inline))
-#define FETCH(address) __builtin_prefetch((global const char *)(address), 0, 2)
-#else
-#define FETCH(address)
-#define INLINE static inline
-#define CONVERT(type, value) convert_##type(value)
-#endif
-#endif
+<%namespace name="memory" file="/memory.mako"/>
+<%namespace name="stages" file="/epilogue.mako"/>
+% if serial:
+  <%include file="/cpu/prelude.mako"/>\
+% else:
+  #ifndef CONVERT
+  #define INLINE static inline
+  #define CONVERT(type, value) convert_##type(value)
+  // A GPU takes several instructions for each 64-bit sum or shift, so offsets stay 32 bits wide until the last sum.
+  #define AT_BYTE(type, buffer, offset) ((global type *)((global char *)(buffer) + (uint)(offset)))
+  #define AT(type, buffer, index) AT_BYTE(type, buffer, (uint)(index) * (uint)sizeof(type))
+  #endif
+% endif
 
 % if any(parameter.ctype == 'half' for parameter in parameters):
   #ifndef LOAD_HALVES
@@ -50,12 +48,16 @@ ${self.helpers()}
     ${next.body()}\
   }
 
-  #ifndef SEQUENCED
+  % if serial:
+    #ifndef SEQUENCED
+  % endif
   ${signature()}
     const int across = get_global_id(0), down = get_global_id(1);
     if (across < ${items[0]} && down < ${items[1]}) ${name}_item(${', '.join(map(str, parameters))}, across, down);
   }
-  #endif
+  % if serial:
+    #endif
+  % endif
 % endif
 
 <%def name="signature()" buffered="True" filter="trim">

@@ -48,7 +48,7 @@
       row = '%s + %s' % (alias.buffer, memory.offset('row', alias.terms)) if alias else 'row * %s' % str(epilogue.columns)
       result = 'round_to_half%d(%s)' % (epilogue.width, result) if epilogue.rounds else result
     %>\
-    ${memory.store(epilogue.output, 'output + %s + column' % row, epilogue.width, epilogue.aligned and epilogue.alias_aligned, result)}
+    ${memory.store(epilogue.output, memory.at(epilogue.output, row, 'column'), epilogue.width, epilogue.aligned and epilogue.alias_aligned, result)}
   }
 </%def>
 
@@ -61,11 +61,14 @@
   % elif not hasattr(source, 'buffer'):
     (${vector(source.ctype)})${source}
   % else:
-    <% pointer = source.buffer.name + (' + ' + memory.offset('row', source.terms) if source.terms else '') %>
+    <%
+      terms = [memory.offset('row', source.terms)] if source.terms else []
+      pointer = memory.at(source.buffer, *terms, *['column'] * source.has_columns)
+    %>
     % if source.buffer.ctype == 'long':
-      (${vector('long')})(${memory.stored('long', pointer + ' + column' * source.has_columns, epilogue.width if source.has_columns else 1, epilogue.aligned)})
+      (${vector('long')})(${memory.stored('long', pointer, epilogue.width if source.has_columns else 1, epilogue.aligned)})
     % elif source.has_columns:
-      ${memory.load(source.buffer, pointer + ' + column', epilogue.width, epilogue.aligned)}
+      ${memory.load(source.buffer, pointer, epilogue.width, epilogue.aligned)}
     % else:
       (${vector(source.buffer.working_type)})(${memory.load(source.buffer, pointer, 1, True)})
     % endif

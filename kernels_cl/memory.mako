@@ -38,6 +38,19 @@
   % endif
 </%def>
 
+## The pointer to a buffer's element, whose index is the sum of the terms and must not be negative. On a GPU it takes
+## 32-bit arithmetic, which reaches all of the 2^30 elements that the rules allow, unless they have 8 bytes each.
+<%def name="at(buffer, *terms)" buffered="True" filter="trim">
+  % if serial or buffer.ctype == 'long' or not terms:
+    ${' + '.join(map(str, (buffer, *terms)))}
+  % else:
+    AT(${buffer.ctype}, ${buffer}, ${' + '.join(map(str, terms))})
+  % endif
+</%def>
+
+## The same for an offset in bytes, which a GPU's inner loop advances without a shift. A CPU's kernel cannot use it.
+<%def name="at_byte(buffer, offset)" buffered="True">AT_BYTE(${buffer.ctype}, ${buffer}, ${offset})</%def>
+
 ## Elements as they are stored. Mesa splits a vloadn into scalar loads, so aligned ones go through a vector pointer.
 <%def name="stored(ctype, pointer, width, aligned)" buffered="True" filter="trim">
   % if width == 1:

@@ -242,7 +242,7 @@ def generate(
 
     def render() -> tuple[tuple[Parameter, ...], Kernel]:
         listed = (*parameters.items, *(epilogue.parameters.items if epilogue else ()))
-        known = fields | {"parameters": listed, "items": items, "group": group}
+        known = fields | {"parameters": listed, "items": items, "group": group, "serial": context.target.serial}
         return listed, render_kernel(template, context.rendered, known)
 
     listed, (name, source, sizes) = render()
