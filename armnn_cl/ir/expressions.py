@@ -37,6 +37,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "real": float,
     "divide": operator.truediv,
     "sqrt": math.sqrt,
+    "real_minimum": min,
+    "real_maximum": max,
     "float32": _rounded_to_float32,
     "floor": math.floor,
     "less": lambda a, b: int(a < b),

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from armnn_cl.errors import ModelError, UnsupportedError
-from armnn_cl.ir.sizes import is_open
+from armnn_cl.ir.sizes import example, is_open
 
 MAX_FILE_BYTES = 2**34
 MAX_LABEL_BYTES = 2**24  # of a file of class names
@@ -65,7 +65,7 @@ class Budget:
         """Account for an array before it is built."""
         if elements > self.tables:
             raise UnsupportedError(f"{name!r} needs an array of {elements} elements; the limit leaves {self.tables}")
-        self.tables -= max(elements, 0)
+        self.tables -= max(example(elements), 0)
 
     def convert(self, operators: int, tensors: int = 0, letters: int = 0) -> None:
         """Account for operators before they are converted. Many tensors or long names count as more of them."""

@@ -134,6 +134,21 @@ def sqrt(number: float) -> float:
     return _apply("sqrt", number)
 
 
+def minimum(a: float, b: float) -> float:
+    """Return the smaller of two numbers, without deciding which that is."""
+    return _apply("real_minimum", a, b)
+
+
+def maximum(a: float, b: float) -> float:
+    """Return the larger of two numbers, without deciding which that is."""
+    return _apply("real_maximum", a, b)
+
+
+def has_open(value: object) -> bool:
+    """Return whether a value is a size or a real, or a tuple with one in it."""
+    return any(map(has_open, value)) if isinstance(value, tuple) else isinstance(value, Size | Real)
+
+
 def example_number(number: Any) -> Any:
     """Return the present value of a size or a real, without a guard; see `sizes.example`."""
     return number.value if isinstance(number, Size | Real) else number
@@ -191,6 +206,8 @@ _RECORDING: dict[str, Callable[..., Any]] = OPERATIONS | {
     "maximum": sizes.maximum,
     "real": as_real,
     "sqrt": sqrt,
+    "real_minimum": minimum,
+    "real_maximum": maximum,
     "float32": float32,
     "less": lambda a, b: _test("less", a, b),
     "same": lambda a, b: _test("same", a, b),

@@ -9,6 +9,7 @@ import numpy as np
 from armnn_cl.ir.graph import Layer, Node, Trait, require
 from armnn_cl.ir.reals import float32
 from armnn_cl.ir.rounding import dequantize, quantize, round_away
+from armnn_cl.ir.sizes import indicator, maximum
 from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
 from armnn_cl.layers.geometry import Pair, require_rank, require_steps
 
@@ -54,8 +55,8 @@ class Resize(Layer):
     def step(self, node: Node, axis: int) -> float:
         """How far apart in the input two neighbours of the output lie."""
         old, new = node.inputs[0].shape[axis], self.size[axis - 1]
-        if self.align_corners and new > 1:
-            old, new = old - 1, new - 1
+        if self.align_corners:
+            old, new = old - indicator(new, 2), maximum(new - 1, 1)
         if self.in_fixed_point(node):
             return ((old << FRACTION_BITS) + new // 2) // new
         return float32(float32(old) / float32(new))

@@ -54,8 +54,8 @@ _ON_REALS: dict[str, Callable[..., Any]] = _ON_BOTH | {
     "Sqrt": reals.sqrt,
     "Floor": math.floor,
     "Ceil": math.ceil,
-    "Minimum": min,
-    "Maximum": max,
+    "Minimum": reals.minimum,
+    "Maximum": reals.maximum,
 }
 _REDUCTIONS = {"Sum": "Add", "Prod": "Mul", "Min": "Minimum", "Max": "Maximum"}
 

@@ -81,7 +81,8 @@ def make_layer(name: str, fields: Mapping[str, Any], numbers: Numbers) -> Layer:
 @functools.cache
 def _layer_type(name: str) -> type[Layer]:
     """Look among the classes that exist. A stored name never makes anything be imported."""
-    import armnn_cl.layers  # noqa: F401 (only a plan with layers on the host, or a report, needs them)
+    # Only a plan with layers on the host, or a report, needs them. The package does not list those without inputs.
+    from armnn_cl.layers import resize_tables, sizes  # noqa: F401
 
     def subclasses(base: type[Layer]) -> Iterator[type[Layer]]:
         for subclass in base.__subclasses__():

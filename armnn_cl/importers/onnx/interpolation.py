@@ -5,18 +5,14 @@ and the order of the additions are therefore ONNX Runtime's, to the bit.
 """
 
 import functools
-import itertools
 import math
 from collections.abc import Sequence
-
-import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.importers.onnx.formulas import binary, cast
 from armnn_cl.importers.onnx.operator import Operator
-from armnn_cl.ir.tensor import Array, Tensor
-
-_FIXED_ONE = 1024  # channels-last pictures of bytes have weights in fixed point
+from armnn_cl.ir.tensor import DataType, Tensor
+from armnn_cl.layers.resize_tables import FIXED_ONE, Axis, CornerTable, Method
 
 
 def interpolated_axes(rank: int, changed: set[int]) -> range | None:
@@ -25,37 +21,24 @@ def interpolated_axes(rank: int, changed: set[int]) -> range | None:
     return next((axes for axes in forms.get(rank, ()) if changed.issubset(axes)), None)
 
 
-def _neighbours(positions: Array, size: int, fixed: bool) -> list[tuple[Array, Array]]:
-    """Return the lower and the upper neighbour of each position along an axis, each with its weight."""
-    positions = np.clip(positions, 0, size - 1).astype(np.float32)
-    lower = np.minimum(positions.astype(np.int64), size - 1)
-    upper = np.minimum(lower + 1, size - 1)
-    one = _FIXED_ONE if fixed else 1
-    scaled = np.trunc(positions * one) if fixed else positions
-    weights = (np.where(lower == upper, one / 2, np.abs(scaled - other * one)) for other in (upper, lower))
-    kind = np.int32 if fixed else np.float32
-    return [(places, weight.astype(kind)) for places, weight in zip((lower, upper), weights, strict=True)]
-
-
-def interpolated(operator: Operator, source: Tensor, axes: range, positions: Sequence[Array]) -> Tensor:
-    """Return the values of `source` at the given positions along each of some neighbouring axes."""
+def interpolated(operator: Operator, source: Tensor, axes: range, changes: Sequence[Axis], method: Method) -> Tensor:
+    """Return `source` with these changes to some neighbouring axes."""
     before, old, after = source.shape[: axes.start], source.shape[axes.start : axes.stop], source.shape[axes.stop :]
-    new, fixed = tuple(map(len, positions)), bool(after) and source.dtype.itemsize == 1
+    new, fixed = tuple(axis.new for axis in changes), bool(after) and source.dtype.itemsize == 1
     operator.reserve(2 ** len(axes), *new)
-    places, weights = [], []
-    for corner in itertools.product(*(_neighbours(*axis, fixed) for axis in zip(positions, old, strict=True))):
-        places.append(np.ravel_multi_index(np.ix_(*(indices for indices, _ in corner)), old).ravel())
-        weights.append(functools.reduce(np.multiply, reversed(np.ix_(*(weight for _, weight in corner)))).ravel())
-    table = operator.constant(places, np.int32 if source.size < 2**31 else np.int64)
-    factors = operator.constant(np.stack(weights)[..., None])
+    tabulate = functools.partial(CornerTable, method=method, axes=tuple(changes))
+    index_type = DataType.Signed32 if source.size < 2**31 else DataType.Signed64
+    table = operator.inner(tabulate(content="Places", data_type=index_type))
+    factors = operator.inner(tabulate(content="Weights", data_type=DataType.Signed32 if fixed else DataType.Float32))
+    factors = operator.reshaped(factors, (*factors.shape, 1))
     flat = operator.reshaped(source, (math.prod(before), math.prod(old), math.prod(after)))
     corners = cast(operator, operator.add(layers.Gather(axis=1), flat, table), factors.dtype)
     # The products are stored before they are added, so that no device fuses the two and rounds only once.
     products = binary(operator, "Mul", corners, factors)
     terms = operator.add_all(
-        layers.Splitter(sizes=(1,) * len(places), axis=1), [products], name=f"{operator.name}/Split"
+        layers.Splitter(sizes=(1,) * table.shape[0], axis=1), [products], name=f"{operator.name}/Split"
     )
     total = functools.reduce(functools.partial(binary, operator, "Add"), terms)
     if fixed:
-        total = binary(operator, "Div", total, _FIXED_ONE**2)
+        total = binary(operator, "Div", total, FIXED_ONE**2)
     return operator.reshaped(cast(operator, total, source.dtype), (*before, *new, *after))

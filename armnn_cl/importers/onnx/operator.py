@@ -128,7 +128,7 @@ class Operator:
 
     def reserve(self, *sizes: int) -> None:
         """Account for an array of these sizes that the converter is about to build."""
-        budget_of(self.network).reserve(math.prod(filter(None, sizes)), self.name)
+        budget_of(self.network).reserve(math.prod(size for size in sizes if is_open(size) or size), self.name)
 
     def unroll(self, turns: int, operators: int) -> None:
         """Refuse a loop that is too long to write out."""
