@@ -2,6 +2,7 @@
 
 from armnn_cl import layers
 from armnn_cl.ir.graph import Network, Node
+from armnn_cl.ir.sizes import is_open, known_alike, known_equal
 from armnn_cl.passes.folding import Copy, simplified
 
 
@@ -11,7 +12,8 @@ def find_shuffles(network: Network) -> Network:
     shuffles = {}
     for node in network.nodes:
         middle = producers.get(node.inputs[0]) if isinstance(node.layer, layers.Reshape) else None
-        if middle and (first := producers.get(middle.inputs[0])) and (layer := _shuffle(first, middle, node)):
+        first = producers.get(middle.inputs[0]) if middle and middle.inputs else None
+        if first and middle and (layer := _shuffle(first, middle, node)):
             shuffles[node] = Node(node.name, layer, first.inputs, node.outputs)
     if not shuffles:
         return network
@@ -27,8 +29,10 @@ def _shuffle(first: Node, middle: Node, last: Node) -> layers.ChannelShuffle | N
         return None
     source, cut, order = first.inputs[0], first.output.shape, middle.layer.permutation
     moved = [axis for axis, old in enumerate(order) if axis != old]
-    if len(moved) != 2 or moved[1] != moved[0] + 1 or source.info != last.output.info or not source.size:
+    if len(moved) != 2 or moved[1] != moved[0] + 1 or not known_alike(source.shape, last.output.shape):
         return None
     axis = moved[0]
-    fits = source.shape[: axis + 1] == (*cut[:axis], cut[axis] * cut[axis + 1]) and source.quantization.axis is None
+    fits = known_alike(source.shape[: axis + 1], (*cut[:axis], cut[axis] * cut[axis + 1]))
+    fits = fits and not is_open(*cut[axis : axis + 2]) and source.info == last.output.info
+    fits = fits and source.quantization.axis is None and not known_equal(source.size, 0)
     return layers.ChannelShuffle(groups=cut[axis], axis=axis) if fits else None

@@ -32,7 +32,7 @@ def resize(target, feed, **options):
 def test_one_plan_serves_every_size(target, transformation, mode):
     feeds = pictures()
     proto = resize(target, feeds[0], mode=mode, coordinate_transformation_mode=transformation)
-    assert later_compilations(proto, feeds, atol=1e-3) == 0
+    assert later_compilations(proto, feeds) == 0
 
 
 @pytest.mark.parametrize(
@@ -41,13 +41,13 @@ def test_one_plan_serves_every_size(target, transformation, mode):
 )
 def test_integers_filters_and_kept_aspect_ratios(dtype, options):
     feeds = pictures(dtype)
-    assert later_compilations(resize("sizes", feeds[0], mode="linear", **options), feeds, atol=1e-3) == 0
+    assert later_compilations(resize("sizes", feeds[0], mode="linear", **options), feeds) == 0
 
 
 def test_scales_from_data():
     feeds = [feed | {"scales": np.float32([1, 1, 0.6 + n / 3, 2.5 - n / 2])} for n, feed in enumerate(pictures())]
     proto = open_model([node("Resize", ["x", "", "scales"], ["y"], mode="linear")], feeds[0])
-    assert later_compilations(proto, feeds, atol=1e-3) == 0
+    assert later_compilations(proto, feeds) == 0
 
 
 @pytest.mark.parametrize(("target", "mode"), [("whole", "nearest"), ("whole", "linear"), ("sizes", "linear")])
