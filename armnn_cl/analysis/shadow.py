@@ -9,9 +9,9 @@ import numpy as np
 from armnn_cl.analysis.comparison import error_of
 from armnn_cl.analysis.tolerance import is_float
 from armnn_cl.errors import Error
-from armnn_cl.ir.graph import Node, arrays_of
+from armnn_cl.ir.graph import Node, Trait, arrays_of
 from armnn_cl.ir.tensor import Tensor
-from armnn_cl.layers import Softmax, StandIn
+from armnn_cl.layers import StandIn
 from armnn_cl.layers.movement import Movement
 from armnn_cl.placement.scheduler import Graph
 from armnn_cl.runtime.timing import Values
@@ -61,7 +61,7 @@ class Shadow:
         self._readers.subtract(node.inputs)
         sources = [self._origin(tensor) for tensor in node.inputs]
         moved = isinstance(node.layer, Movement) and sources[0] in self._probabilities
-        if moved or isinstance(node.layer, Softmax) or node.operation in ("Sigmoid", "HardSigmoid"):
+        if moved or Trait.PROBABILITIES in node.layer.traits(node):
             self._probabilities.update(node.outputs)
         if not self.decided.isdisjoint(sources):
             self.decided.update(node.outputs)

@@ -9,25 +9,17 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.errors import InputError
-from armnn_cl.ir.graph import Computation, Node
+from armnn_cl.ir.graph import Computation, Node, Trait
 from armnn_cl.ir.rounding import UNCLAMPED
 from armnn_cl.ir.tensor import Array, Tensor
 from armnn_cl.layers.convolution import Weighted
 from armnn_cl.layers.elementwise import Elementwise, convert
-from armnn_cl.layers.movement import Movement
-from armnn_cl.layers.normalization import Normalizing
-from armnn_cl.layers.pooling import Pooling
 from armnn_cl.layers.real import Real
-from armnn_cl.layers.recurrent import Recurrent
 
 FLOAT_ERROR, HALF_ERROR = 3e-5, 4e-3  # of a sum, relative to the largest result, by the type of its products
 _ROUNDING = 2.0**-20  # some float32 roundings; OpenCL allows a division 2.5 of them
 _HALF_ROUNDING, _SMALLEST_HALF, _SMALLEST_FLOAT = 2.0**-10, 2.0**-24, 2.0**-125  # a device may flush denormal floats
 _SHORT_SUM = 4096  # terms; the error of a longer one grows with their root
-_ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Maximum", "Minimum", "SqDiff", "Abs", "Neg", "ReLu", "Square", None}
-_STEPPED = {"FloorDiv", "FloorMod", "TruncMod"}
-_COPIES = (Movement, layers.TopK, layers.ArgMinMax)
-_SUMS = (Weighted, Pooling, layers.Reduce, layers.CumSum, layers.Resize, layers.ScatterNd, layers.BatchNormalization)
 
 
 @dataclass(frozen=True)
@@ -87,26 +79,22 @@ def expect(nodes: Sequence[Node], stored: Mapping[Tensor, Array]) -> dict[Tensor
 def _expect(node: Node, operands: list[Expected], half: bool) -> Iterator[Expected]:
     compute, arrays = node.layer.bind(node), [operand.value for operand in operands]
     results = [np.asarray(result) for result in compute(arrays)]
-    if _is_sensitive(node):
+    if Trait.AMPLIFIES in node.layer.traits(node):
         operands = [
             Expected(x.value, x.slack + _ROUNDING * _finite(x.value)) if is_float(x.value) and t.value is None else x
             for x, t in zip(operands, node.inputs, strict=True)
         ]
+    steps = float(node.output.quantized and node.layer.quantizes_floats(node))  # all other integers are exact
     for result, carried in zip(results, _carried(node, compute, operands, results), strict=True):
-        own = _float_slack(node, arrays, result, half) if is_float(result) else float(_may_be_a_step_off(node))
+        own = _float_slack(node, arrays, result, half) if is_float(result) else steps
         expected = Expected(result, np.where(_undefined(node, operands), np.float32(np.inf), carried + own))
         yield _halved(expected) if result.dtype == np.float16 else expected
-
-
-def _is_sensitive(node: Node) -> bool:
-    """Whether a rounding inside the layer can grow without bound: in a tiny variance, or in a quotient at a tie."""
-    return isinstance(node.layer, Normalizing | Recurrent | layers.Quantize) or node.operation in _STEPPED
 
 
 def _carried(node: Node, compute: Computation, operands: list[Expected], results: list[Array]) -> list[Array]:
     """How much the results change when the operands move within their slack."""
     changes: list[Array] = [np.zeros((), np.float32) for _ in results]
-    local = isinstance(node.layer, (Elementwise, *_COPIES))
+    local = isinstance(node.layer, Elementwise) or node.layer.selects
     for index, operand in enumerate(operands):
         if not operand.slack.any():
             continue
@@ -137,7 +125,7 @@ def _undefined(node: Node, operands: list[Expected]) -> Array:
     layer, found = node.layer, np.zeros((), bool)
     for operand in operands:
         unknown = np.isinf(operand.slack)
-        if is_float(operand.value) and not isinstance(layer, _COPIES):
+        if is_float(operand.value) and not layer.selects:
             unknown = unknown | (
                 ~np.isfinite(operand.value) if isinstance(layer, Weighted) else np.isnan(operand.value)
             )
@@ -148,19 +136,19 @@ def _undefined(node: Node, operands: list[Expected]) -> Array:
 
 
 def _float_slack(node: Node, arrays: list[Array], result: Array, half: bool) -> Array | float:
-    layer = node.layer
-    if isinstance(layer, _COPIES) and node.operation not in _ARITHMETIC - {None}:  # a scatter may add
+    layer, traits = node.layer, node.layer.traits(node)
+    if layer.selects and Trait.CARRIES not in traits:  # a scatter may add
         return np.where(np.abs(result) < _SMALLEST_FLOAT, np.abs(result), 0)
     if isinstance(layer, Elementwise) and not isinstance(layer, Real):
-        exact = node.operation in _ARITHMETIC  # a function's approximation also errs where its value is zero
+        exact = Trait.APPROXIMATES not in traits
         return (_ROUNDING * _finite(result) if exact else FLOAT_ERROR * (_finite(result) + 0.1)) + _SMALLEST_FLOAT
     size, error = largest(result), FLOAT_ERROR
-    if isinstance(layer, _SUMS) and node.operation not in ("Max", "Min"):
+    if Trait.SUMS in traits:
         size = max(size, _size_of_terms(node, arrays))
         error *= math.sqrt(max(layer.flops(node) / max(result.size, 1) / _SHORT_SUM, 1))
-    elif isinstance(layer, Recurrent | layers.LogSoftmax):  # what they subtract or gate is near one
+    elif Trait.NEAR_ONE in traits:
         size = max(size, 1)
-    return size * (HALF_ERROR if half and isinstance(layer, Weighted | Recurrent) else error) + _SMALLEST_FLOAT
+    return size * (HALF_ERROR if half and Trait.MULTIPLIES in traits else error) + _SMALLEST_FLOAT
 
 
 def _size_of_terms(node: Node, arrays: list[Array]) -> float:
@@ -171,22 +159,6 @@ def _size_of_terms(node: Node, arrays: list[Array]) -> float:
     layer = replace(layer, clamp=UNCLAMPED) if hasattr(layer, "clamp") else layer
     squares = [np.square(array) if is_float(array) else array for array in arrays]
     return math.sqrt(largest(layer.compute(replace(node, layer=layer), squares)[0]))
-
-
-def _may_be_a_step_off(node: Node) -> bool:
-    """Whether the layer quantizes floats of its own making. All other integers are exact."""
-    layer, source = node.layer, node.inputs[0]
-    if not node.output.quantized:
-        return False
-    if isinstance(layer, Normalizing):
-        return not layer.in_fixed_point(node)
-    if isinstance(layer, Pooling):
-        return not layer.on_stored_values(node)
-    if isinstance(layer, layers.Resize):
-        return not (layer.in_fixed_point(node) or (layer.on_stored_values(node) and layer.operation != "Bilinear"))
-    if isinstance(layer, layers.Quantize):
-        return source.quantized and layer.rounding == "TiesToEven"
-    return isinstance(layer, Real) or (node.operation == "Gelu" and source.dtype.itemsize > 1)
 
 
 def _halved(expected: Expected) -> Expected:

@@ -20,7 +20,7 @@ Computation = Callable[[Sequence[Array]], list[Array]]
 
 
 class Trait(enum.Flag):
-    """What a layer does to the size and the precision of floats. These decide what fp16 keeps in float32."""
+    """Says what a node does to floats. Traits decide what fp16 keeps in float32, and what `verify` tolerates."""
 
     NONE = 0
     PICKS = enum.auto()  # each result is an element of an input, but for its sign, or a fixed number
@@ -33,6 +33,11 @@ class Trait(enum.Flag):
     ABSOLUTE = enum.auto()  # an input's absolute error counts, however large it is: an angle, or what is rounded
     EXPONENTIATES = enum.auto()  # it is a softmax, whose input may hold a mask
     MULTIPLIES = enum.auto()  # it sums products with weights, which is the work that fp16 speeds up
+    APPROXIMATES = enum.auto()  # it is a function that devices approximate, so it errs even where its value is zero
+    AMPLIFIES = enum.auto()  # a rounding inside it can grow without bound: in a tiny variance, or in a tied quotient
+    SUMS = enum.auto()  # its error goes by the size of its terms, which may cancel
+    NEAR_ONE = enum.auto()  # it subtracts or gates numbers near one, however small its results are
+    PROBABILITIES = enum.auto()  # its results lie between 0 and 1, and only their absolute error matters
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +49,18 @@ class Layer:
     variadic: ClassVar[bool] = False  # whether the last operand may be repeated
     foldable: ClassVar[bool] = True  # whether it is computed at load time if its inputs are constants
     results: ClassVar[tuple[str, ...]] = ("output",)  # the last role stands for any further results
+
+    # What the passes and the compiler may assume. Whatever depends on a node's fields or types is in `traits`.
+    selects: ClassVar[bool] = False  # its results are its inputs' elements or their indices, unless it CARRIES
+    rearranges: ClassVar[bool] = False  # its results are its inputs' elements, in places that its fields alone decide
+    keeps_steps: ClassVar[bool] = False  # it moves 8-bit values as well as floats, so it may run before a Dequantize
+    axis_field: ClassVar[str | None] = None  # a field that names axes; with it changed, it works in any order of axes
+    per_axis_fields: ClassVar[tuple[str, ...]] = ()  # likewise, the fields that have an entry for each axis
+    shares_memory: ClassVar[bool] = False  # its result is its input's bytes, so it needs no kernel
+    takes_epilogue: ClassVar[bool] = True  # its kernel can apply the elementwise layers behind it
+    stores_rows: ClassVar[bool] = False  # that epilogue does all its stores, in rows of the last axis or longer ones
+    computes_view: ClassVar[bool] = False  # when it is folded, the result is a numpy view and the input is not read
+    computes_stepwise: ClassVar[bool] = False  # `compute` loops in Python, so folding it is slow
 
     def __post_init__(self) -> None:
         kind: type = type(self)
@@ -80,6 +97,10 @@ class Layer:
     def traits(self, node: "Node") -> Trait:
         """How the node treats floats. It may depend on types and constants, but never on sizes."""
         return Trait.NONE
+
+    def quantizes_floats(self, node: "Node") -> bool:
+        """Return whether a quantized result is rounded from floats of the layer's own, and so may be a step off."""
+        return False
 
     def numbers(self) -> tuple[float, ...]:
         """The fields that act as constant operands do, by scaling the results or standing among them."""

@@ -56,7 +56,8 @@ _ACTIVATIONS: dict[str, Callable[[Array, float, float], Array]] = {
 _USUAL_PARAMETERS = {"BoundedReLu": (6.0, 0.0), "TanH": (1.0, 1.0), "LeakyReLu": (0.01, 0.0), "HardSigmoid": (0.2, 0.5)}
 _TRAITS = {  # of both classes' functions; any other only carries
     **dict.fromkeys(("ReLu", "BoundedReLu", "Abs", "Neg"), Trait.PICKS),
-    **dict.fromkeys(("Sigmoid", "HardSigmoid", "TanH", "Erf", "Atan", "Asinh"), Trait.NONE),
+    **dict.fromkeys(("Sigmoid", "HardSigmoid"), Trait.PROBABILITIES),
+    **dict.fromkeys(("TanH", "Erf", "Atan", "Asinh"), Trait.NONE),
     **dict.fromkeys(("Square", "Exp", "Expm1", "Sinh", "Cosh"), Trait.CARRIES | Trait.GROWS),
     **dict.fromkeys(("Sqrt", "Log", "Log1p", "Asin", "Acos", "Acosh", "Atanh"), Trait.SINGULAR),
     **dict.fromkeys(("Floor", "Ceil", "Round"), Trait.CARRIES | Trait.ABSOLUTE),
@@ -64,6 +65,13 @@ _TRAITS = {  # of both classes' functions; any other only carries
     "Rsqrt": Trait.SINGULAR | Trait.INVERTS,
     "Sign": Trait.COMPARES,
 }
+_EXACT = {"Abs", "Neg", "ReLu", "Square"}
+_LONG = {"Erf", "Gelu", "SoftReLu", "Expm1", "Log1p"}
+_LONG |= {"Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh"}
+
+
+def _traits_of(function: str) -> Trait:
+    return _TRAITS.get(function, Trait.CARRIES) | (Trait.NONE if function in _EXACT else Trait.APPROXIMATES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +90,13 @@ class Activation(Unary):
     b: float | None = None
 
     def traits(self, node: Node) -> Trait:
-        return _TRAITS.get(self.operation, Trait.CARRIES)
+        return _traits_of(self.operation)
+
+    def has_long_code(self, node: Node) -> bool:
+        return self.operation in _LONG
+
+    def quantizes_floats(self, node: Node) -> bool:
+        return self.operation == "Gelu" and node.inputs[0].dtype.itemsize > 1
 
     def numbers(self) -> tuple[float, ...]:
         return self.parameters if self.operation == "Linear" else ()
@@ -163,7 +177,10 @@ class ElementwiseUnary(Unary):
     ]  # fmt: skip
 
     def traits(self, node: Node) -> Trait:
-        return _TRAITS.get(self.operation, Trait.CARRIES)
+        return _traits_of(self.operation)
+
+    def has_long_code(self, node: Node) -> bool:
+        return self.operation in _LONG
 
     def apply(self, node: Node, values: Array) -> Array:
         source, result, operation = node.inputs[0], node.output, self.operation

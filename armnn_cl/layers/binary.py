@@ -61,11 +61,12 @@ _ON_STEPS: dict[str, Callable[[Array, Array, Tensor, Tensor, Tensor], Array]] = 
     "Div": quantized.divide,
 }
 _ON_8_BIT_STEPS = _ON_STEPS | {"SqDiff": quantized.squared_difference}
+_STEPPED = Trait.CARRIES | Trait.ABSOLUTE | Trait.APPROXIMATES | Trait.AMPLIFIES
 _TRAITS = {
     **dict.fromkeys(("Maximum", "Minimum"), Trait.PICKS),
-    **dict.fromkeys(("FloorDiv", "FloorMod", "TruncMod"), Trait.CARRIES | Trait.ABSOLUTE),
+    **dict.fromkeys(("FloorDiv", "FloorMod", "TruncMod"), _STEPPED),
     "SqDiff": Trait.CARRIES | Trait.GROWS,
-    "Atan2": Trait.SINGULAR,
+    "Atan2": Trait.SINGULAR | Trait.APPROXIMATES,
 }
 
 
@@ -109,11 +110,15 @@ class ElementwiseBinary(Binary, Checked):
     def traits(self, node: Node) -> Trait:
         first, second = node.inputs
         if self.operation == "Power":
-            return _power_traits(second.value)
+            return _power_traits(second.value) | Trait.APPROXIMATES
         if self.operation == "Div" and second.value is None:
             return Trait.CARRIES | Trait.SINGULAR | Trait.INVERTS
         squares = self.operation == "Mul" and first is second
         return _TRAITS.get("SqDiff" if squares else self.operation, Trait.CARRIES)
+
+    def has_long_code(self, node: Node) -> bool:
+        divides_integers = self.operation in ("Div", "FloorDiv") and node.output.dtype.kind != "f"
+        return divides_integers or self.operation in ("Power", "FloorMod", "TruncMod", "Atan2")
 
     def apply(self, node: Node, first: Array, second: Array) -> Array:
         (left, right), result = node.inputs, node.output
@@ -248,6 +253,9 @@ class BatchNormalization(Real, Elementwise):
     operands = ("input", "mean", "variance", "beta", "gamma")
 
     epsilon: float = 1e-4
+
+    def traits(self, node: Node) -> Trait:
+        return Trait.CARRIES | Trait.SUMS
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source = inputs[0]

@@ -66,6 +66,8 @@ class SpaceToDepth(Shuffle):
 class ChannelShuffle(Shuffle):
     """Interleaves equal groups of channels: the first of each group, then the second of each, and so on."""
 
+    axis_field = "axis"
+
     groups: int
     axis: int = -1
 

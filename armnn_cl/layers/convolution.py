@@ -47,12 +47,13 @@ class Weighted(Layer):
 
     operands = ("input", "weights", "bias")
     optional = 1
+    stores_rows = True
 
     clamp: Clamp = UNCLAMPED
     rounding: Rounding = "FixedPoint"
 
     def traits(self, node: Node) -> Trait:
-        return Trait.MULTIPLIES
+        return Trait.MULTIPLIES | Trait.SUMS
 
     @property
     def channel_axis(self) -> int:
@@ -318,6 +319,8 @@ class Transposed(Grouped):
 
     `size` gives the result's spatial sizes instead of the padding at the far ends. Where no window reaches is the bias.
     """
+
+    computes_stepwise = True
 
     size: Shape | None = None
 

@@ -46,6 +46,7 @@ class DetectionPostProcess(Layer):
     """Gives boxes (top, left, bottom, right), classes, scores and their count. Unused entries are zero."""
 
     operands = ("input", "scores", "anchors")
+    computes_stepwise = True
 
     classes: int
     max_detections: int

@@ -68,8 +68,14 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
 class Elementwise(Layer):
     """A layer that a kernel can apply to its results before it stores them."""
 
+    stores_rows = True
+
     def traits(self, node: Node) -> Trait:
         return Trait.CARRIES
+
+    def has_long_code(self, node: Node) -> bool:
+        """Return whether a device's compiler expands the function into many instructions and registers."""
+        return False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -154,7 +154,7 @@ class ScatterNd(Indexed):
     operation: Literal["Update", "Add", "Sub", "Mul", "Max", "Min"] = "Update"
 
     def traits(self, node: Node) -> Trait:
-        return Trait.PICKS if self.operation in ("Update", "Max", "Min") else Trait.CARRIES
+        return Trait.PICKS if self.operation in ("Update", "Max", "Min") else Trait.CARRIES | Trait.SUMS
 
     def addressing(self, source: Tensor, indices: Tensor) -> Addressing:
         """What the indices pick."""

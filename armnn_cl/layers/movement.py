@@ -65,6 +65,9 @@ class Span(NamedTuple):
 class Movement(Layer):
     """A layer that does no arithmetic."""
 
+    selects = True
+    takes_epilogue = False
+
     def traits(self, node: Node) -> Trait:
         return Trait.PICKS
 
@@ -75,6 +78,10 @@ class Movement(Layer):
 @dataclass(frozen=True, kw_only=True)
 class View(Movement):
     """A layer whose result is its input's elements, in their order."""
+
+    rearranges = True
+    shares_memory = True
+    computes_view = True
 
     def moved_bytes(self, node: Node, touched: Mapping[Tensor, int]) -> int:
         return 0
@@ -97,6 +104,8 @@ class Picking(Movement):
 class Reshape(View):
     """The same elements in another shape. One size may be -1, for whatever is left."""
 
+    keeps_steps = True
+
     shape: Shape
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
@@ -111,6 +120,10 @@ class Reshape(View):
 @dataclass(frozen=True, kw_only=True)
 class Transpose(Movement):
     """Axis i of the result is axis `permutation[i]` of the input."""
+
+    rearranges = True
+    keeps_steps = True
+    computes_view = True
 
     permutation: Shape
 
@@ -138,6 +151,11 @@ def Permute(*, mapping: Sequence[int]) -> Transpose:
 class Slice(Picking):
     """A box of the input. A size of -1 reaches to the end of its axis."""
 
+    rearranges = True
+    keeps_steps = True
+    per_axis_fields = ("begin", "size")
+    computes_view = True
+
     begin: Shape
     size: Shape
 
@@ -159,6 +177,11 @@ class Slice(Picking):
 @dataclass(frozen=True, kw_only=True)
 class StridedSlice(Picking):
     """Python's `begin:end:stride` along each axis. Each of `shrink_axes` must keep one element, and is dropped."""
+
+    rearranges = True
+    keeps_steps = True
+    per_axis_fields = ("begin", "end", "stride")
+    computes_view = True
 
     begin: tuple[int | None, ...]
     end: tuple[int | None, ...]
@@ -187,6 +210,10 @@ class StridedSlice(Picking):
 class Splitter(Movement):
     """Cuts a tensor into parts of these sizes along an axis."""
 
+    rearranges = True
+    axis_field = "axis"
+    computes_view = True
+
     sizes: Shape
     axis: int = -1
 
@@ -204,6 +231,8 @@ class Splitter(Movement):
 @dataclass(frozen=True, kw_only=True)
 class Pad(Movement):
     """Surrounds a tensor with a real value, or with its mirror image: Symmetric repeats the edge, Reflect does not."""
+
+    per_axis_fields = ("padding",)
 
     padding: Padding
     value: float = 0.0
@@ -237,6 +266,9 @@ class Concat(Movement):
     """Joins tensors along an axis, bringing quantized ones to the result's scale."""
 
     variadic = True
+    rearranges = True
+    keeps_steps = True
+    axis_field = "axis"
 
     axis: int = -1
 
@@ -276,6 +308,7 @@ class Stack(Movement):
     """Joins tensors of one shape along a new axis."""
 
     variadic = True
+    rearranges = True
 
     axis: int = 0
 
@@ -294,6 +327,9 @@ class Stack(Movement):
 class ReverseV2(Movement):
     """Reverses the order of the elements along some axes."""
 
+    rearranges = True
+    axis_field = "axes"
+
     axes: Shape
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
@@ -307,6 +343,9 @@ class ReverseV2(Movement):
 @dataclass(frozen=True, kw_only=True)
 class Tile(Movement):
     """Repeats the whole tensor so many times along each axis."""
+
+    rearranges = True
+    per_axis_fields = ("multiples",)
 
     multiples: Shape
 
@@ -323,6 +362,8 @@ class Tile(Movement):
 @dataclass(frozen=True, kw_only=True)
 class BroadcastTo(Movement):
     """Repeats a tensor along its axes of size 1, and along new leading ones, as in numpy."""
+
+    rearranges = True
 
     shape: Shape
 
@@ -353,6 +394,8 @@ class Fill(BroadcastTo):
 @dataclass(frozen=True, kw_only=True)
 class BitCast(Movement):
     """The same bits, read as another type. A narrower type adds a last axis, and a wider one takes it away."""
+
+    shares_memory = True
 
     data_type: DataType
 

@@ -22,6 +22,12 @@ Arithmetic = Literal["Float32", "FixedPoint"]
 class Normalizing(Real):
     """Takes statistics over a run of axes, and applies them to each element."""
 
+    def traits(self, node: Node) -> Trait:
+        return Trait.AMPLIFIES
+
+    def quantizes_floats(self, node: Node) -> bool:
+        return not self.in_fixed_point(node)
+
     def spanned_axes(self, source: Tensor) -> Shape:
         """The neighbouring axes that the statistics are taken over, counted from the front."""
         raise NotImplementedError
@@ -74,7 +80,7 @@ class Softmax(_AlongAxis):
     rounding: Arithmetic = "Float32"
 
     def traits(self, node: Node) -> Trait:
-        return Trait.EXPONENTIATES
+        return super().traits(node) | Trait.EXPONENTIATES | Trait.PROBABILITIES
 
     def step(self, source: Tensor) -> float:
         """What one step of a quantized input adds to the exponent."""
@@ -112,7 +118,7 @@ class LogSoftmax(_AlongAxis):
     beta: float = 1.0
 
     def traits(self, node: Node) -> Trait:
-        return Trait.EXPONENTIATES | Trait.CARRIES
+        return super().traits(node) | Trait.EXPONENTIATES | Trait.CARRIES | Trait.NEAR_ONE
 
     def real(self, node: Node, *values: Array) -> Array:
         exponents = _below_maximum(values[0], self.beta, self.axis)

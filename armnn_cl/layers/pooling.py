@@ -20,6 +20,8 @@ class Pooling(Layer):
     Max skips NaNs, unless there is nothing else.
     """
 
+    stores_rows = True
+
     rank: ClassVar[int]
 
     operation: Literal["Max", "Average", "L2"] = "Max"
@@ -30,8 +32,11 @@ class Pooling(Layer):
     ceil_mode: bool = False  # whether a last window may pass the end of the padding, if it starts inside the input
     clamp: Clamp = UNCLAMPED
 
+    def quantizes_floats(self, node: Node) -> bool:
+        return not self.on_stored_values(node)
+
     def traits(self, node: Node) -> Trait:
-        return Trait.PICKS if self.operation == "Max" else Trait.CARRIES
+        return Trait.PICKS if self.operation == "Max" else Trait.CARRIES | Trait.SUMS
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source, axes = inputs[0], self.rank - 2

@@ -23,6 +23,12 @@ class Quantize(Unary):
 
     rounding: Ties = "TiesAway"
 
+    def traits(self, node: Node) -> Trait:
+        return super().traits(node) | Trait.AMPLIFIES
+
+    def quantizes_floats(self, node: Node) -> bool:
+        return node.inputs[0].quantized and self.rounding == "TiesToEven"
+
     def apply(self, node: Node, values: Array) -> Array:
         source, result = node.inputs[0], node.output
         if result.data_type == DataType.Signed32:

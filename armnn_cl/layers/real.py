@@ -12,6 +12,9 @@ from armnn_cl.ir.tensor import Array
 class Real(Layer):
     """Widens its inputs to float32, and stores its result in the output's type."""
 
+    def quantizes_floats(self, node: Node) -> bool:
+        return True
+
     def real(self, node: Node, *values: Array) -> Array:
         """The result for float32 inputs."""
         raise NotImplementedError

@@ -48,10 +48,12 @@ def require_shapes(operands: dict[str, Tensor], shapes: dict[str, Shape]) -> Non
 class Recurrent(Layer):
     """A layer that takes its states through one step, or through several if it is also `Sequential`."""
 
+    computes_stepwise = True
+
     rank: ClassVar[int] = 2
 
     def traits(self, node: Node) -> Trait:
-        return Trait.MULTIPLIES
+        return Trait.MULTIPLIES | Trait.AMPLIFIES | Trait.NEAR_ONE
 
     def batch(self, source: Tensor) -> int:
         """Return how many independent rows the input has."""

@@ -32,14 +32,16 @@ class Reduce(Layer):
     Max and Min skip NaNs, unless there is nothing else.
     """
 
+    axis_field = "axes"
+
     operation: Literal["Sum", "Mean", "Max", "Min", "Prod", "Any", "All"]
     axes: Shape | None = None
     keep_dimensions: bool = False
 
     def traits(self, node: Node) -> Trait:
         if self.operation in ("Sum", "Prod"):
-            return Trait.CARRIES | Trait.ACCUMULATES
-        return Trait.CARRIES if self.operation == "Mean" else Trait.PICKS
+            return Trait.CARRIES | Trait.ACCUMULATES | Trait.SUMS
+        return Trait.CARRIES | Trait.SUMS if self.operation == "Mean" else Trait.PICKS
 
     def reduced_axes(self, source: Tensor) -> Shape:
         """The axes in order, each once and counted from the front."""
@@ -137,6 +139,8 @@ def _keys(values: Array, largest: bool) -> Array:
 class ArgMinMax(Layer):
     """The index of the extreme along an axis: the first of equal ones, and a NaN's only if there is nothing else."""
 
+    selects = True
+
     operation: Literal["Min", "Max"]
     axis: int = -1
     keep_dimensions: bool = False
@@ -160,6 +164,7 @@ class TopK(Layer):
     """The k largest or smallest along an axis, and their indices. Equal ones keep their order; NaNs go last."""
 
     results = ("output", "indices")
+    selects = True
 
     k: int
     axis: int = -1
@@ -213,6 +218,9 @@ class CumSum(_Cumulative):
     """Running sums along an axis. `exclusive` leaves out each element's own value; `reverse` starts at the end."""
 
     combine = np.add
+
+    def traits(self, node: Node) -> Trait:
+        return super().traits(node) | Trait.SUMS
 
 
 @dataclass(frozen=True, kw_only=True)

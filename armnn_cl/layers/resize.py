@@ -27,13 +27,18 @@ def cubic_weights(distances: Array, a: float) -> Array:
 class Resize(Layer):
     """Resizes a (batch, height, width, channel) tensor to `size`."""
 
+    stores_rows = True
+
     operation: Literal["Bilinear", "NearestNeighbor"] = "Bilinear"
     size: Pair
     align_corners: bool = False
     half_pixel_centers: bool = False
 
+    def quantizes_floats(self, node: Node) -> bool:
+        return not (self.in_fixed_point(node) or (self.on_stored_values(node) and self.operation != "Bilinear"))
+
     def traits(self, node: Node) -> Trait:
-        return Trait.PICKS if self.operation == "NearestNeighbor" else Trait.CARRIES
+        return Trait.SUMS | (Trait.PICKS if self.operation == "NearestNeighbor" else Trait.CARRIES)
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source = inputs[0]

@@ -85,6 +85,7 @@ class RoiAlign(Layer):
     """
 
     operands = ("input", "boxes", "batches")
+    computes_stepwise = True
 
     operation: Literal["Average", "Max"] = "Average"
     size: Pair

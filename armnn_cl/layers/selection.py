@@ -79,6 +79,7 @@ class NonMaxSuppression(Layer):
 
     operands = ("input", "scores", "overlap_threshold", "score_threshold")
     optional = 1
+    computes_stepwise = True
 
     detections_per_class: int
     centred: bool = False

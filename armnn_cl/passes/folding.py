@@ -11,20 +11,16 @@ from armnn_cl.errors import InputError, ModelError
 from armnn_cl.ir.graph import Layer, Network, Node, append, budget_of, with_budget
 from armnn_cl.ir.limits import Budget, check_shape
 from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
-from armnn_cl.layers.convolution import Transposed, Windowed
+from armnn_cl.layers.convolution import Windowed
 from armnn_cl.layers.geometry import covered_shape
-from armnn_cl.layers.movement import View
 from armnn_cl.layers.pooling import Pooling
-from armnn_cl.layers.recurrent import Recurrent
 from armnn_cl.layers.sizes import Numbers, Source
 from armnn_cl.passes.size_folding import fold_sizes, has_open_fields
 from armnn_cl.placement.policy import REFERENCE
 from armnn_cl.placement.rules import refusals
 
 _SHAPE_WORK = 1 << 12  # so little is always done, since the layers behind it may need a shape from it
-_VIEWS = (View, layers.Slice, layers.StridedSlice, layers.Splitter, layers.Transpose)  # they do not read their input
-_STEPWISE = (Recurrent, Transposed, layers.DetectionPostProcess, layers.NonMaxSuppression, layers.RoiAlign)
-_STEPWISE_COST = 256  # these loop in Python
+_STEPWISE_COST = 256  # of a layer that loops in Python
 
 
 def add_or_fold(
@@ -58,10 +54,10 @@ def add_or_fold(
 def _work(node: Node) -> int:
     """Roughly how many elements numpy goes over for a node."""
     layer = node.layer
-    work = sum(tensor.size for tensor in (*node.outputs, *(() if isinstance(layer, _VIEWS) else node.inputs)))
+    work = sum(tensor.size for tensor in (*node.outputs, *(() if layer.computes_view else node.inputs)))
     if node.output.size:
         work += layer.flops(node) + (math.prod(covered_shape(node)) if isinstance(layer, Windowed | Pooling) else 0)
-    return work * (_STEPWISE_COST if isinstance(layer, _STEPWISE) else 1)
+    return work * (_STEPWISE_COST if layer.computes_stepwise else 1)
 
 
 def _folded(node: Node, budget: Budget) -> list[Array]:

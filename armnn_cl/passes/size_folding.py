@@ -19,16 +19,11 @@ from armnn_cl.ir.reals import Real
 from armnn_cl.ir.rounding import UNCLAMPED
 from armnn_cl.ir.sizes import Size
 from armnn_cl.ir.tensor import DataType, Tensor, TensorInfo
-from armnn_cl.layers.movement import View
 from armnn_cl.layers.sizes import Numbers, Source
 from armnn_cl.placement.policy import REFERENCE
 from armnn_cl.placement.rules import refusals
 
 MAX_NUMBERS = 64  # in a tensor whose elements are followed one by one
-_PICKING = (
-    View, layers.BroadcastTo, layers.Concat, layers.ReverseV2, layers.Slice, layers.Splitter, layers.Stack,
-    layers.StridedSlice, layers.Tile, layers.Transpose,
-)  # fmt: skip
 
 
 def _truncated_quotient(a: int, b: int) -> int:
@@ -117,7 +112,7 @@ def _has_open(value: object) -> bool:
 def _picked(node: Node, operands: list[list[Any]]) -> list[list[Any]] | None:
     """Let a layer that only moves elements move their positions instead."""
     gathers = isinstance(node.layer, layers.Gather) and node.inputs[1].value is not None
-    if not gathers and not isinstance(node.layer, _PICKING):
+    if not gathers and not node.layer.rearranges:
         return None
     moved, pool = node.inputs[:1] if gathers else node.inputs, list(itertools.chain(*operands))
     starts = itertools.accumulate(map(len, operands), initial=0)

@@ -21,21 +21,6 @@ from armnn_cl.passes.folding import Copy, add_or_fold
 
 CANDIDATES = 3  # orders that a region tries: a fixed number keeps the time linear
 
-# The fields of each layer that works in any order: those with an entry for each axis, and those that name axes.
-_BY_AXIS: dict[type[Layer], tuple[str, ...]] = {
-    layers.Pad: ("padding",),
-    layers.Slice: ("begin", "size"),
-    layers.StridedSlice: ("begin", "end", "stride"),
-    layers.Tile: ("multiples",),
-}
-_NAMING_AXES: dict[type[Layer], str] = {
-    layers.ChannelShuffle: "axis",
-    layers.Concat: "axis",
-    layers.Reduce: "axes",
-    layers.ReverseV2: "axes",
-    layers.Splitter: "axis",
-}
-
 
 def cancel_transposes(network: Network) -> Network:
     """A network with the same results."""
@@ -61,14 +46,14 @@ def _takes_any_order(node: Node) -> bool:
     layer = node.layer
     if isinstance(layer, Unary | Binary | layers.Where):
         return _has_one_scale(node)
-    known = type(layer) in _BY_AXIS or type(layer) in _NAMING_AXES
+    known = bool(layer.per_axis_fields or layer.axis_field)
     return known and len(node.inputs[0].shape) == len(node.output.shape) and _has_one_scale(node)
 
 
 def _reordered(layer: Layer, order: Shape) -> Layer:
     """The layer that does the same to tensors that are transposed by `order`."""
-    changes: dict[str, Any] = {name: _picked(getattr(layer, name), order) for name in _BY_AXIS.get(type(layer), ())}
-    if (name := _NAMING_AXES.get(type(layer))) and (axes := getattr(layer, name)) is not None:
+    changes: dict[str, Any] = {name: _picked(getattr(layer, name), order) for name in layer.per_axis_fields}
+    if (name := layer.axis_field) and (axes := getattr(layer, name)) is not None:
         moved = tuple(order.index(axis % len(order)) for axis in np.ravel(axes))
         changes[name] = moved if isinstance(axes, tuple) else moved[0]
     return replace(layer, **changes)

@@ -34,6 +34,8 @@ class Mask:
 class Attention(Layer):
     """Its inputs are the queries, keys, values and masks. Each view has the axes (batches..., position, depth)."""
 
+    takes_epilogue = False
+
     queries: Strided
     keys: Strided
     values: Strided

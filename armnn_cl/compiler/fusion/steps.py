@@ -4,23 +4,18 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from armnn_cl.compiler.fusion import Attention, merge
+from armnn_cl.compiler.fusion import merge
 from armnn_cl.compiler.strides import aligned_shape
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.sizes import (
     known_alike,
 )
 from armnn_cl.ir.tensor import DataType, Shape, Tensor
-from armnn_cl.layers import Cast, Resize
-from armnn_cl.layers.convolution import Weighted
+from armnn_cl.layers import Cast
 from armnn_cl.layers.elementwise import Elementwise
-from armnn_cl.layers.movement import BitCast, Movement, View
-from armnn_cl.layers.pooling import Pooling
 from armnn_cl.placement.scheduler import Segment
 from armnn_cl.placement.targets import Target
 
-_LONG_FUNCTIONS = {"Erf", "Gelu", "SoftReLu", "Power", "FloorMod", "TruncMod", "Expm1", "Log1p", "Atan2"}
-_LONG_FUNCTIONS |= {"Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh"}
 MAX_NODES = 8  # in a chain: keeps a kernel's arguments within the 1,024 bytes that every device takes
 
 Chain = tuple[Node, ...]
@@ -55,12 +50,12 @@ class Step:
     @property
     def is_view(self) -> bool:
         """Whether the result is the input's memory under another shape or name."""
-        return isinstance(self.chain[0].layer, View | BitCast) or all(map(_only_renames, self.chain))
+        return self.chain[0].layer.shares_memory or all(map(_only_renames, self.chain))
 
     @property
     def stores_anywhere(self) -> bool:
         """Whether an epilogue does all its stores, and its rows are the result's last axis or more."""
-        return isinstance(self.chain[0].layer, Weighted | Pooling | Elementwise | Resize) and not self.is_view
+        return self.chain[0].layer.stores_rows and not self.is_view
 
 
 def _only_renames(node: Node) -> bool:
@@ -69,10 +64,7 @@ def _only_renames(node: Node) -> bool:
 
 def is_bulky(node: Node) -> bool:
     """Whether its code is so long that a copy for each result of a tile would spill a GPU's registers."""
-    if node.output.quantized or not isinstance(node.layer, Elementwise):
-        return False
-    divides_integers = node.operation in ("Div", "FloorDiv") and node.output.dtype.kind != "f"
-    return divides_integers or node.operation in _LONG_FUNCTIONS
+    return not node.output.quantized and isinstance(node.layer, Elementwise) and node.layer.has_long_code(node)
 
 
 def count_uses(segments: Sequence[Segment]) -> Counter[Tensor]:
@@ -126,7 +118,7 @@ def _has_shape(operand: Tensor, shape: Shape) -> bool:
 def _suits(chain: Chain, target: Target) -> bool:
     """Only a store rounds to halves, so a cast to them ends a chain."""
     first, *rest = chain
-    if len(chain) > MAX_NODES or len(first.outputs) > 1 or isinstance(first.layer, Movement | Attention):
+    if len(chain) > MAX_NODES or len(first.outputs) > 1 or not first.layer.takes_epilogue:
         return False
     if any(isinstance(node.layer, Cast) and node.output.data_type == DataType.Float16 for node in chain[:-1]):
         return False

@@ -17,13 +17,12 @@ from armnn_cl.placement.rules import refusals
 MAX_MOVES = 8  # layers that a pattern looks through
 BIAS_ERROR = 0.02  # in steps of the result: how far a float bias may move to become an integer one
 _ANY = 2**31  # readers
-_MOVES = (layers.Reshape, layers.Transpose, layers.Slice, layers.StridedSlice, layers.Concat)
 
 
 def _only_picks(layer: Layer) -> bool:
     """Whether each result is one of the input's elements, whatever their scale."""
     is_max = isinstance(layer, Pooling) and layer.operation == "Max" and layer.clamp == UNCLAMPED
-    return is_max or isinstance(layer, _MOVES)
+    return is_max or layer.keeps_steps
 
 
 def _relabels(node: Node) -> bool:
