@@ -10,9 +10,9 @@ import numpy as np
 
 from armnn_cl.compiler.aliases import ConcatAlias
 from armnn_cl.compiler.fusion.steps import Step
+from armnn_cl.compiler.registry import Registry
 from armnn_cl.compiler.rendering import Kernel, Rendered, render_kernel, size_name
-from armnn_cl.errors import UnsupportedError
-from armnn_cl.ir.graph import Layer, Node
+from armnn_cl.ir.graph import Node
 from armnn_cl.ir.reals import Real, as_real, float32_bits
 from armnn_cl.ir.sizes import ceiling, has_open_length, is_open, known_at_least, known_divisor, known_multiple, typical
 from armnn_cl.ir.tensor import Array, Tensor
@@ -192,28 +192,8 @@ class Candidate:
 
 
 Lower = Callable[[Step, Context], Iterator[Candidate]]
-LOWERINGS: dict[type[Layer], Lower] = {}
-
-
-def lowers(*layer_types: type[Layer]) -> Callable[[Lower], Lower]:
-    """Register what lowers the steps that start with one of these layers, or with a subclass of one."""
-
-    def register(lower: Lower) -> Lower:
-        LOWERINGS.update(dict.fromkeys(layer_types, lower))
-        return lower
-
-    return register
-
-
-def lowering_of(node: Node) -> Lower:
-    """Return what lowers a step that starts with this node."""
-    for layer_type in type(node.layer).__mro__:
-        if layer_type in LOWERINGS:
-            return LOWERINGS[layer_type]
-    raise UnsupportedError(
-        f"GpuAcc's rules accept {node.type} {node.name!r}, but no lowering is registered for it: "
-        f"add one with @lowers({node.type}) in armnn_cl/compiler/ops/"
-    )
+LOWERINGS: Registry[Lower] = Registry("lowers")  # by the layer of a step's first node
+lowers, lowering_of = LOWERINGS.register, LOWERINGS.require
 
 
 def with_groups(candidates: Sequence[Candidate], target: Target) -> Iterator[Candidate]:

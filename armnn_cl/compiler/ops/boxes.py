@@ -1,13 +1,14 @@
 """Describes each layer that only moves elements as copies of strided boxes."""
 
-import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from armnn_cl import layers
 from armnn_cl.compiler.fusion import Strided
+from armnn_cl.compiler.registry import Registry
 from armnn_cl.compiler.strides import broadcast_strides, row_major
 from armnn_cl.ir.graph import Layer, Node
 from armnn_cl.ir.sizes import (
@@ -91,69 +92,68 @@ def _padded(source: Tensor, padding: Iterable[Sequence[int]], strides: Iterable[
     ]
 
 
-@functools.singledispatch
-def boxes(layer: Layer, node: Node) -> Iterator[Box]:
-    """The copies that together write each element of the node's results once."""
-    raise NotImplementedError
+_BOXES: Registry[Callable[[Any, Node], Iterator[Box]]] = Registry("copies")
+copies = _BOXES.register
 
 
-@boxes.register(layers.Transpose)
-@boxes.register(layers.Slice)
-@boxes.register(layers.StridedSlice)
-@boxes.register(Strided)
+def boxes(node: Node) -> Iterator[Box]:
+    """Return the copies that together write each element of the node's results once."""
+    return _BOXES.require(node)(node.layer, node)
+
+
+@copies(layers.Transpose, layers.Slice, layers.StridedSlice, Strided)
 def _select(layer: Layer, node: Node) -> Iterator[Box]:
     view = Strided.dense(node.inputs[0].shape).then(node)
     assert view is not None
     yield _whole_result(node, view.shape, view.strides, view.start)
 
 
-@boxes.register
+@copies(Shuffle)
 def _shuffle(layer: Shuffle, node: Node) -> Iterator[Box]:
     shape, order = layer.parts(node.inputs[0].shape)
     yield _whole_result(node, tuple(shape[axis] for axis in order), (row_major(shape)[axis] for axis in order))
 
 
-@boxes.register
+@copies(layers.ReverseV2)
 def _reverse(layer: layers.ReverseV2, node: Node) -> Iterator[Box]:
     shape, axes = node.output.shape, checked_axes(layer.axes, node.output)
     strides = [-stride if axis in axes else stride for axis, stride in enumerate(row_major(shape))]
     yield _whole_result(node, shape, strides, sum((1 - shape[axis]) * strides[axis] for axis in axes))
 
 
-@boxes.register
+@copies(layers.Tile)
 def _tile(layer: layers.Tile, node: Node) -> Iterator[Box]:
     shape = node.inputs[0].shape
     sizes = tuple(size for pair in zip(layer.multiples, shape, strict=True) for size in pair)
     yield _whole_result(node, sizes, (step for stride in row_major(shape) for step in (0, stride)))
 
 
-@boxes.register
+@copies(layers.BroadcastTo)
 def _broadcast(layer: layers.BroadcastTo, node: Node) -> Iterator[Box]:
     yield _whole_result(node, node.output.shape, broadcast_strides(node.inputs[0].shape, node.output.shape))
 
 
-@boxes.register
+@copies(Description)
 def _description(layer: Description, node: Node) -> Iterator[Box]:
     result = node.output
     value = Tensor(node.name, result.info, layer.value(node.inputs[0]).astype(result.dtype))
     yield Box(value, result, [Axis(result.size, 1, 1)])
 
 
-@boxes.register(layers.Concat)
-@boxes.register(layers.Stack)
+@copies(layers.Concat, layers.Stack)
 def _join(layer: layers.Concat | layers.Stack, node: Node) -> Iterator[Box]:
     for part, shape, strides, start in _parts(node.output, layer.axis, node.inputs):
         table = layer.table(part, node.output) if isinstance(layer, layers.Concat) else None
         yield Box(part, node.output, _axes(shape, row_major(shape), strides), result_start=start, table=table)
 
 
-@boxes.register
+@copies(layers.Splitter)
 def _split(layer: layers.Splitter, node: Node) -> Iterator[Box]:
     for part, shape, strides, start in _parts(node.inputs[0], layer.axis, node.outputs):
         yield Box(node.inputs[0], part, _axes(shape, strides, row_major(shape)), start)
 
 
-@boxes.register
+@copies(layers.Pad)
 def _pad(layer: layers.Pad, node: Node) -> Iterator[Box]:
     source, result = node.inputs[0], node.output
     axes = _padded(source, layer.padding, row_major(result.shape))
@@ -163,14 +163,14 @@ def _pad(layer: layers.Pad, node: Node) -> Iterator[Box]:
         yield Box(source, result, [axis if axis.inside is None else replace(axis, mode=layer.mode) for axis in axes])
 
 
-@boxes.register
+@copies(layers.SpaceToBatchNd)
 def _space_to_batch(layer: layers.SpaceToBatchNd, node: Node) -> Iterator[Box]:
     source, result = node.inputs[0], node.output
     axes = _padded(source, [(0, 0), *layer.padding], _spread(result, layer.block_shape))
     yield Box(source, result, axes, fill=layer.fill(result))
 
 
-@boxes.register
+@copies(layers.BatchToSpaceNd)
 def _batch_to_space(layer: layers.BatchToSpaceNd, node: Node) -> Iterator[Box]:
     source, result = node.inputs[0], node.output
     befores = itertools.chain([0], (-before for before, _ in layer.crops), itertools.repeat(0))

@@ -82,5 +82,5 @@ def _copy(context: Context, box: Box) -> Launch:
 def lower_movement(step: Step, context: Context) -> Iterator[Candidate]:
     """One launch for each box that is not in its place already."""
     node = step.chain[0]
-    launches = tuple(_copy(context, box) for box in boxes(node.layer, node) if box.source not in context.aliases)
+    launches = tuple(_copy(context, box) for box in boxes(node) if box.source not in context.aliases)
     yield Candidate("plain" if launches else "in place", launches)
