@@ -50,7 +50,7 @@ class Comparison:
 
 
 def read_saved(path: Path) -> Saved:
-    """A file with what `profile --json` prints."""
+    """Return a file with what `profile --json` prints."""
     label = repr(str(path))
     try:
         fields = json.loads(path.read_bytes())
@@ -122,7 +122,7 @@ def _sum(steps: Sequence[SavedStep]) -> float | None:
 
 
 def _leaders(steps: Sequence[SavedStep]) -> dict[str, str]:
-    """For each layer, the one that stands for all the layers that steps link it with."""
+    """Return, for each layer, the one that stands for all the layers that steps link it with."""
     neighbours = defaultdict(list)
     for step in steps:
         for name in step.layers:

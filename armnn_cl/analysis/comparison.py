@@ -22,17 +22,17 @@ class Comparison:
 
     @property
     def judged(self) -> Array:
-        """Which elements have a right answer. Those that are made from NaNs have none."""
+        """Return which elements have a right answer. Those that are made from NaNs have none."""
         return np.broadcast_to(np.isfinite(self.expected.slack), self.ours.shape)
 
     @property
     def error(self) -> float:
-        """The error of those elements."""
+        """Return the error of those elements."""
         return error_of(self.ours[self.judged], self.expected.value[self.judged])
 
     @property
     def telling(self) -> bool:
-        """Whether a wrong kernel would show. It need not if the data is all zero, saturated or undefined."""
+        """Return whether a wrong kernel would show. It need not if the data is all zero, saturated or undefined."""
         value = self.expected.value
         slack = np.broadcast_to(self.expected.slack, value.shape)
         if value.size <= 1:
@@ -44,7 +44,7 @@ class Comparison:
 
 
 def compare(nodes: Sequence[Node], stored: Mapping[Tensor, Array]) -> dict[Tensor, Comparison]:
-    """Each result of a step, from its inputs and outputs as they lay on the device."""
+    """Return each result of a step, from its inputs and outputs as they lay on the device."""
     comparisons = {}
     for tensor, expected in expect(nodes, stored).items():
         wrong = np.flatnonzero(distance(stored[tensor], expected.value) > expected.slack)
@@ -53,7 +53,7 @@ def compare(nodes: Sequence[Node], stored: Mapping[Tensor, Array]) -> dict[Tenso
 
 
 def error_of(ours: Array, right: Array, least: float = 0) -> float:
-    """The largest difference: in steps for integers, and for floats over the largest right value, or over `least`."""
+    """Return the largest difference: in steps for integers, else over the largest right value or over `least`."""
     apart = float(distance(ours, right).max(initial=0))
     if apart and is_float(right):
         apart /= max(largest(right), least) or largest(ours) or 1

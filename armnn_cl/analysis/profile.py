@@ -137,7 +137,7 @@ def profile(setup: Setup, plans: Plans, feed: Mapping[str, Array], runs: int) ->
 
 
 def rate(count: int, ms: float) -> float:
-    """In billions a second."""
+    """Return the rate in billions a second."""
     return 1e-6 * count / ms if ms else 0.0
 
 
@@ -158,7 +158,7 @@ def _timer_faults(samples: list[list[Timing]]) -> set[str]:
 
 
 def _keyed(sample: list[Timing]) -> Iterator[tuple[Hashable, Timing]]:
-    """What finds a step again in another run, whose stages may be others, or may have been loaded anew."""
+    """Yield what finds a step again in another run, whose stages may be others, or may have been loaded anew."""
     seen: Counter[Hashable] = Counter()
     for timing in sample:
         name = tuple(node.name for node in timing.nodes) or timing.kernel
@@ -167,7 +167,7 @@ def _keyed(sample: list[Timing]) -> Iterator[tuple[Hashable, Timing]]:
 
 
 def _typical(samples: list[list[Timing]]) -> Iterator[_Typical]:
-    """The last run's steps and copies, each with its median length and the median pause before it."""
+    """Yield the last run's steps and copies, each with its median length and the median pause before it."""
     measured: dict[Hashable, list[tuple[float, float]]] = defaultdict(list)
     for sample in filter(None, samples):
         end = sample[0].start

@@ -34,7 +34,10 @@ class Shadow:
         self.decided: set[Tensor] = set()  # behind an index or a truth value that came out otherwise
 
     def follow(self, nodes: Sequence[Node], stored: Values, known: Values) -> Values:
-        """The reference's values of what a step stored. `known` holds them for the case that its inputs agree."""
+        """Return the reference's values of what a step stored.
+
+        `known` holds them for the case that its inputs agree.
+        """
         made = {tensor for node in nodes for tensor in node.outputs}
         ours = {tensor: array for tensor, array in stored.items() if tensor not in made}
         right = {x: self._values.get(self._origin(x), array).astype(x.dtype, copy=False) for x, array in ours.items()}
@@ -54,7 +57,7 @@ class Shadow:
         return right
 
     def error(self, tensor: Tensor) -> float:
-        """The error that a tensor has accumulated."""
+        """Return the error that a tensor has accumulated."""
         return self.errors.get(self._origin(tensor), 0)
 
     def _note(self, node: Node) -> None:
@@ -73,7 +76,7 @@ class Shadow:
 
 
 def _computed(nodes: Sequence[Node], inputs: Values) -> Values | None:
-    """None where the reference cannot go its own way: a user's function is called only as often as in a run."""
+    """Return the reference's own results, or None: a user's function is called only as often as in a run."""
     values = dict(inputs)
     for node in nodes:
         if isinstance(node.layer, StandIn):

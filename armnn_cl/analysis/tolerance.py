@@ -31,17 +31,20 @@ class Expected:
 
 
 def is_float(array: Array | Tensor) -> bool:
-    """Whether it holds floats."""
+    """Return whether it holds floats."""
     return array.dtype.kind == "f"
 
 
 def largest(array: Array) -> float:
-    """The largest finite magnitude."""
+    """Return the largest finite magnitude."""
     return float(np.max(np.abs(array), where=np.isfinite(array), initial=0))
 
 
 def distance(ours: Array, right: Array) -> Array:
-    """How far apart the elements are. Like infinities and NaNs agree; against anything else they are infinitely far."""
+    """Return how far apart the elements are.
+
+    Like infinities and NaNs agree; against anything else they are infinitely far.
+    """
     if ours.dtype.kind in "iub":  # large 64-bit integers would be equal as floats
         return np.asarray(np.maximum(np.abs(ours.astype(np.float64) - right), ours != right))
     with np.errstate(all="ignore"):
@@ -52,7 +55,7 @@ def distance(ours: Array, right: Array) -> Array:
 
 
 def expect(nodes: Sequence[Node], stored: Mapping[Tensor, Array]) -> dict[Tensor, Expected]:
-    """What a step should have written, given the inputs among the tensors that it left on the device.
+    """Return what a step should have written, given the inputs among the tensors that it left on the device.
 
     A layer's slack is carried through the later ones by running them on moved values. So a sum that lands next to a
     threshold or a tie may fall on either side, and nothing else may.
@@ -92,7 +95,7 @@ def _expect(node: Node, operands: list[Expected], half: bool) -> Iterator[Expect
 
 
 def _carried(node: Node, compute: Computation, operands: list[Expected], results: list[Array]) -> list[Array]:
-    """How much the results change when the operands move within their slack."""
+    """Return how much the results change when the operands move within their slack."""
     changes: list[Array] = [np.zeros((), np.float32) for _ in results]
     local = isinstance(node.layer, Elementwise) or node.layer.selects
     for index, operand in enumerate(operands):
@@ -121,7 +124,7 @@ def _moved(operand: Expected, local: bool) -> Iterator[Array]:
 
 
 def _undefined(node: Node, operands: list[Expected]) -> Array:
-    """Where devices may differ: in what a clamp or a maximum makes of NaN, and in how far a sum spreads infinity."""
+    """Return where devices may differ: in what a clamp or a maximum makes of NaN, or a sum of infinity."""
     layer, found = node.layer, np.zeros((), bool)
     for operand in operands:
         unknown = np.isinf(operand.slack)
@@ -152,7 +155,7 @@ def _float_slack(node: Node, arrays: list[Array], result: Array, half: bool) -> 
 
 
 def _size_of_terms(node: Node, arrays: list[Array]) -> float:
-    """The root of the largest sum of squared terms, which is what errors go by where the terms cancel."""
+    """Return the root of the largest sum of squared terms, which is what errors go by where the terms cancel."""
     if isinstance(node.layer, layers.BatchNormalization):
         return largest(node.layer.compute(node, [np.zeros_like(arrays[0]), *arrays[1:]])[0])
     layer: Any = node.layer

@@ -8,7 +8,7 @@ _COPIES = "Copies"
 
 
 def trace(profile: Profile) -> dict[str, Any]:
-    """The typical run, with a track for each backend and one for the copies."""
+    """Return the typical run, with a track for each backend and one for the copies."""
     slices: list[tuple[str, str, float, float, dict[str, Any]]] = [
         (step.backend, step.layers[0], step.start_ms, step.ms, vars(step)) for step in profile.steps
     ]

@@ -35,7 +35,7 @@ class Trial:
         self._plans.run(feed, self.states, [])
 
     def step_seconds(self, feed: Arrays) -> dict[str, float]:
-        """What one run spends in the steps of each key."""
+        """Return what one run spends in the steps of each key."""
         timings: list[Timing] = []
         self._run(feed, timings)
         seconds: dict[str, float] = defaultdict(float)
@@ -49,13 +49,13 @@ class Trial:
         return dict(seconds)
 
     def run_seconds(self, feed: Arrays) -> float:
-        """How long a whole run takes, as a user's would."""
+        """Return how long a whole run takes, as a user's would."""
         start = time.perf_counter()
         self._run(feed)
         return time.perf_counter() - start
 
     def check(self, keys: Collection[str], feed: Arrays, seed: int) -> dict[str, bool]:
-        """Whether each key's steps agree with the reference. A key is left out if no data could tell."""
+        """Return whether each key's steps agree with the reference. A key is left out if no data could tell."""
         verdicts: dict[str, bool] = {}
 
         def watch(timing: Timing, values: Values) -> None:
@@ -81,13 +81,13 @@ class Trial:
 
 
 def random_feed(inputs: Mapping[str, TensorInfo], shapes: Mapping[str, Shape]) -> dict[str, Array]:
-    """Seeded inputs. Plain integers are 0 or 1, which suits indices and masks."""
+    """Return seeded inputs. Plain integers are 0 or 1, which suits indices and masks."""
     generator = np.random.default_rng(0)
     return {name: _drawn(generator, info, shapes[name], 1) for name, info in inputs.items()}
 
 
 def _varied(feed: Arrays, setup: Setup, seed: int, scale: float) -> dict[str, Array]:
-    """Other data that the model is likely to take: new numbers, and its plain integers in another order."""
+    """Return other data that the model is likely to take: new numbers, and its plain integers reordered."""
     generator, varied = np.random.default_rng(seed + 1), dict(feed)
     plentiful = [name for name, array in feed.items() if array.size > _SETTINGS]
     for name in plentiful or feed:

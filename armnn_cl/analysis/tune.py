@@ -73,7 +73,7 @@ class _Search:
         return cls(default, seconds, sorted(others, key=lambda x: (x != chosen, x in tried)), tried, chosen)
 
     def beats(self, ratios: list[float]) -> bool:
-        """Whether paired times are better than the best so far, and than the default in three pairs of four."""
+        """Return whether paired times are better than the best so far, and than the default in three pairs of four."""
         best = min(self.ratios.values(), default=math.inf)
         if self.default in self.rejected:
             return not self.ratios or statistics.median(ratios) < MARGIN * best
@@ -91,7 +91,7 @@ class _Search:
         self.chosen = min(self.ratios, key=self.ratios.__getitem__, default=None)
 
     def result(self, layers: list[str]) -> StepTuning:
-        """What the user is told."""
+        """Return what the user is told."""
         chosen, ms = self.chosen or self.default, 1e3 * self.seconds
         return StepTuning(layers, self.default, chosen, ms, ms * self.ratios.get(chosen, 1), self.rejected)
 
@@ -146,11 +146,11 @@ class _Tuner:
                 self.searches[key].rejected[self.searches[key].default] = "wrong"
 
     def waiting(self) -> int:
-        """How many candidates are untried."""
+        """Return how many candidates are untried."""
         return sum(len(search.waiting) for search in self.searches.values())
 
     def has_time(self) -> bool:
-        """Whether another round fits, and the last check, which takes about as long."""
+        """Return whether another round fits, and the last check, which takes about as long."""
         return time.monotonic() + 2 * self._round_seconds < self._deadline
 
     def round(self, wanted: dict[str, str]) -> None:
@@ -209,7 +209,7 @@ class _Tuner:
                 search.settle(label, problem="unchecked")
 
     def _confirm(self, chosen: dict[str, str]) -> list[tuple[float, float]] | None:
-        """Whole runs' times without and with the choice; or None, once something has been struck from it."""
+        """Return whole runs' times without and with the choice, or None once something is struck from it."""
         try:
             with self._trial(chosen) as trial:
                 verdicts = trial.check(chosen, self._feed, next(self._seeds))

@@ -19,12 +19,12 @@ Entry = dict[str, Any]  # `candidate` is a label, or None for the default; `trie
 
 
 def tuning_path(chosen: str | os.PathLike[str] | None) -> Path:
-    """The file to use. A link is followed, so that storing does not replace it."""
+    """Return the file to use. A link is followed, so that storing does not replace it."""
     return Path(os.path.realpath(chosen or os.environ.get("ARMNN_CL_TUNING_FILE") or user_folder() / "tuning.json"))
 
 
 def identity(setup: Setup) -> dict[str, str]:
-    """What the kernels' speed and faults depend on, besides the step."""
+    """Return what the kernels' speed and faults depend on, besides the step."""
     assert setup.gpu and setup.target
     handle = setup.gpu.device.handle
     return {
@@ -43,7 +43,7 @@ class TuningFile:
         self.path, self._owner = path, identity(setup)
 
     def read(self) -> dict[str, Entry]:
-        """The entries by their steps' descriptions."""
+        """Return the entries by their steps' descriptions."""
         return self._steps(self._document())
 
     def choices(self) -> dict[str, str]:

@@ -185,7 +185,7 @@ def _mend(
 
 
 def _remedies(found: _Inspection, may_fall_back: bool) -> dict[str, str]:
-    """Float32 for a wrong step that has halves, and the reference for one that is wrong without them."""
+    """Return the overrides to try: float32 for a wrong step that has halves, else the reference."""
     remedies = {}
     for finding in found.findings:
         if finding.overflows or (finding.halved and not finding.step.ok):

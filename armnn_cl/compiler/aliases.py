@@ -1,4 +1,4 @@
-"""Concatenation without copies: a part that nothing else reads is written straight into the whole."""
+"""Concatenates without copies: a part that nothing else reads is written straight into the whole."""
 
 import math
 from collections import Counter
@@ -31,8 +31,8 @@ class ConcatAlias:
 def find_aliases(
     steps: Sequence[Step], uses: Counter[Tensor], stored: Callable[[Tensor], np.dtype[Any]]
 ) -> dict[Tensor, ConcatAlias]:
-    """The parts that need no copy, and the tensors of which they are views."""
-    makers = {step.outputs[0]: step for step in steps}
+    """Return the parts that need no copy, and the tensors of which they are views."""
+    producers = {step.outputs[0]: step for step in steps}
     aliases: dict[Tensor, ConcatAlias] = {}
     for node in (step.chain[0] for step in steps):
         if not isinstance(node.layer, Concat):
@@ -41,18 +41,18 @@ def find_aliases(
         rows = math.prod(whole.shape[: node.layer.axis % len(whole.shape)])
         for part in node.inputs:
             views, run = [part], part.size // rows
-            while views[-1] in makers and makers[views[-1]].is_view:
-                views.append(makers[views[-1]].inputs[0])
+            while views[-1] in producers and producers[views[-1]].is_view:
+                views.append(producers[views[-1]].inputs[0])
             unchanged = stored(part) == stored(whole) and node.layer.table(part, whole) is None
             unshared = all(uses[x] == 1 and x.dtype == part.dtype for x in views)
-            if unchanged and unshared and _writes_runs(makers.get(views[-1]), rows, run):
+            if unchanged and unshared and _writes_runs(producers.get(views[-1]), rows, run):
                 aliases |= dict.fromkeys(views, ConcatAlias(whole, start, run, whole.size // rows))
             start += run
     return aliases
 
 
 def _writes_runs(step: Step | None, rows: int, run: int) -> bool:
-    """No vector of the step may span two runs."""
+    """Return whether a step can write its result in runs, which none of its vectors may span."""
     if step is None:
         return False
     if isinstance(step.chain[0].layer, Selecting):

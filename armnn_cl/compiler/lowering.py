@@ -7,7 +7,7 @@ from dataclasses import replace
 from armnn_cl.compiler import ops  # noqa: F401 (its modules register the lowerings)
 from armnn_cl.compiler.aliases import find_aliases
 from armnn_cl.compiler.costs import with_costs
-from armnn_cl.compiler.fusion.steps import Step, count_uses, group
+from armnn_cl.compiler.fusion.steps import Step, count_uses, fuse
 from armnn_cl.compiler.kernel import Candidate, Context, Flag, Launch, lowering_of
 from armnn_cl.compiler.precision import choose_halves, widened_tensors
 from armnn_cl.ir.graph import Node
@@ -28,7 +28,7 @@ class Lowering:
     def __init__(
         self, segments: Sequence[Segment], target: Target, policy: Policy, shares_weights: bool = False
     ) -> None:
-        self.steps_by_segment = dict(zip(segments, group(segments, target), strict=True))
+        self.steps_by_segment = dict(zip(segments, fuse(segments, target), strict=True))
         self.steps = [step for steps in self.steps_by_segment.values() for step in steps]
         self._halved, halves = choose_halves(self.steps, segments, policy)
         widened = widened_tensors(self.steps, segments) if target.serial else frozenset()

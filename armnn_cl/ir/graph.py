@@ -71,23 +71,29 @@ class Layer:
             object.__setattr__(self, name, _frozen(value))
 
     def roles(self) -> tuple[str, ...]:
-        """The operands, for a layer whose fields decide which it has."""
+        """Return the operands, for a layer whose fields decide which it has."""
         return self.operands
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
-        """The results' shapes, with the types that they have by default. Raises ModelError for invalid inputs."""
+        """Return the results' shapes, with the types that they have by default.
+
+        Raises ModelError for invalid inputs.
+        """
         return [inputs[0].info]
 
     def compute(self, node: "Node", arrays: Sequence[Array]) -> list[Array]:
-        """The results, for inputs that CpuRef's rules accept. They may be views of `arrays`, which stay unchanged."""
+        """Return the results, for inputs that CpuRef's rules accept.
+
+        They may be views of `arrays`, which stay unchanged.
+        """
         raise NotImplementedError
 
     def bind(self, node: "Node") -> Computation:
-        """`compute` for a node that will run many times. A layer may prepare its constants here."""
+        """Return `compute` for a node that will run many times. A layer may prepare its constants here."""
         return functools.partial(self.compute, node)
 
     def flops(self, node: "Node") -> int:
-        """Arithmetic operations in one run; a multiply-add counts as two."""
+        """Return the number of arithmetic operations in one run; a multiply-add counts as two."""
         return node.output.size
 
     def moved_bytes(self, node: "Node", touched: Mapping[Tensor, int]) -> int:
@@ -95,7 +101,7 @@ class Layer:
         return sum(tensor.size * itemsize for tensor, itemsize in touched.items())
 
     def traits(self, node: "Node") -> Trait:
-        """How the node treats floats. It may depend on types and constants, but never on sizes."""
+        """Return how the node treats floats. It may depend on types and constants, but never on sizes."""
         return Trait.NONE
 
     def quantizes_floats(self, node: "Node") -> bool:
@@ -103,7 +109,7 @@ class Layer:
         return False
 
     def numbers(self) -> tuple[float, ...]:
-        """The fields that act as constant operands do, by scaling the results or standing among them."""
+        """Return the fields that act as constant operands do, by scaling the results or standing among them."""
         return ()
 
 
@@ -141,7 +147,7 @@ ALIASES: dict[str, Alias] = {}
 
 @functools.cache
 def choices(layer_type: Any, field: str) -> tuple[str, ...]:
-    """The values of a field that names one of a few things, or none for any other field."""
+    """Return the values of a field that names one of a few things, or none for any other field."""
     annotation = getattr(layer_type.__dataclass_fields__.get(field), "type", None)
     return typing.get_args(annotation) if typing.get_origin(annotation) is Literal else ()
 
@@ -167,17 +173,17 @@ class Node:
 
     @property
     def type(self) -> str:
-        """The layer's class name."""
+        """Return the layer's class name."""
         return type(self.layer).__name__
 
     @property
     def operation(self) -> str | None:
-        """Which of its operations the layer does, if it has several."""
+        """Return which of its operations the layer does, if it has several."""
         return getattr(self.layer, "operation", None)
 
     @property
     def types(self) -> list[str]:
-        """Every layer type that the node is of, the most specific first: Addition, then ElementwiseBinary."""
+        """Return every layer type that the node is of, the most specific first: Addition, then ElementwiseBinary."""
         fitting = {
             name: alias
             for name, alias in ALIASES.items()
@@ -189,17 +195,17 @@ class Node:
 
     @property
     def output(self) -> Tensor:
-        """The first result."""
+        """Return the first result."""
         return self.outputs[0]
 
     @property
     def operands(self) -> list[tuple[str, Tensor]]:
-        """The inputs, each with its role in the layer."""
+        """Return the inputs, each with its role in the layer."""
         return _with_roles(self.layer.roles(), self.inputs)
 
     @property
     def results(self) -> list[tuple[str, Tensor]]:
-        """The outputs, each with its role in the layer."""
+        """Return the outputs, each with its role in the layer."""
         return _with_roles(self.layer.results, self.outputs)
 
 
@@ -208,7 +214,7 @@ def _with_roles(roles: Sequence[str], tensors: Sequence[Tensor]) -> list[tuple[s
 
 
 def infer(layer: Layer, inputs: Sequence[Tensor], name: str) -> list[TensorInfo]:
-    """Shape inference, with errors that name the node."""
+    """Infer a node's results, with errors that name it."""
     try:
         most = len(inputs) if layer.variadic else len(layer.roles())
         fits = len(layer.roles()) - layer.optional <= len(inputs) <= most
@@ -219,12 +225,15 @@ def infer(layer: Layer, inputs: Sequence[Tensor], name: str) -> list[TensorInfo]
 
 
 def arrays_of(tensors: Iterable[Tensor], values: Mapping[Tensor, Array]) -> list[Array]:
-    """The tensors' arrays: a constant's own, and any other's from `values`."""
+    """Return the tensors' arrays: a constant's own, and any other's from `values`."""
     return [np.asarray(values[tensor]) if tensor.value is None else tensor.value for tensor in tensors]
 
 
 def unique(name: str, taken: Container[str], numbers: dict[str, int] | None = None) -> str:
-    """The name, numbered if it is taken. `numbers` remembers the last of each, for a name that comes many times."""
+    """Return the name, numbered if it is taken.
+
+    `numbers` remembers the last of each, for a name that comes many times.
+    """
     candidate, numbers = name, {} if numbers is None else numbers
     while candidate in taken:
         numbers[name] = numbers.get(name, 1) + 1
@@ -260,31 +269,31 @@ class Model(Protocol):
 
     @property
     def inputs(self) -> Mapping[str, TensorInfo]:
-        """The inputs, in their order."""
+        """Return the inputs, in their order."""
 
     @property
     def any_rank(self) -> Collection[str]:
-        """The inputs for which the file gives no shape at all."""
+        """Return the inputs for which the file gives no shape at all."""
 
     @property
     def default_shapes(self) -> Mapping[str, Shape]:
-        """The sizes that the file suggests for its inputs, if it does."""
+        """Return the sizes that the file suggests for its inputs, if it does."""
 
     @property
     def outputs(self) -> Mapping[str, TensorInfo | None]:
-        """The outputs, as far as the file declares them."""
+        """Return the outputs, as far as the file declares them."""
 
     @property
     def metadata(self) -> Mapping[str, str]:
-        """The entries of the file's metadata that are text."""
+        """Return the entries of the file's metadata that are text."""
 
     @property
     def stored_bytes(self) -> int:
-        """The size of its constants, which says how much work loading it may take."""
+        """Return the size of its constants, which says how much work loading it may take."""
 
     @property
     def unknown(self) -> Sequence[Node]:
-        """StandIns for the operators that are known to be unknown, whether or not a run reaches them."""
+        """Return StandIns for the operators that are known to be unknown, whether or not a run reaches them."""
 
     def convert(self, network: "Network") -> "Network":
         """Convert the model into a network that has its inputs already, and return the rewritten first stage."""
@@ -306,12 +315,12 @@ class Network:
 
     @property
     def nodes(self) -> list[Node]:
-        """The nodes, in dependency order."""
+        """Return the nodes, in dependency order."""
         return list(self._nodes.values())
 
     @property
     def results(self) -> list[Tensor]:
-        """What a run must leave: the outputs and the next states."""
+        """Return what a run must leave: the outputs and the next states."""
         return [*self.outputs.values(), *(state.next for state in self.states.values())]
 
     def input(self, name: str, info: TensorInfo) -> Tensor:
@@ -333,7 +342,7 @@ class Network:
         return state
 
     def constant(self, value: ArrayLike, quantization: Quantization | None = None, name: str = "constant") -> Tensor:
-        """A constant that holds a copy of `value`."""
+        """Return a constant that holds a copy of `value`."""
         array = np.array(value, order="C")
         check_shape(array.shape, name)
         self._budget.allow_for(array.nbytes)
@@ -407,7 +416,7 @@ class Network:
 def append(
     network: Network, layer: Layer, inputs: Sequence[Tensor], infos: Sequence[TensorInfo], name: str
 ) -> tuple[Tensor, ...]:
-    """`Network.add` without its checks, for importers and passes, which have inferred the results already."""
+    """Add a node without the checks of `Network.add`, for importers and passes, which have inferred its results."""
     name = unique(name or f"{type(layer).__name__}_{len(network._nodes)}", network._nodes, network._numbers)
     for info in infos:
         check_shape(info.shape, name)
@@ -418,12 +427,12 @@ def append(
 
 
 def budget_of(network: Network) -> Budget:
-    """What importers and passes may still spend on a network."""
+    """Return what importers and passes may still spend on a network."""
     return network._budget
 
 
 def with_budget(budget: Budget) -> Network:
-    """An empty network that draws on a given budget."""
+    """Return an empty network that draws on a given budget."""
     network = Network()
     network._budget = budget
     return network

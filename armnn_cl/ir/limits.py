@@ -51,13 +51,13 @@ class Budget:
     operators: int = 0  # converted so far
 
     def allow_for(self, constant_bytes: int) -> None:
-        """A model's own weights may be gone over a few times, however large they are."""
+        """Raise the budget, so that a model's own weights may be gone over a few times, however large."""
         self.folding += WORK_PER_BYTE * constant_bytes
         self.tables += WORK_PER_BYTE * constant_bytes
 
     @property
     def effort(self) -> int:
-        """What was spent, in operators. Work that the model's weights explain does not count."""
+        """Return what was spent, in operators. Work that the model's weights explain does not count."""
         beyond = max(FOLDING_WORK - self.folding, 0) + max(MAX_TABLE_ELEMENTS - self.tables, 0)
         return self.operators + (beyond >> 13)
 

@@ -22,7 +22,7 @@ def round_away(values: Array) -> Array:
 
 
 def fixed_point(scale: ArrayLike) -> tuple[Array, Array]:
-    """(multiplier, exponent) with scale = multiplier * 2 ** (exponent - 31)."""
+    """Return (multiplier, exponent) with scale = multiplier * 2 ** (exponent - 31)."""
     fraction, exponent = np.frexp(np.clip(np.asarray(scale, np.float64), -_VAST, _VAST))
     multiplier = round_away(fraction * 2.0**31).astype(np.int64)
     carried = multiplier >> 31
@@ -32,7 +32,7 @@ def fixed_point(scale: ArrayLike) -> tuple[Array, Array]:
 
 
 def mean_fixed_point(scale: float, count: int) -> tuple[Array, Array]:
-    """The fixed-point form of scale / count, divided in integers."""
+    """Return the fixed-point form of scale / count, divided in integers."""
     multiplier, exponent = fixed_point(scale)
     shift = min(count.bit_length() - 1, 32, 31 + int(exponent))
     return (multiplier << shift) // count, exponent - shift
@@ -101,13 +101,13 @@ class Requantizer:
 
 
 def accumulator_scales(source: Tensor, weights: Tensor, result: Tensor) -> Array:
-    """What one step of a sum of products is worth in steps of the result, for each output channel."""
+    """Return what one step of a sum of products is worth in steps of the result, for each output channel."""
     products = source.quantization.scale * np.array(weights.quantization.scales)
     return np.broadcast_to(products / result.quantization.scale, result.shape[-1:])
 
 
 def float32_scales(source: Tensor, weights: Tensor, result: Tensor) -> Array:
-    """`accumulator_scales`, with the product and the quotient each rounded to float32."""
+    """Return `accumulator_scales`, with the product and the quotient each rounded to float32."""
     with np.errstate(over="ignore"):
         products = np.float32(source.quantization.scale) * np.array(weights.quantization.scales, np.float32)
         factors = products / np.float32(result.quantization.scale)
@@ -116,7 +116,7 @@ def float32_scales(source: Tensor, weights: Tensor, result: Tensor) -> Array:
 
 
 def along_axis(tensor: Tensor) -> tuple[Array, Array]:
-    """Scales and zero points, shaped to broadcast against the tensor."""
+    """Return the scales and zero points, shaped to broadcast against the tensor."""
     quantization = tensor.quantization
     shape = [-1 if axis == quantization.axis else 1 for axis in range(len(tensor.shape))]
     scales, zero_points = np.array(quantization.scales, np.float32), np.array(quantization.zero_points, np.int32)
@@ -128,7 +128,7 @@ def along_axis(tensor: Tensor) -> tuple[Array, Array]:
 
 
 def centred(values: Array, tensor: Tensor) -> Array:
-    """Stored values less their zero point, as float32."""
+    """Return the stored values less their zero point, as float32."""
     steps = np.array(values, np.float32)
     if any(tensor.quantization.zero_points):
         steps -= along_axis(tensor)[1].astype(np.float32)
@@ -136,7 +136,7 @@ def centred(values: Array, tensor: Tensor) -> Array:
 
 
 def dequantize(values: Array, tensor: Tensor) -> Array:
-    """The real numbers that a tensor's values stand for."""
+    """Return the real numbers that a tensor's values stand for."""
     if not tensor.quantized:
         return values.astype(np.float32, copy=False)
     return np.asarray(centred(values, tensor) * along_axis(tensor)[0])
@@ -153,7 +153,7 @@ def quantize(values: Array, tensor: Tensor, ties: Ties = "TiesAway") -> Array:
 
 
 def stored_limits(tensor: Tensor, clamp: Clamp) -> tuple[int, int]:
-    """The stored values at the two ends of a clamp."""
+    """Return the stored values at the two ends of a clamp."""
     low, high = quantize(np.array(clamp, np.float32), tensor).tolist()
     return low, high
 

@@ -90,12 +90,12 @@ class Quantization:
 
     @property
     def scale(self) -> float:
-        """The scale of a tensor that has only one."""
+        """Return the scale of a tensor that has only one."""
         return self.scales[0]
 
     @property
     def zero_point(self) -> int:
-        """The zero point of a tensor that has only one."""
+        """Return the zero point of a tensor that has only one."""
         return self.zero_points[0]
 
     def __repr__(self) -> str:
@@ -141,7 +141,7 @@ class TensorInfo:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """The numpy type that stores the elements."""
+        """Return the numpy type that stores the elements."""
         return _DTYPES[self.data_type]
 
     def __str__(self) -> str:
@@ -149,7 +149,7 @@ class TensorInfo:
 
 
 def describe(shape: Iterable[int | None], dtype: np.dtype[Any], quantization: Quantization | None = None) -> TensorInfo:
-    """The description of an array that is stored as `dtype`."""
+    """Return the description of an array that is stored as `dtype`."""
     if quantization is not None and quantization.axis is not None and dtype == np.int8:
         return TensorInfo(shape, DataType.QSymmS8, quantization)
     for data_type, stored in _QUANTIZED.items() if quantization is not None else ():
@@ -162,7 +162,7 @@ def describe(shape: Iterable[int | None], dtype: np.dtype[Any], quantization: Qu
 
 
 def normal_booleans(array: Array) -> Array:
-    """A file may hold any byte for true, but numpy and the kernels rely on 1."""
+    """Return the array with 1 for true, on which numpy and the kernels rely. A file may hold any byte."""
     return np.asarray(array.view(np.uint8) != 0) if array.dtype == np.bool_ else array
 
 
@@ -189,17 +189,17 @@ class Tensor:
 
     @property
     def quantization(self) -> Quantization:
-        """Plain numbers count as steps of one."""
+        """Return the quantization, in which plain numbers count as steps of one."""
         return self.info.quantization or _STEPS_OF_ONE
 
     @property
     def constant(self) -> Array:
-        """The value of a tensor that is known to be a constant."""
+        """Return the value of a tensor that is known to be a constant."""
         assert self.value is not None, f"{self.name!r} is not a constant"
         return self.value
 
     def resized(self, shape: Iterable[int]) -> TensorInfo:
-        """The description of a tensor that holds the same kind of numbers in another shape."""
+        """Return the description of a tensor that holds the same kind of numbers in another shape."""
         return TensorInfo(shape, self.data_type, self.info.quantization)
 
     def __repr__(self) -> str:

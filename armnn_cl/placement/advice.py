@@ -106,7 +106,7 @@ _CAUSES: list[tuple[str, str, str | None]] = [
 
 @functools.lru_cache(maxsize=1024)
 def explain(reason: str) -> tuple[str, str | None]:
-    """The cause of a placement's reason, which is the same for all the values that it may name, and any advice."""
+    """Return a reason's cause, which is the same for all the values that it may name, and any advice."""
     text = re.sub(r"""^\w+: (inside, (['"]).*?\2: )*""", "", reason)
     for pattern, cause, advice in _CAUSES:
         if found := re.match(pattern, text, re.DOTALL):

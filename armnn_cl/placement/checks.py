@@ -20,7 +20,7 @@ def named(check: Check) -> Check:
 
 
 def tensors_of(node: Node) -> list[Operand]:
-    """The node's inputs and outputs, with their roles."""
+    """Return the node's inputs and outputs, with their roles."""
     return [*node.operands, *node.results]
 
 

@@ -31,7 +31,7 @@ class Support:
 def is_layer_supported(
     backend: str, layer: Layer, inputs: Infos, outputs: Infos | None = None, target: str | None = None
 ) -> Support:
-    """Whether a backend runs a layer on such tensors. The inputs after the first count as constants.
+    """Return whether a backend runs a layer on such tensors. The inputs after the first count as constants.
 
     Open sizes count as 1. Without `outputs`, they are what `Network.add` would make them.
     """
@@ -62,7 +62,7 @@ def _tensors(infos: Infos) -> tuple[Tensor, ...]:
 
 
 def _shape_reasons(node: Node, inferred: Sequence[Tensor]) -> Reasons:
-    """Why the given outputs are not the inferred ones, in the most telling words."""
+    """Yield why the given outputs are not the inferred ones, in the most telling words."""
     for given, tensor in zip(node.results, inferred, strict=True):
         reasons = list(vocabulary.shapes_are_same_rank(("the inferred output", tensor), given))
         if isinstance(node.layer, Reshape):

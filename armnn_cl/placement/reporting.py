@@ -83,7 +83,7 @@ def _shares(layers: Sequence[LayerReport]) -> list[Share]:
 
 
 def _causes(layers: Sequence[LayerReport]) -> list[Cause]:
-    """First those that leave a layer without a backend, then those that keep the most arithmetic from its place."""
+    """Return the causes: first those that leave a layer without a backend, then by their arithmetic."""
     found: dict[tuple[str, str | None], list[tuple[int, str]]] = {}
     for index, layer in enumerate(layers):
         for reason in layer.reasons:

@@ -37,7 +37,7 @@ class Row:
     checks: tuple[str, ...]
 
     def reasons(self, node: Node, target: Target) -> Reasons:
-        """Why the node does not match this row."""
+        """Yield why the node does not match this row."""
         if self.operations and node.operation not in self.operations:
             yield f"operation is {node.operation}; must be one of {', '.join(self.operations)}"
         first, *others = tensors_of(node)
@@ -67,7 +67,7 @@ class Table:
 
 @functools.cache
 def read_table(backend: str) -> Table:
-    """A backend's table: `rules/<backend>.toml`, and a file beside it for each family of layers."""
+    """Return a backend's table: `rules/<backend>.toml`, and a file beside it for each family of layers."""
     contents = read_rules(known_backend(backend))
     for family in sorted(data_folder("rules").glob(f"{backend}.*.toml")):
         contents |= read_rules(family.stem)
@@ -93,12 +93,12 @@ def read_table(backend: str) -> Table:
 
 
 def table(backend: str) -> dict[str, list[Row]]:
-    """A backend's rows, by layer type."""
+    """Return a backend's rows, by layer type."""
     return read_table(backend).rows
 
 
 def refusals(backend: str, node: Node, target: Target | None = None) -> list[str]:
-    """Every reason why a backend refuses a node, from its nearest row; none if it accepts it."""
+    """Return every reason why a backend refuses a node, from its nearest row; none if it accepts it."""
     if isinstance(node.layer, layers.StandIn):
         return [f"{node.layer.operation} is not supported: {node.layer.reason}"]
     rows = table(backend).get(node.type)
@@ -121,7 +121,7 @@ def refusals(backend: str, node: Node, target: Target | None = None) -> list[str
 
 
 def rows_of(backend: str, name: str) -> list[Row]:
-    """The rows for a layer type, or those for the special case that an alias stands for."""
+    """Return the rows for a layer type, or those for the special case that an alias stands for."""
     if name not in ALIASES:
         return table(backend).get(name, [])
     alias = ALIASES[name]
@@ -134,7 +134,7 @@ def rows_of(backend: str, name: str) -> list[Row]:
 
 
 def support_matrix() -> dict[str, dict[str, list[str]]]:
-    """The input types that each backend accepts for each layer type, aliases included."""
+    """Return the input types that each backend accepts for each layer type, aliases included."""
     return {
         name: {
             backend: [dtype.name for dtype in DataType if any(dtype in row.dtypes for row in rows_of(backend, name))]

@@ -20,19 +20,19 @@ class Graph(Protocol):
 
     @property
     def nodes(self) -> list[Node]:
-        """The nodes, in dependency order."""
+        """Return the nodes, in dependency order."""
 
     @property
     def inputs(self) -> Mapping[str, Tensor]:
-        """The stage's inputs."""
+        """Return the stage's inputs."""
 
     @property
     def outputs(self) -> Mapping[str, Tensor]:
-        """The stage's outputs."""
+        """Return the stage's outputs."""
 
     @property
     def results(self) -> list[Tensor]:
-        """What a run must leave: the outputs and the next states."""
+        """Return what a run must leave: the outputs and the next states."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def place(nodes: Iterable[Node], policy: Policy, target: Target | None) -> dict[
 
 
 def place_on_host(nodes: Iterable[Node], policy: Policy, target: Target | None) -> dict[Node, Placement]:
-    """Like `place`, for nodes that are too little work to be worth going back to the device for."""
+    """Place nodes on CpuRef if they are too little work to be worth going back to the device for."""
     on_host = Placement(REFERENCE, (f"{GPU}: so little work follows a size that the host decided that it stays there",))
     placements = place(nodes, policy, target).items()
     return {node: on_host if x.backend == GPU and not refusals(REFERENCE, node) else x for node, x in placements}

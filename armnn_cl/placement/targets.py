@@ -18,7 +18,7 @@ class Tile(NamedTuple):
     depth: int
 
     def label(self, width: int) -> str:
-        """Rows, columns and depth, for vectors of this width."""
+        """Return the rows, columns and depth as text, for vectors of this width."""
         return f"{self.rows}x{self.vectors * width}x{self.depth}"
 
 
@@ -33,7 +33,7 @@ class Limits:
     image_sides: tuple[int, int]  # zero without images
 
     def within(self, other: "Limits") -> "Limits":
-        """The limits that suit both."""
+        """Return the limits that suit both."""
         return Limits(
             min(self.group_size, other.group_size),
             (min(self.group_sides[0], other.group_sides[0]), min(self.group_sides[1], other.group_sides[1])),
@@ -81,13 +81,13 @@ class Target:
 
     @property
     def serial(self) -> bool:
-        """Whether neighbouring work-items run one after another, as on a CPU."""
+        """Return whether neighbouring work-items run one after another, as on a CPU."""
         return bool(self.group_work)
 
 
 @functools.cache
 def target_names() -> tuple[str, ...]:
-    """Every profile's name."""
+    """Return every profile's name."""
     return tuple(sorted(path.stem for path in (data_folder("rules") / "targets").glob("*.toml")))
 
 
@@ -109,7 +109,7 @@ def _inherited(name: str) -> dict[str, Any]:
 
 @functools.cache
 def load_target(name: str, vector_width: int = 0) -> Target:
-    """A profile by name, in its variant for a CPU with vectors of this width if it has one."""
+    """Return a profile by name, in its variant for a CPU with vectors of this width if it has one."""
     fields = _inherited(name)
     fields = _merged(fields, fields.get("with_vector_width", {}).get(str(vector_width), {}))
     fields = {
@@ -128,7 +128,7 @@ def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def target_for(device: DeviceFacts, name: str | None = None) -> Target:
-    """The device's own profile under its own limits, or a named profile kept within them."""
+    """Return the device's own profile under its own limits, or a named profile kept within them."""
     vector_width = device.vector_width if device.is_cpu else 0
     own, guessed = ("cpu", False) if device.is_cpu else _recognize(f"{device.name} {device.vendor}")
     if name not in (None, own):

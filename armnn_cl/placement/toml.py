@@ -12,7 +12,7 @@ else:
 
 
 def read_rules(name: str) -> dict[str, Any]:
-    """The contents of `rules/<name>.toml`."""
+    """Return the contents of `rules/<name>.toml`."""
     with (data_folder("rules") / f"{name}.toml").open("rb") as file:
         contents: dict[str, Any] = tomllib.load(file)
     return contents

@@ -12,7 +12,7 @@ Reasons = Iterator[str]
 
 
 def bias_type_for(weights: DataType) -> DataType:
-    """The type of the bias that goes with weights of this type."""
+    """Return the type of the bias that goes with weights of this type."""
     return weights if weights in (DataType.Float16, DataType.Float32) else DataType.Signed32
 
 

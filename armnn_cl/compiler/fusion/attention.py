@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from types import UnionType
 
 from armnn_cl import layers
-from armnn_cl.compiler.fusion.matcher import Merged, Merger
-from armnn_cl.compiler.fusion.moves import MAX_PATH, Selecting, Strided, traced
+from armnn_cl.compiler.fusion.matcher import Match, Matcher
+from armnn_cl.compiler.fusion.moves import MAX_PATH, Selecting, Strided, strided_view
 from armnn_cl.compiler.strides import broadcast_strides
 from armnn_cl.ir.graph import Layer, Node
 from armnn_cl.ir.rounding import UNCLAMPED
@@ -19,11 +19,12 @@ from armnn_cl.layers.movement import View
 
 MAX_DEPTH = 256  # of a head, whose queries and results a work-group holds
 MAX_MASKS = 3
+_Masking = layers.ElementwiseBinary | layers.Where | View
 
 
 @dataclass(frozen=True)
 class Mask:
-    """It is added to the scores, or with a `fill` it replaces those where its truth is `where`."""
+    """A mask is added to the scores, or with a `fill` it replaces those where its truth is `where`."""
 
     view: Strided
     fill: float | None = None
@@ -32,7 +33,7 @@ class Mask:
 
 @dataclass(frozen=True, kw_only=True)
 class Attention(Layer):
-    """Its inputs are the queries, keys, values and masks. Each view has the axes (batches..., position, depth)."""
+    """Attends over queries, keys, values and masks. Each view has the axes (batches..., position, depth)."""
 
     takes_epilogue = False
 
@@ -45,23 +46,23 @@ class Attention(Layer):
     zeroes_undefined: bool  # whether a query whose weights are NaN, as when every key is masked, gives zeros
 
 
-def attention(merger: Merger, node: Node) -> Merged | None:
-    """The pattern that ends in the product with the values. A single query would leave most lanes idle."""
+def attention(matcher: Matcher, node: Node) -> Match | None:
+    """Match the pattern that ends in the product with the values. A single query would leave most lanes idle."""
     if not _is_product(node) or _flags(node)[0] or known_equal(node.output.shape[-2], 1):
         return None
-    path, zeroing = _path(merger, node.inputs[0], View, scaled=False), []
-    if selection := merger.sole(_reached(node, path), layers.Where):
-        zeroing = _zeroing(merger, selection)
+    path, zeroing = _path(matcher, node.inputs[0], View, scaled=False), []
+    if selection := matcher.sole_producer(_reached(node, path), layers.Where):
+        zeroing = _zeroing(matcher, selection)
     weights = zeroing[0].inputs[2] if zeroing else _reached(node, path)
-    softmax = merger.sole(weights, layers.Softmax, uses=1 + sum(x.inputs.count(weights) for x in zeroing[1:]))
+    softmax = matcher.sole_producer(weights, layers.Softmax, uses=1 + sum(x.inputs.count(weights) for x in zeroing[1:]))
     if softmax is None or not isinstance(softmax.layer, layers.Softmax) or not _all_floats(softmax):
         return None
     if softmax.layer.beta != 1 or softmax.layer.axis not in (-1, len(weights.shape) - 1):
         return None
     path += [*zeroing, softmax]
-    scores, masks = _unmasked(merger, softmax.inputs[0], path)
-    scaling = _path(merger, scores, View)
-    product = merger.sole(_source(scaling[-1]) if scaling else scores, layers.BatchMatMul)
+    scores, masks = _unmasked(matcher, softmax.inputs[0], path)
+    scaling = _path(matcher, scores, View)
+    product = matcher.sole_producer(_source(scaling[-1]) if scaling else scores, layers.BatchMatMul)
     if product is None or not _is_product(product):
         return None
     path += [*scaling, product]
@@ -70,9 +71,9 @@ def attention(merger: Merger, node: Node) -> Merged | None:
         return None
 
     queries, keys, values = operands = [
-        _operand(merger, product, 0, _flags(product)[0]),
-        _operand(merger, product, 1, not _flags(product)[1]),
-        _operand(merger, node, 1, _flags(node)[1], scaled=False),
+        _operand(matcher, product, 0, _flags(product)[0]),
+        _operand(matcher, product, 1, not _flags(product)[1]),
+        _operand(matcher, node, 1, _flags(node)[1], scaled=False),
     ]
     if is_open(*(depths := (queries[1].shape[-1], values[1].shape[-1]))) or max(depths) > MAX_DEPTH:
         return None
@@ -89,9 +90,9 @@ def attention(merger: Merger, node: Node) -> Merged | None:
     return Node(node.name, layer, inputs, node.outputs), path + [x for _, _, moved in operands for x in moved]
 
 
-def turned_attention(merger: Merger, node: Node) -> Merged | None:
-    """Attention stores its result transposed, if the depth stays last."""
-    before = merger.sole(node.inputs[0], Attention) if isinstance(node.layer, layers.Transpose) else None
+def transposed_attention(matcher: Matcher, node: Node) -> Match | None:
+    """Match a transpose behind attention, which can store its result in that order if the depth stays last."""
+    before = matcher.sole_producer(node.inputs[0], Attention) if isinstance(node.layer, layers.Transpose) else None
     if before is None:
         return None
     assert isinstance(before.layer, Attention) and isinstance(node.layer, layers.Transpose)
@@ -134,7 +135,7 @@ def _is_arithmetic(node: Node, *operations: str) -> bool:
 
 
 def _factor(node: Node) -> float | None:
-    """What a node multiplies by, if that is all it does and the factor can move without leaving the floats."""
+    """Return what a node multiplies by, if that is all it does and the factor can move without leaving the floats."""
     if not _is_arithmetic(node, "Mul", "Div"):
         return None
     number = _scalar(node.inputs[1]) or (_scalar(node.inputs[0]) if node.operation == "Mul" else None)
@@ -143,10 +144,10 @@ def _factor(node: Node) -> float | None:
     return number if node.operation == "Mul" else 1 / number
 
 
-def _path(merger: Merger, tensor: Tensor, kind: type[Layer] | UnionType, scaled: bool = True) -> list[Node]:
-    """The nodes of a kind, and the scalings, that lead to a tensor and to nothing else; the last first."""
+def _path(matcher: Matcher, tensor: Tensor, kind: type[Layer] | UnionType, scaled: bool = True) -> list[Node]:
+    """Return the nodes of a kind, and the scalings, that lead to a tensor and to nothing else; the last first."""
     path: list[Node] = []
-    while len(path) < MAX_PATH and (node := merger.sole(tensor, Layer)):
+    while len(path) < MAX_PATH and (node := matcher.sole_producer(tensor, Layer)):
         if not (isinstance(node.layer, kind) or (scaled and _factor(node))):
             break
         path.append(node)
@@ -154,23 +155,23 @@ def _path(merger: Merger, tensor: Tensor, kind: type[Layer] | UnionType, scaled:
     return path
 
 
-def _zeroing(merger: Merger, selection: Node) -> list[Node]:
-    """The nodes of where(x != x, 0, x)."""
+def _zeroing(matcher: Matcher, selection: Node) -> list[Node]:
+    """Return the nodes of where(x != x, 0, x)."""
     condition, chosen, weights = selection.inputs
-    test = merger.sole(condition, layers.Comparison)
+    test = matcher.sole_producer(condition, layers.Comparison)
     fits = test and test.operation == "NotEqual" and test.inputs == (weights, weights) and _scalar(chosen) == 0
     return [selection, test] if test and fits else []
 
 
-def _unmasked(merger: Merger, scores: Tensor, path: list[Node]) -> tuple[Tensor, list[tuple[Tensor, Mask]]]:
-    """The scores before any mask, and the masks in their order. Their nodes join the path."""
+def _unmasked(matcher: Matcher, scores: Tensor, path: list[Node]) -> tuple[Tensor, list[tuple[Tensor, Mask]]]:
+    """Return the scores before any mask, and the masks in their order. Their nodes join the path."""
     masks: list[tuple[Tensor, Mask]] = []
-    while len(masks) < MAX_MASKS and (node := merger.sole(scores, layers.ElementwiseBinary | layers.Where | View)):
+    while len(masks) < MAX_MASKS and (node := matcher.sole_producer(scores, _Masking)):
         operands, shape = node.inputs, node.output.shape
         if isinstance(node.layer, View):
             scores = operands[0]
         elif _is_arithmetic(node, "Add"):
-            scores, mask = operands if _leads_to_product(merger, operands[0]) else operands[::-1]
+            scores, mask = operands if _leads_to_product(matcher, operands[0]) else operands[::-1]
             if mask.value is None or mask.value.any():
                 masks.insert(0, (mask, Mask(_broadcast(Strided.dense(mask.shape), shape))))
         elif isinstance(node.layer, layers.Where) and (fills := [x for x in operands[1:] if _scalar(x) is not None]):
@@ -183,21 +184,21 @@ def _unmasked(merger: Merger, scores: Tensor, path: list[Node]) -> tuple[Tensor,
     return scores, masks
 
 
-def _leads_to_product(merger: Merger, tensor: Tensor, depth: int = 0) -> bool:
-    node = merger.sole(tensor, layers.BatchMatMul | layers.ElementwiseBinary | layers.Where | View)
+def _leads_to_product(matcher: Matcher, tensor: Tensor, depth: int = 0) -> bool:
+    node = matcher.sole_producer(tensor, layers.BatchMatMul | _Masking)
     if node is None or depth > MAX_PATH:
         return False
-    return _is_product(node) or any(_leads_to_product(merger, x, depth + 1) for x in node.inputs)
+    return _is_product(node) or any(_leads_to_product(matcher, x, depth + 1) for x in node.inputs)
 
 
 def _operand(
-    merger: Merger, product: Node, index: int, turned: bool, scaled: bool = True
+    matcher: Matcher, product: Node, index: int, transposed: bool, scaled: bool = True
 ) -> tuple[Tensor, Strided, list[Node]]:
-    """An operand's view, for each of the product's batches. Its factors are taken too if it may be `scaled`."""
+    """Return an operand's view, for each of the product's batches. Its factors are taken too if it may be `scaled`."""
     tensor = product.inputs[index]
-    source, view, absorbed = traced(tensor, _path(merger, tensor, Selecting | View, scaled))
+    source, view, absorbed = strided_view(tensor, _path(matcher, tensor, Selecting | View, scaled))
     view = _broadcast(view, (*product.output.shape[:-2], *view.shape[-2:]))
-    if turned:
+    if transposed:
         shape, strides = ((*axes[:-2], axes[-1], axes[-2]) for axes in (view.shape, view.strides))
         view = replace(view, shape=shape, strides=strides)
     return source, view, absorbed

@@ -1,10 +1,10 @@
-"""Merges runs of transposes, slices and reshapes into one copy, and padding into the convolution behind it."""
+"""Fuses runs of transposes, slices and reshapes into one copy, and padding into the convolution behind it."""
 
 import math
 from dataclasses import dataclass, replace
 
 from armnn_cl import layers
-from armnn_cl.compiler.fusion.matcher import Merged, Merger
+from armnn_cl.compiler.fusion.matcher import Match, Matcher
 from armnn_cl.compiler.strides import row_major
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.sizes import (
@@ -29,16 +29,16 @@ class Strided(Movement):
 
     @classmethod
     def dense(cls, shape: Shape) -> "Strided":
-        """A tensor as it is stored."""
+        """Return a tensor as it is stored."""
         return cls(shape=shape, strides=tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
 
     @property
     def is_dense(self) -> bool:
-        """Whether the elements are certain to lie as those of a tensor of this shape are stored."""
+        """Return whether the elements are certain to lie as those of a tensor of this shape are stored."""
         return known_equal(self.start, 0) and known_alike(self.strides, row_major(self.shape))
 
     def then(self, node: Node) -> "Strided | None":
-        """What a node of `Selecting` or a view makes of these elements, if strides can say it."""
+        """Return what a node of `Selecting` or a view makes of these elements, if strides can say it."""
         layer = node.layer
         if isinstance(layer, layers.Transpose):
             return replace(self, shape=node.output.shape, strides=tuple(self.strides[x] for x in layer.permutation))
@@ -58,7 +58,7 @@ class Strided(Movement):
         )
 
     def _reshaped(self, shape: Shape) -> "Strided | None":
-        """Each new axis must lie within a run of old ones that follow each other in memory."""
+        """Return the view in another shape, if each new axis lies within a run of old ones that are contiguous."""
         old = [
             (size, stride) for size, stride in zip(self.shape, self.strides, strict=True) if not known_equal(size, 1)
         ]
@@ -81,8 +81,8 @@ class Strided(Movement):
 Selecting = layers.Transpose | layers.Slice | layers.StridedSlice | Strided
 
 
-def traced(tensor: Tensor, path: list[Node]) -> tuple[Tensor, Strided, list[Node]]:
-    """Where a tensor's elements lie in the earliest input of `path` that strides reach, and the nodes in between.
+def strided_view(tensor: Tensor, path: list[Node]) -> tuple[Tensor, Strided, list[Node]]:
+    """Return where a tensor's elements lie in the earliest input of `path` that strides reach, and the nodes between.
 
     The path leads back from the tensor. A node in it that does arithmetic counts as a view.
     """
@@ -97,14 +97,14 @@ def traced(tensor: Tensor, path: list[Node]) -> tuple[Tensor, Strided, list[Node
     return tensor, Strided.dense(tensor.shape), []
 
 
-def moves(merger: Merger, node: Node) -> Merged | None:
-    """One copy for a node that selects elements and those before it, or none if they end where they started."""
+def moves(matcher: Matcher, node: Node) -> Match | None:
+    """Match a node that selects elements and those before it. They become one copy, or none if they cancel."""
     if not isinstance(node.layer, Selecting):
         return None
     path = [node]
-    while len(path) < MAX_PATH and (before := merger.sole(path[-1].inputs[0], Selecting | View)):
+    while len(path) < MAX_PATH and (before := matcher.sole_producer(path[-1].inputs[0], Selecting | View)):
         path.append(before)
-    source, view, absorbed = traced(node.output, path)
+    source, view, absorbed = strided_view(node.output, path)
     if not any(isinstance(earlier.layer, Selecting) for earlier in absorbed[1:]):
         return None
     row = view._reshaped((source.size,)) if known_equal(node.output.size, source.size) else None
@@ -112,10 +112,10 @@ def moves(merger: Merger, node: Node) -> Merged | None:
     return Node(node.name, layers.Reshape(shape=view.shape) if flat else view, (source,), node.outputs), absorbed[1:]
 
 
-def padding(merger: Merger, node: Node) -> Merged | None:
-    """A convolution pads as it reads."""
+def padding(matcher: Matcher, node: Node) -> Match | None:
+    """Match zero padding before a convolution, which can pad as it reads."""
     windowed = isinstance(node.layer, layers.Convolution2d | layers.Convolution3d | layers.DepthwiseConvolution2d)
-    before = merger.sole(node.inputs[0], layers.Pad) if windowed else None
+    before = matcher.sole_producer(node.inputs[0], layers.Pad) if windowed else None
     if before is None or (layer := with_padding(node, before)) is None:
         return None
     return Node(node.name, layer, (before.inputs[0], *node.inputs[1:]), node.outputs), [before]

@@ -1,10 +1,10 @@
-"""Groups nodes into steps: a first node, and the elementwise ones that its kernel applies before it stores."""
+"""Fuses nodes into steps: a first node, and the elementwise ones that its kernel applies before it stores."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from armnn_cl.compiler.fusion import merge
+from armnn_cl.compiler.fusion import fuse_patterns
 from armnn_cl.compiler.strides import aligned_shape
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.sizes import (
@@ -25,7 +25,7 @@ Chain = tuple[Node, ...]
 class Step:
     """Work of which only the last node's results are stored.
 
-    `nodes` are the network's. `chain` is what is lowered: the same, unless its first node was merged from several.
+    `nodes` are the network's. `chain` is what is lowered: the same, unless its first node was fused from several.
     """
 
     nodes: Chain
@@ -33,28 +33,28 @@ class Step:
 
     @classmethod
     def of(cls, node: Node) -> "Step":
-        """A part of another step's work."""
+        """Return a step of one node, which is a part of another step's work."""
         return cls((node,), (node,))
 
     @property
     def inputs(self) -> list[Tensor]:
-        """What the step reads, constants too."""
+        """Return what the step reads, constants too."""
         inner = {node.output for node in self.chain}
         return list(dict.fromkeys(tensor for node in self.chain for tensor in node.inputs if tensor not in inner))
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
-        """What the step writes."""
+        """Return what the step writes."""
         return self.chain[-1].outputs
 
     @property
     def is_view(self) -> bool:
-        """Whether the result is the input's memory under another shape or name."""
+        """Return whether the result is the input's memory under another shape or name."""
         return self.chain[0].layer.shares_memory or all(map(_only_renames, self.chain))
 
     @property
     def stores_anywhere(self) -> bool:
-        """Whether an epilogue does all its stores, and its rows are the result's last axis or more."""
+        """Return whether an epilogue does all its stores, and its rows are the result's last axis or more."""
         return self.chain[0].layer.stores_rows and not self.is_view
 
 
@@ -63,44 +63,47 @@ def _only_renames(node: Node) -> bool:
 
 
 def is_bulky(node: Node) -> bool:
-    """Whether its code is so long that a copy for each result of a tile would spill a GPU's registers."""
+    """Return whether its code is so long that a copy for each result of a tile would spill a GPU's registers."""
     return not node.output.quantized and isinstance(node.layer, Elementwise) and node.layer.has_long_code(node)
 
 
 def count_uses(segments: Sequence[Segment]) -> Counter[Tensor]:
-    """How often each tensor is read. Leaving a segment counts as once."""
+    """Return how often each tensor is read. Leaving a segment counts as once."""
     uses = Counter(tensor for segment in segments for node in segment.nodes for tensor in node.inputs)
     uses.update(tensor for segment in segments for tensor in segment.exports)
     return uses
 
 
-def group(segments: Sequence[Segment], target: Target) -> list[list[Step]]:
-    """The steps of each of GpuAcc's segments. A tensor that leaves, or that another step reads, is always stored."""
-    uses, grouped = count_uses(segments), []
+def fuse(segments: Sequence[Segment], target: Target) -> list[list[Step]]:
+    """Return the steps of each of GpuAcc's segments.
+
+    A tensor that leaves, or that another step reads, is always stored.
+    """
+    uses, steps = count_uses(segments), []
     for segment in segments:
-        origins = merge(segment.nodes, uses)
+        origins = fuse_patterns(segment.nodes, uses)
         chains = _chains(origins, uses, target)
-        grouped.append([Step(tuple(real for node in chain for real in origins[node]), chain) for chain in chains])
-    return grouped
+        steps.append([Step(tuple(original for node in chain for original in origins[node]), chain) for chain in chains])
+    return steps
 
 
 def _chains(nodes: Iterable[Node], uses: Counter[Tensor], target: Target) -> Iterable[Chain]:
     # A chain runs in the place of its last node, where all its operands are ready.
     chains: dict[Tensor, Chain] = {}
     for node in nodes:
-        joined: Chain = (node,)
-        for ends in _joinable(node, chains, uses) if isinstance(node.layer, Elementwise) else ():
-            if _suits(whole := (*(earlier for end in ends for earlier in chains[end]), node), target):
-                joined = whole
+        fused: Chain = (node,)
+        for ends in _fusable(node, chains, uses) if isinstance(node.layer, Elementwise) else ():
+            if _may_fuse(whole := (*(earlier for end in ends for earlier in chains[end]), node), target):
+                fused = whole
                 for end in ends:
                     del chains[end]
                 break
-        chains[node.output] = joined
+        chains[node.output] = fused
     return chains.values()
 
 
-def _joinable(node: Node, chains: Mapping[Tensor, Chain], uses: Counter[Tensor]) -> Iterable[list[Tensor]]:
-    """A chain's end, then the ends of the chains that branch from it and meet again in the node, as in x * f(x)."""
+def _fusable(node: Node, chains: Mapping[Tensor, Chain], uses: Counter[Tensor]) -> Iterable[list[Tensor]]:
+    """Yield a chain's end, then the ends of the chains that fork from it and meet in the node, as in x * f(x)."""
     ends = [x for x in dict.fromkeys(reversed(node.inputs)) if x in chains and uses[x] == node.inputs.count(x)]
     for fork in dict.fromkeys([*(tensor for end in ends for tensor in chains[end][0].inputs), *ends]):
         branches = [end for end in ends if fork in chains[end][0].inputs]
@@ -115,8 +118,8 @@ def _has_shape(operand: Tensor, shape: Shape) -> bool:
     return len(operand.shape) == len(shape) and known_alike(aligned_shape(operand.shape, shape), shape)
 
 
-def _suits(chain: Chain, target: Target) -> bool:
-    """Only a store rounds to halves, so a cast to them ends a chain."""
+def _may_fuse(chain: Chain, target: Target) -> bool:
+    """Return whether one kernel can do a chain. Only a store rounds to halves, so a cast to them ends it."""
     first, *rest = chain
     if len(chain) > MAX_NODES or len(first.outputs) > 1 or not first.layer.takes_epilogue:
         return False

@@ -51,7 +51,7 @@ class OpenCLBackend:
 
     @property
     def joins_launches(self) -> bool:
-        """Whether a plan may run as one kernel, which works in the host's own memory."""
+        """Return whether a plan may run as one kernel, which works in the host's own memory."""
         return self._target.joins_launches and self.device.is_pocl_cpu and self.device.shares_memory
 
     def require_room(self, sizes: list[int]) -> None:

@@ -25,7 +25,7 @@ class _Program(cl.Program):
 
 
 def build(context: cl.Context, device: Device, source: str, cache: Path) -> cl.Program:
-    """The built program: from its stored binary if that is whole, else from source."""
+    """Return the built program: from its stored binary if that is whole, else from source."""
     options, handle = ["-w", *device.build_options(portable=source.startswith(PORTABLE))], device.handle
     source = device.prelude + source
     # libmali's driver version is just "2.1" or "3.0"; only the device's version names the build.

@@ -30,7 +30,7 @@ _NO_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_O
 
 @contextlib.contextmanager
 def driver_errors(doing: str) -> Iterator[None]:
-    """Surrounds every use of the driver, and turns its errors into DeviceError."""
+    """Turn the driver's errors into DeviceError. Every use of the driver is inside this."""
     forking.require_unforked()
     try:
         yield
@@ -66,37 +66,40 @@ class Device:
 
     @property
     def is_pocl_cpu(self) -> bool:
-        """Whether kernels are compiled by PoCL for this machine's processor."""
+        """Return whether kernels are compiled by PoCL for this machine's processor."""
         return self.platform == pocl.PLATFORM and self.facts.is_cpu
 
     @property
     def maps_buffers(self) -> bool:
-        """Whether inputs and outputs go through mapped buffers. On a CPU a queued copy is as cheap, and waits less."""
+        """Return whether inputs and outputs go through mapped buffers.
+
+        On a CPU a queued copy is as cheap, and waits less.
+        """
         return self.shares_memory and not self.facts.is_cpu
 
     @property
     def has_half(self) -> bool:
-        """Whether it computes with halves."""
+        """Return whether it computes with halves."""
         return "cl_khr_fp16" in self.extensions
 
     @property
     def has_vnni(self) -> bool:
-        """Whether it is a processor with AVX-512's 8-bit dot product."""
+        """Return whether it is a processor with AVX-512's 8-bit dot product."""
         return self.is_pocl_cpu and "avx512_vnni" in pocl.host_features()
 
     @property
     def dot_product(self) -> str | None:
-        """The best 8-bit dot product that it has."""
+        """Return the best 8-bit dot product that it has."""
         listed = (name for extension, name in _DOT_PRODUCTS.items() if extension in self.extensions)
         return next(listed, "VNNI" if self.has_vnni else None)
 
     @property
     def prelude(self) -> str:
-        """Takes back the macros of extensions that the device lacks: some compilers define all that they know."""
+        """Return the source that undefines the macros of missing extensions: some compilers define all they know."""
         return "".join(f"#undef {name}\n" for name in _EXTENSIONS if name not in self.extensions)
 
     def build_options(self, portable: bool) -> list[str]:
-        """What this device's compiler needs to be told."""
+        """Return what this device's compiler needs to be told."""
         options = ["-DARMNN_CL_VNNI"] if self.has_vnni else []
         if self.platform == "Oclgrind":
             options.append("-cl-opt-disable")  # its check for uninitialized values stops at optimized divisions
@@ -109,7 +112,10 @@ class Device:
 
 
 def list_devices(cache: Path) -> list[Device]:
-    """Every usable device, the best first. The drivers read their settings, `cache` too, at the first call only."""
+    """Return every usable device, the best first.
+
+    The drivers read their settings, `cache` too, at the first call only.
+    """
     forking.require_unforked()
     forking.note_open(True)  # before the lock is taken, which a fork might copy
     platforms, devices, failures = [], [], []
@@ -130,7 +136,7 @@ def list_devices(cache: Path) -> list[Device]:
 
 
 def choose_device(devices: list[Device], wanted: int | str | None) -> Device:
-    """The device with this index or with this in its name, or else the best."""
+    """Return the device with this index or with this in its name, or else the best."""
     if not devices:
         raise DeviceError(f"there is no OpenCL device. {' '.join(drivers.diagnose())}")
     for index, device in enumerate(devices):
@@ -167,7 +173,7 @@ def _describe(handle: cl.Device) -> Device:
 
 
 def _merit(device: Device) -> tuple[object, ...]:
-    """GPUs with their own memory, then other GPUs, then CPU runtimes: the newest PoCL, for which `cpu` is tuned."""
+    """Rank GPUs with their own memory first, then other GPUs, then CPU runtimes with the newest PoCL first."""
     if not device.facts.is_cpu:
         return True, not device.shares_memory, device.facts.compute_units * device.handle.max_clock_frequency
     version = [int(number) for number in re.findall(r"\d+", device.handle.driver_version)[:2]]

@@ -48,7 +48,7 @@ def environment(settings: Mapping[str, str]) -> Iterator[None]:
 
 
 def registered() -> list[str]:
-    """The libraries that ICD files and the loader's variables name."""
+    """Return the libraries that ICD files and the loader's variables name."""
     vendors = Path(os.environ.get("OCL_ICD_VENDORS") or VENDORS_FOLDER)
     libraries = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if name]
     if not vendors.is_dir() and vendors.suffix != ".icd":
@@ -60,7 +60,7 @@ def registered() -> list[str]:
 
 
 def unregistered() -> list[Path]:
-    """GPU drivers that lie in the usual places, of vendors for which the loader knows none."""
+    """Return GPU drivers that lie in the usual places, of vendors for which the loader knows none."""
     known = " ".join(Path(library).name for library in registered()).lower()
     folders = [
         Path(name) for name in (*os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep), *LIBRARY_FOLDERS) if name
@@ -75,13 +75,13 @@ def unregistered() -> list[Path]:
 
 
 def loader_settings() -> dict[str, str]:
-    """The variable that makes the loader open the unregistered drivers too."""
+    """Return the variable that makes the loader open the unregistered drivers too."""
     libraries = [os.environ.get("OCL_ICD_FILENAMES", ""), *map(str, unregistered())]
     return {"OCL_ICD_FILENAMES": os.pathsep.join(filter(None, libraries))} if any(libraries) else {}
 
 
 def diagnose() -> list[str]:
-    """What may keep a GPU from being listed, each with its mend."""
+    """Return what may keep a GPU from being listed, each with its mend."""
     libraries = [*registered(), *map(str, unregistered())]
     libmali = [library for library in libraries if re.search("mali", Path(library).name, re.IGNORECASE)]
     rusticl = any("rusticl" in library.lower() for library in libraries)

@@ -17,7 +17,7 @@ def note_open(is_open: bool) -> None:
 
 
 def is_forked() -> bool:
-    """Whether an ancestor started the drivers."""
+    """Return whether an ancestor started the drivers."""
     return _opener is not None and _opener != os.getpid()
 
 

@@ -26,7 +26,7 @@ class Kernels(Protocol):
 
     @property
     def held_bytes(self) -> int:
-        """The size of the constants that the kernels read."""
+        """Return the size of the constants that the kernels read."""
 
     def resize(self, numbers: Numbers) -> None:
         """Bind the kernels to these sizes, and to the buffers as they are now."""
@@ -170,7 +170,7 @@ class SeparateKernels:
         return _Bound(self._plan, launch, kernel, group)
 
     def _group_limit(self, kernel: cl.Kernel) -> int:
-        """A kernel that needs many registers allows fewer work-items than its device does."""
+        """Return a kernel's largest work-group. One that needs many registers allows less than its device."""
         device = self._memory.context.devices[0]
         return int(kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device))
 

@@ -27,7 +27,7 @@ class Memory(Protocol):
 
     @property
     def held_bytes(self) -> int:
-        """The size of the buffers."""
+        """Return the size of the buffers."""
 
     def resize(self, numbers: Numbers) -> None:
         """Make each buffer large enough for these sizes. One that grows loses its contents."""
@@ -209,7 +209,7 @@ class DeviceMemory:
 def _mapping(
     queue: cl.CommandQueue, buffer: cl.Buffer, shape: Shape, dtype: np.dtype[Any], flags: cl.map_flags
 ) -> Iterator[tuple[Array, list[cl.Event]]]:
-    """The list gets the event of the unmapping, which even an interrupted copy needs before a kernel may run."""
+    """Map a buffer. The list gets the event of the unmapping, which even an interrupted copy must wait for."""
     events: list[cl.Event] = []
     mapped: Array = cl.enqueue_map_buffer(queue, buffer, flags, 0, (math.prod(shape),), dtype)[0]
     try:

@@ -86,7 +86,7 @@ def _quickest(run: Callable[[], float]) -> float:
 
 
 def _rate(measure: Callable[[int], tuple[int, float]], size: int, most: int) -> float:
-    """In billions a second, at the first size that takes long enough. For reads, that has outgrown the caches."""
+    """Return billions a second, at the first size that takes long enough. Reads have then outgrown the caches."""
     count, seconds = measure(size)
     while seconds < 2 * LONG_ENOUGH and 4 * size <= most:
         size *= 4

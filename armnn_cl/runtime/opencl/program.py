@@ -40,7 +40,7 @@ class OpenCLProgram:
 
     @property
     def held_bytes(self) -> int:
-        """The size of its buffers and constants on the device."""
+        """Return the size of its buffers and constants on the device."""
         return self._memory.held_bytes + self._kernels.held_bytes
 
     def resize(self, graph: SizedGraph, fixed: Collection[int]) -> None:

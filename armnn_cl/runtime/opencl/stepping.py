@@ -180,7 +180,7 @@ def _copy(queue: cl.CommandQueue, direction: str, value: Value, start: float, by
 
 
 def _completed(copy: Timing, event: cl.Event | None) -> Timing:
-    """A copy takes the host's time or the device's, whichever did the work. Not every driver times copies."""
+    """Wait for a copy, which takes the host's time or the device's. Not every driver times copies."""
     if event is None:
         return copy
     try:
@@ -192,7 +192,7 @@ def _completed(copy: Timing, event: cl.Event | None) -> Timing:
 
 
 def _by_step(launches: Sequence[Interval], counts: Sequence[int], end: float) -> list[Interval]:
-    """Each step's launches as one. A step without any stands where the one before it ended."""
+    """Return each step's launches as one. A step without any stands where the one before it ended."""
     intervals, taken = [], 0
     for count in counts:
         own, taken = launches[taken : taken + count], taken + count

@@ -29,17 +29,17 @@ _faults: dict[cl.Device, str] = {}
 
 
 def timed_queue(context: cl.Context) -> cl.CommandQueue:
-    """A queue whose events have times."""
+    """Return a queue whose events have times."""
     return cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
 
 
 def span(event: cl.Event) -> Span:
-    """What the driver says of a complete event."""
+    """Return what the driver says of a complete event."""
     return event.profile.start, event.profile.end
 
 
 def timer_fault(context: cl.Context, library: Library) -> str:
-    """What is wrong with the timers of the context's device, if anything."""
+    """Return what is wrong with the timers of the context's device, if anything."""
     if (device := context.devices[0]) not in _faults:
         _faults[device] = _try_timers(context, library)
         library.store_additions()
@@ -47,7 +47,10 @@ def timer_fault(context: cl.Context, library: Library) -> str:
 
 
 def checked_spans(device: cl.Device, events: Sequence[cl.Event], wall: float) -> list[Span] | None:
-    """The times of kernels that ran within `wall` seconds. Impossible ones discredit the device's timers for good."""
+    """Return the times of kernels that ran within `wall` seconds.
+
+    Impossible ones discredit the device's timers for good.
+    """
     spans, fault = read_spans(events, wall)
     if fault:
         _faults[device] = fault
@@ -87,7 +90,7 @@ class Probes:
         return kernel
 
     def launch(self, queue: cl.CommandQueue, kernel: cl.Kernel, items: int, group: int) -> tuple[cl.Event, float]:
-        """The complete event, and the seconds on the wall clock."""
+        """Return the complete event, and the seconds on the wall clock."""
         limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device)
         group = math.gcd(items, 1 << min(group, limit, self.device.max_work_item_sizes[0]).bit_length() - 1)
         start = time.perf_counter()

@@ -17,7 +17,7 @@ _PROCESSOR_NAME_OFFSET = 640  # of `llvm_cpu` in that build's device structure
 
 @functools.cache
 def host_features() -> frozenset[str]:
-    """The processor's feature flags, where the system lists them."""
+    """Return the processor's feature flags, where the system lists them."""
     try:
         lines = Path("/proc/cpuinfo").read_text().splitlines()
     except OSError:
@@ -26,7 +26,7 @@ def host_features() -> frozenset[str]:
 
 
 def settings(cache: Path) -> dict[str, str]:
-    """The variables that PoCL reads as it starts, apart from those that the user has set."""
+    """Return the variables that PoCL reads as it starts, apart from those that the user has set."""
     chosen = {}
     if "POCL_CACHE_DIR" not in os.environ and (folder := workspace.choose(cache)):
         chosen["POCL_CACHE_DIR"] = str(folder)

@@ -75,7 +75,7 @@ class Files:
 
 
 def choose(fallback: Path) -> Path | None:
-    """This process's folder. The first call makes it among the temporary files, or else in `fallback`."""
+    """Return this process's folder. The first call makes it among the temporary files, or else in `fallback`."""
     global _folder
     for parent in (tempfile.gettempdir, lambda: fallback) if os.name == "posix" else ():
         with contextlib.suppress(OSError):
@@ -114,7 +114,7 @@ def building(archive: CacheFile) -> Iterator[Files | None]:
 
 
 def _programs(root: Path) -> set[Path]:
-    """PoCL names a program's folder by a hash, of which the first two letters are a folder above it."""
+    """Return the programs' folders. PoCL names each by a hash, whose first two letters are a folder above it."""
     return set(root.glob("??/*"))
 
 
@@ -143,7 +143,10 @@ def _create(parent: Path) -> Path | None:
 
 
 def _lock(folder: Path) -> int:
-    """A descriptor that marks the folder as in use until it is closed. Raises OSError if it is in use already."""
+    """Return a descriptor that marks the folder as in use until it is closed.
+
+    Raises OSError if it is in use already.
+    """
     import fcntl
 
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
