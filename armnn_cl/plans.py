@@ -8,22 +8,23 @@ from collections.abc import Collection, Iterator, Mapping, MutableMapping
 
 import numpy as np
 
-from armnn_cl.errors import InputError, OutOfMemoryError, UnsupportedError
-from armnn_cl.ir.limits import MAX_GUESSED_STAGES
+from armnn_cl.errors import OutOfMemoryError
 from armnn_cl.ir.tensor import Shape
 from armnn_cl.options import Setup
 from armnn_cl.placement.policy import REFERENCE
-from armnn_cl.placement.report import Report, guess_notes
+from armnn_cl.placement.report import Report
+from armnn_cl.plan.catalog import Variant
 from armnn_cl.plan.layers import SizedGraph
 from armnn_cl.plan.observations import Observation
 from armnn_cl.plan.refusals import RefusedKernelsError
 from armnn_cl.plan.store import PlanStore
+from armnn_cl.rehearsal import Rehearsal
+from armnn_cl.runtime.loops import RunningLoop
 from armnn_cl.runtime.stage import Stage
 from armnn_cl.runtime.timing import Timing, Watch
 from armnn_cl.runtime.values import DeviceArray, Value, held, on_host
-from armnn_cl.stages import Position, Stages
+from armnn_cl.stages import Position, Route, Stages
 
-MAX_OTHER_GUESSES = 12  # stages that `prepare` loads besides those of the likeliest run
 SMALL_BYTES = 1 << 12  # a value up to this size goes to the next stage by way of the host, which is waiting anyway
 
 
@@ -48,6 +49,7 @@ class Plans:
         self._stages = Stages(setup, store or PlanStore(None), chosen, with_all_constants=store is None)
         self.latest: list[SizedGraph] = []  # the stages of the latest run, or of the likeliest that was prepared
         self.latest_stages: list[Stage] = []
+        self._positions: list[Position] = []  # of those stages
         self._notes: list[str] = []
         self._warned = _Fault.NONE
 
@@ -56,12 +58,14 @@ class Plans:
         from armnn_cl.placement.reporting import make_report
         from armnn_cl.placement.scheduler import Placement
 
-        placements = {
-            graph.node(index): Placement(record.backend, record.reasons)
-            for graph in self.latest
+        # A loop's turns may take several plans of its body, which have the same layers at the same place.
+        layers = {
+            (tuple(x.gathered is None for x in position.history), record.name): (graph.node(index), record)
+            for position, graph in zip(self._positions, self.latest, strict=True)
             for index, record in enumerate(graph.plan.nodes)
             if record.backend is not None
         }
+        placements = {node: Placement(record.backend, record.reasons) for node, record in layers.values()}
         faults = dict.fromkeys(fault for graph in self.latest for fault in graph.plan.faults)
         setup, notes = self._setup, list(dict.fromkeys([*self._notes, *faults]))
         return make_report(self.latest, placements, setup.device, setup.target, setup.policy.precision, notes)
@@ -71,22 +75,9 @@ class Plans:
 
         `assumed` are notes for the report, on how the shapes came about.
         """
-        chain: list[tuple[Stage, SizedGraph]] = []
-        notes = list(assumed)
-        others: list[Position] = []
         with self._setup.compiling(), _memory_errors("load"):
-            likeliest = [Position.first(Observation(shapes))]
-            while likeliest and len(chain) <= MAX_GUESSED_STAGES and (stage := self._ready(likeliest[0])):
-                chain.append((stage, stage.graph))
-                likeliest = _guessed(stage, likeliest[0])
-                notes += guess_notes(likeliest[0].history[-1].values) if likeliest else ()
-                others += likeliest[1:]
-            for _ in range(MAX_OTHER_GUESSES):
-                if others and (stage := self._ready(position := others.pop(0))):
-                    others += _guessed(stage, position)
-        if chain[-1][0].plan.continuation:
-            notes.append("the layers behind that are missing here, since they depend on its real value")
-        self._finish(chain, notes)
+            rehearsal = Rehearsal(self._stages, Position.first(Observation(shapes)))
+        self._finish(rehearsal.route, [*assumed, *rehearsal.notes])
 
     def run(
         self,
@@ -98,29 +89,39 @@ class Plans:
     ) -> dict[str, Value]:
         """Return the outputs for a checked feed, which share memory with nothing else, and update `states`."""
         position, values = Position.first(Observation({name: x.shape for name, x in feed.items()})), feed
-        chain: list[tuple[Stage, SizedGraph]] = []
+        route: Route = {}
+        loops: list[tuple[RunningLoop, Position, Variant]] = []  # each with the stage before it, the innermost last
         changed: dict[str, Value] = {}
         with self._setup.compiling(), _memory_errors("run"):
             while True:
                 stage, timed = self._stages.at(position), len(timings or ())
                 continuation, current = stage.plan.continuation, {**states, **changed} if changed else states
+                kept = _passed_on(stage, loops[-1][0] if loops else None) if continuation or loops else keep
                 try:
-                    values, nexts = stage.run(
-                        values, current, _passed_on(stage) if continuation else keep, timings, watch
-                    )
+                    values, nexts = stage.run(values, current, kept, timings, watch)
                 except RefusedKernelsError:
                     self._stages.refuse(stage)
                     del (timings or [])[timed:]
                     continue
-                chain.append((stage, stage.graph))
+                route[stage] = position, stage.graph
                 changed |= nexts
-                if continuation is None:
+                if continuation and continuation.loop is None:
+                    shapes = {name: values[name].shape for name in continuation.observed}
+                    deciding = {name: on_host(values[name]) for name in continuation.deciding}
+                    position = position.after(stage.variant, Observation(shapes, deciding))
+                    continue
+                if continuation:
+                    loops.append((RunningLoop(stage.plan, values), position, stage.variant))
+                elif loops:
+                    loops[-1][0].end_turn(stage.graph, values)
+                else:
                     break
-                shapes = {name: values[name].shape for name in continuation.observed}
-                deciding = {name: on_host(values[name]) for name in continuation.deciding}
-                position = position.after(stage.variant, Observation(shapes, deciding))
+                loop, before, head = loops[-1]
+                position, values = before.after(head, observation := loop.advance()), loop.values
+                if observation.gathered is not None:
+                    loops.pop()
             outputs = _owned(values, feed, keep)
-        self._finish(chain, [])
+        self._finish(route, [])
         states.update(
             changed
         )  # last and at once, so that a run that fails or is interrupted leaves the state as it was
@@ -131,22 +132,9 @@ class Plans:
         self._stages.close()
         self.latest = [SizedGraph(graph.plan, graph.numbers, {}) for graph in self.latest]
 
-    def _ready(self, position: Position) -> Stage | None:
-        """Return a stage whose kernels have all been launched, or None if the model rejects the guess before it."""
-        while True:
-            try:
-                stage = self._stages.at(position)
-                stage.warm_up()
-                return stage
-            except RefusedKernelsError:
-                self._stages.refuse(stage)
-            except (InputError, UnsupportedError):
-                if position.earlier:
-                    return None
-                raise
-
-    def _finish(self, chain: list[tuple[Stage, SizedGraph]], notes: list[str]) -> None:
-        self.latest_stages, self.latest, self._notes = [x for x, _ in chain], [x for _, x in chain], notes
+    def _finish(self, route: Route, notes: list[str]) -> None:
+        self.latest_stages, self._notes = list(route), notes
+        self._positions, self.latest = [x for x, _ in route.values()], [x for _, x in route.values()]
         for plan in (graph.plan for graph in self.latest):
             if plan.moved and self._warned < _Fault.LAYERS_MOVED:
                 self._warned, node = _Fault.LAYERS_MOVED, plan.nodes[plan.moved[0]]
@@ -158,22 +146,14 @@ class Plans:
             warnings.warn(f"the OpenCL driver has a fault: {text}. executor.report has the details.", stacklevel=4)
 
 
-def _guessed(stage: Stage, position: Position) -> list[Position]:
-    """Return the positions that a stage may lead to, the likeliest first."""
-    plan, positions = stage.plan, []
-    for guess in plan.continuation.guesses if plan.continuation else ():
-        assert plan.continuation
-        shapes = {name: plan.shape(plan.outputs[name], stage.graph.numbers) for name in plan.continuation.observed}
-        positions.append(position.after(stage.variant, Observation(shapes, {x: y.array() for x, y in guess.items()})))
-    return positions
-
-
-def _passed_on(stage: Stage) -> list[str]:
-    """Return the outputs that should stay on the device for the next stage."""
+def _passed_on(stage: Stage, around: RunningLoop | None) -> list[str]:
+    """Return the outputs that should stay on the device for the next stage, since the host does not read them."""
     plan, numbers = stage.plan, stage.graph.numbers
-    assert plan.continuation
     large = (name for name, index in plan.outputs.items() if 4 * math.prod(plan.shape(index, numbers)) > SMALL_BYTES)
-    return [name for name in large if name not in plan.continuation.deciding]
+    if plan.continuation is None:
+        return [name for name in large if around and name in around.loop.carried]
+    sliced = [walk.name for walk in plan.continuation.loop.sliced] if plan.continuation.loop else []
+    return [name for name in large if name not in plan.continuation.deciding and name not in sliced]
 
 
 def _owned(values: Mapping[str, Value], feed: Mapping[str, Value], keep: Collection[str]) -> dict[str, Value]:

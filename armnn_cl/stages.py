@@ -12,6 +12,7 @@ from armnn_cl.options import Setup
 from armnn_cl.plan.catalog import Variant
 from armnn_cl.plan.files import key_of
 from armnn_cl.plan.format import Constant, Plan
+from armnn_cl.plan.layers import SizedGraph
 from armnn_cl.plan.observations import Observation
 from armnn_cl.plan.refusals import Refusals, RefusedKernelsError
 from armnn_cl.plan.store import Fetch, LostConstantError, PlanStore
@@ -36,6 +37,9 @@ class Position:
     def after(self, variant: Variant, observation: Observation) -> "Position":
         """Return the position behind the stage that ran here."""
         return Position((*self.earlier, variant), (*self.history, observation), self.symbols + observation.symbols)
+
+
+Route = dict[Stage, tuple[Position, SizedGraph]]  # the stages of a run, each once, with its latest position and sizes
 
 
 class Stages:

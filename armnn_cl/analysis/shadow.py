@@ -13,20 +13,25 @@ from armnn_cl.ir.graph import Node, Trait, arrays_of
 from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers import StandIn
 from armnn_cl.layers.movement import Movement
-from armnn_cl.placement.scheduler import Graph
+from armnn_cl.plan.layers import SizedGraph
 from armnn_cl.runtime.timing import Values
 
 
 class Shadow:
-    """Follows a run through these stages. A tensor is dropped after its last reader."""
+    """Follows a run through these stages. A tensor is dropped after its last reader.
 
-    def __init__(self, stages: Sequence[Graph]) -> None:
+    At each turn of a loop, and behind it, the reference starts again from the device's values.
+    """
+
+    def __init__(self, stages: Sequence[SizedGraph]) -> None:
         self._values: Values = {}
         self._readers = Counter(tensor for stage in stages for node in stage.nodes for tensor in node.inputs)
         self._handed = {  # to a stage, by the one before
             tensor: before.outputs[name]
             for before, after in itertools.pairwise(stages)
+            if before.plan.continuation and not before.plan.continuation.loop
             for name, tensor in after.inputs.items()
+            if name in before.plan.outputs
         }
         self._readers.update(self._handed.values())
         self._probabilities: set[Tensor] = set()

@@ -83,7 +83,7 @@ class Compiler:
                     raise
                 Compiler(self.model, {}, self._policy, self._target).forecast()  # it fails too if the model is invalid
                 raise InputError(f"the model cannot take the shapes {dict(self._given)}: {error}") from None
-        self._chain = list(found.stages)
+        self._remember(found)
         return found
 
     def report(self, found: Forecast, device: str | None) -> Report:
@@ -100,7 +100,7 @@ class Compiler:
             notes.append(
                 f"the layers are missing here, since the model does not take that; give its shapes: {found.problem}"
             )
-        elif continuations[-1]:
+        elif not found.is_complete:
             notes.append("the layers behind that are missing here, since they depend on its real value")
         placements = {node: where for stage in found.stages for node, where in stage.placements.items()}
         reached = {node.name for node in placements}
@@ -115,7 +115,7 @@ class Compiler:
         found = self.forecast()
         report = self.report(found, device)
         require_placed((x.type, x.name, x.reasons) for x in report.layers if x.backend is None)
-        whole = found.stages[-1].network if found.stages and not found.stages[-1].network.continuation else None
+        whole = found.stages[-1].network if found.is_complete else None
         varies = len(found.stages) != 1 or self._is_open
         outputs = {
             name: _output_info(declared, whole.outputs[name].info if whole else None, varies)
@@ -149,8 +149,8 @@ class Compiler:
 
         `at` gives inputs these shapes in place of typical ones, and leaves their sizes open.
         """
-        history = [stage.observation for stage in (self._forecast_at(at) if at else self.forecast()).stages]
-        for depth, observation in enumerate(history):
+        route = [(x.depth, x.observation) for x in (self._forecast_at(at) if at else self.forecast()).stages]
+        for depth, observation in route:
             if not self._is_traced(depth, observation):
                 self._chain[depth:] = [self._tracer.trace(self._parent(depth), observation)]
             plan = self._lower(depth, Settings(is_stored=lambda digest: True)).plan
@@ -159,7 +159,7 @@ class Compiler:
     def _forecast_at(self, given: Mapping[str, Shape]) -> Forecast:
         pinned = Compiler(self.model, {**self._given, **given}, self._policy, self._target)
         found = forecast(self._tracer, pinned.forecast().shapes)
-        self._chain = list(found.stages)
+        self._remember(found)
         return found
 
     def _lower(self, depth: int, settings: Settings) -> Compiled:
@@ -215,6 +215,11 @@ class Compiler:
         if default is None or len(default) != len(info.shape):
             return typical_shape(_ANY_RANK if name in self._any_rank else info)
         return tuple(usual if size is None else size for size, usual in zip(info.shape, default, strict=True))
+
+    def _remember(self, found: Forecast) -> None:
+        self._chain = []
+        for stage in found.stages:
+            self._chain[stage.depth :] = [stage]
 
     def _parent(self, depth: int) -> TracedStage | None:
         return self._chain[depth - 1] if depth else None

@@ -107,7 +107,9 @@ class Emitter:
             return None
         guesses = [guess for guess in own.guesses if all(map(has_symbols, guess.values()))]
         stored = [{name: format.SmallArray.of(array) for name, array in guess.items()} for guess in guesses]
-        return format.Continuation(list(own.observed), list(own.deciding), stored)
+        count = self._stage.known_count
+        loop = format.Loop.of(own.loop, None if count is None else self._sizes.register(count)) if own.loop else None
+        return format.Continuation(list(own.observed), list(own.deciding), stored, loop)
 
     def _step(self, step: Step, choice: Choice, flags: dict[int, str]) -> format.Step:
         assert self._lowering
@@ -193,6 +195,8 @@ class Emitter:
 def _is_computed(name: str, tensor: Tensor, stage: TracedStage) -> bool:
     continuation = stage.network.continuation
     assert continuation
+    if (loop := continuation.loop) and name in (loop.condition, loop.count, *(walk.name for walk in loop.sliced)):
+        return True
     return (
         name in continuation.deciding
         or name in continuation.observed

@@ -1,15 +1,16 @@
 """Says what a run would do before there is one, by assuming typical sizes and likely values."""
 
 import itertools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from armnn_cl.compiler.tracing import RejectedSizesError, Solutions, TracedStage, Tracer
 from armnn_cl.errors import ModelError, UnsupportedError
 from armnn_cl.ir import expressions
 from armnn_cl.ir.limits import MAX_GUESSED_STAGES, MAX_TRIED_OPERATORS
-from armnn_cl.ir.sizes import TYPICAL_LENGTH, example_shape
+from armnn_cl.ir.sizes import TYPICAL_LENGTH, example, example_shape, is_open
 from armnn_cl.ir.tensor import Shape, TensorInfo
+from armnn_cl.plan.loops import Turn, check_turn, guessed_exit, likely_turns
 from armnn_cl.plan.observations import Observation
 
 TYPICAL_SEQUENCE = 128
@@ -19,11 +20,12 @@ _FARTHEST = 4096  # that a size is moved one by one, in search of one that a mod
 
 @dataclass(frozen=True)
 class Forecast:
-    """The inputs' assumed shapes, and the stages of a run with them. `problem` says why any are missing."""
+    """The inputs' assumed shapes, and the stages of a run with them. A loop's body is among them once."""
 
     shapes: dict[str, Shape]
     stages: list[TracedStage]
-    problem: str | None = None
+    problem: str | None = None  # why the model rejects what was assumed
+    is_complete: bool = False  # whether the last stage gives the model's outputs
 
 
 def typical_shape(info: TensorInfo) -> Shape:
@@ -42,8 +44,8 @@ def forecast(tracer: Tracer, shapes: dict[str, Shape]) -> Forecast:
     for _ in range(MAX_ATTEMPTS):
         stages: list[TracedStage] = []
         try:
-            stages.extend(_guessed_stages(tracer, shapes))
-            return Forecast(shapes, stages)
+            last = _follow(tracer, None, Observation(shapes), stages)
+            return Forecast(shapes, stages, is_complete=last is not None)
         except RejectedSizesError as error:
             if best is None or len(stages) > len(best.stages):
                 best = Forecast(shapes, stages, str(error))
@@ -60,17 +62,33 @@ def forecast(tracer: Tracer, shapes: dict[str, Shape]) -> Forecast:
     return best
 
 
-def _guessed_stages(tracer: Tracer, shapes: Mapping[str, Shape]) -> Iterator[TracedStage]:
-    """Yield the stages for the likeliest values. A loop may go on for ever under its guess, so they are limited."""
-    stage, effort = tracer.trace(None, Observation(shapes)), 0
-    yield stage
-    for _ in range(MAX_GUESSED_STAGES):
-        if (continuation := stage.network.continuation) is None or effort > MAX_TRIED_OPERATORS:
-            return
+def _follow(
+    tracer: Tracer, stage: TracedStage | None, observation: Observation, stages: list[TracedStage]
+) -> TracedStage | None:
+    """Add the likeliest stages up to the end of the model or of a turn. Return the last, unless they are too many."""
+    while len(stages) <= MAX_GUESSED_STAGES and sum(x.effort for x in stages[1:]) <= MAX_TRIED_OPERATORS:
+        stages.append(stage := tracer.trace(stage, observation))
+        if (continuation := stage.network.continuation) is None:
+            return stage
         observed = {name: example_shape(stage.network.outputs[name].shape) for name in continuation.observed}
-        stage = tracer.trace(stage, Observation(observed, continuation.guesses[0]))
-        effort += stage.effort
-        yield stage
+        observation = Observation(observed, continuation.guesses[0])
+        if loop := continuation.loop:
+            if (last := _follow(tracer, stage, observation, stages)) is None:
+                break
+            first, count = _turn_of(last), stage.known_count
+            check_turn(loop, {name: tensor.info for name, tensor in stage.network.outputs.items()}, first)
+            turns = likely_turns(None if count is None else example(count), first)
+            observation = guessed_exit(loop, observed, first, turns, isinstance(count, int))
+    return None
+
+
+def _turn_of(last: TracedStage) -> Turn:
+    outputs = last.network.outputs
+    infos = {
+        name: replace(x.info, shape=tuple(None if is_open(y) else y for y in x.shape)) for name, x in outputs.items()
+    }
+    shapes = {name: example_shape(tensor.shape) for name, tensor in outputs.items()}
+    return Turn(shapes, infos, next(iter(outputs.values())).value is not None)
 
 
 def _repaired(shapes: Mapping[str, Shape], error: RejectedSizesError) -> dict[str, Shape] | None:
@@ -98,5 +116,5 @@ def _repaired(shapes: Mapping[str, Shape], error: RejectedSizesError) -> dict[st
 def _solved(number: int, values: list[int], solutions: Solutions) -> int:
     if number not in solutions:
         return values[number]
-    _, offset, terms = solutions[number]
+    _, offset, terms, _ = solutions[number]
     return offset + sum(factor * _solved(other, values, solutions) for other, factor in terms)

@@ -11,7 +11,7 @@ from armnn_cl.ir import reals, sizes
 from armnn_cl.ir.graph import Model, Network, Node, with_budget
 from armnn_cl.ir.guards import Solution, Trace
 from armnn_cl.ir.limits import Budget
-from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
+from armnn_cl.ir.tensor import Array, DataType, Tensor, TensorInfo
 from armnn_cl.passes.size_folding import size_nodes, tensor_of_numbers
 from armnn_cl.placement.policy import GPU, REFERENCE, Policy
 from armnn_cl.placement.scheduler import Placement, place, place_on_host
@@ -45,6 +45,16 @@ class TracedStage:
     placements: dict[Node, Placement]  # of the other nodes
     is_host_tail: bool
     effort: int  # what it cost to import, in operators
+    depth: int  # how many stages lead to it
+
+    @property
+    def known_count(self) -> int | None:
+        """The count of the loop behind it, if there is one and no data decides it."""
+        loop = self.network.continuation.loop if self.network.continuation else None
+        if loop is None or loop.count is None:
+            return None
+        count = self.network.outputs[loop.count]
+        return count.constant.item() if count.value is not None else count.numbers[0] if count.numbers else None
 
 
 class Tracer:
@@ -68,7 +78,7 @@ class Tracer:
         kinds = (*(parent.kinds if parent else ()), *_kinds(observation, is_first=parent is None))
         budget.allow_for(self._model.stored_bytes)
         with trace.recording():
-            symbols = _symbols(trace, kinds, solutions)
+            symbols = _symbols(trace, kinds, solutions, _sizes_before_loop(parent, observation))
             try:
                 network = self._convert(parent, observation, symbols, with_budget(budget))
             except ModelError as error:
@@ -79,8 +89,9 @@ class Tracer:
             nodes = [node for node in network.nodes if node not in derived]
             is_tail = bool(parent and REFERENCE in self._policy.backends and _is_small_tail(parent, nodes))
             placements = (place_on_host if is_tail else place)(nodes, self._policy, self._target)
+        depth = parent.depth + 1 if parent else 0
         return TracedStage(
-            observation, kinds, solutions, trace, network, list(derived), placements, is_tail, budget.effort
+            observation, kinds, solutions, trace, network, list(derived), placements, is_tail, budget.effort, depth
         )
 
     def _convert(
@@ -96,23 +107,39 @@ class Tracer:
         def current(number: float) -> int:
             return reals.substituted(number, lambda symbol: symbols[symbol.number])  # type: ignore[no-any-return]
 
+        assert parent.network.continuation
+        loop = parent.network.continuation.loop
+        sliced = {name: axis for name, axis, _ in loop.sliced} if loop else {}
         tensors: dict[str, Tensor] = {}
         decided = {name: [next(own) for _ in symbols_of(array)] for name, array in observation.values.items()}
         for name, tensor in parent.network.outputs.items():
             info = tensor.resized(shapes[name] if name in shapes else map(current, tensor.shape))
             if name in decided:
                 tensors[name] = _decided(network, tensor.name, info, observation.values[name], decided[name])
+            elif name in sliced:
+                if observation.gathered is None:
+                    shape = info.shape[: sliced[name]] + info.shape[sliced[name] + 1 :]
+                    tensors[name] = network.input(name, replace(info, shape=shape))
+            elif name in shapes:
+                tensors[name] = network.input(name, info)
             elif tensor.numbers is not None:
                 tensors[name] = tensor_of_numbers(network, [*map(current, tensor.numbers)], info, tensor.name)
             else:
                 tensors[name] = tensor if tensor.value is not None else network.input(name, info)
-        assert parent.network.continuation
+        for name, info in (observation.gathered or {}).items():
+            tensors[name] = network.input(name, replace(info, shape=shapes[name]))
+        if loop and observation.gathered is None:
+            tensors[loop.turn] = network.input(loop.turn, TensorInfo((), DataType.Signed64))
         return parent.network.continuation.resume(network, tensors)
 
     def _declared_solutions(self, parent: TracedStage | None, observation: Observation) -> Solutions:
-        """Fix each axis that has its declared size, and tie together those of one name that are equal."""
+        """Fix each axis that has its declared size, and tie together those of one name that are equal.
+
+        An axis that a loop carries keeps its expression until it is seen to change.
+        """
         continuation = parent.network.continuation if parent else None
-        declared = continuation.observed if continuation else self._inputs
+        declared = {**(continuation.observed if continuation else self._inputs), **(observation.gathered or {})}
+        before = _sizes_before_loop(parent, observation)
         solutions: dict[int, Solution] = {}
         named: dict[tuple[str, int], int] = {}
         number = len(parent.kinds) if parent else 0
@@ -121,7 +148,9 @@ class Tracer:
             ranked = info is not None and len(info.shape) == len(shape)
             for axis, size in enumerate(shape):
                 label = info.dimension_names[axis] if info and ranked and info.dimension_names else None
-                if info and ranked and info.shape[axis] == size:
+                if number in before and sizes.example(before[number]) == size:
+                    solutions[number] = Solution(number, 0, is_unchanged=True)
+                elif info and ranked and info.shape[axis] == size:
                     solutions[number] = Solution(number, size)
                 elif label and named.setdefault((label, size), number) != number:
                     solutions[number] = Solution(number, 0, ((named[label, size], 1),))
@@ -143,7 +172,20 @@ def _kinds(observation: Observation, is_first: bool) -> list[str]:
     return kinds + ["value"] * (len(observation.symbols) - len(kinds))
 
 
-def _symbols(trace: Trace, kinds: tuple[str, ...], solutions: Solutions) -> list[int]:
+def _sizes_before_loop(parent: TracedStage | None, observation: Observation) -> dict[int, int]:
+    """Return, for the symbol of each axis that a loop carries, the size that the axis had at the loop's start."""
+    if not (parent and parent.network.continuation and parent.network.continuation.loop):
+        return {}
+    found: dict[int, int] = {}
+    number = len(parent.kinds)
+    for name in parent.network.continuation.loop.carried:
+        before, rank = parent.network.outputs[name].shape, len(observation.shapes[name])
+        found.update(enumerate(before if len(before) == rank else (), number))
+        number += rank
+    return found
+
+
+def _symbols(trace: Trace, kinds: tuple[str, ...], solutions: Solutions, before: Mapping[int, int]) -> list[int]:
     """Return what stands for each symbol, and guard that the solved ones keep to their solutions."""
 
     @functools.cache
@@ -151,8 +193,10 @@ def _symbols(trace: Trace, kinds: tuple[str, ...], solutions: Solutions) -> list
         free = sizes.symbol(number, kinds[number], trace.values[number])
         if number not in solutions:
             return free
-        _, offset, terms = solutions[number]
+        _, offset, terms, is_unchanged = solutions[number]
         size = offset + sum(factor * resolved(other) for other, factor in terms)
+        if is_unchanged:
+            size = reals.substituted(before[number], lambda symbol: resolved(symbol.number))
         trace.pin(sizes.terms_of(free - size), 0)
         return size
 

@@ -6,7 +6,7 @@ import re
 import typing
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -250,6 +250,32 @@ class State:
     next: Tensor
 
 
+class Walk(NamedTuple):
+    """A tensor that a loop reads or writes slice by slice, along an axis."""
+
+    name: str
+    axis: int
+    backwards: bool
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A loop behind a stage. The names are those of the stage's outputs, which every turn gets as inputs.
+
+    A turn is one stage or more. The last has no continuation, and gives the `condition` first, and then the next
+    `carried` values and a slice of each `gathered` one. The rest of the model follows the stage before the loop too.
+    """
+
+    name: str
+    carried: Sequence[str]
+    condition: str
+    count: str | None  # the most turns that it makes
+    turn: str  # the input that tells a turn its number. The rest of the model does not get it.
+    sliced: Sequence[Walk]
+    gathered: Sequence[Walk]  # inputs of the rest of the model
+    declared: Mapping[str, TensorInfo]  # their slices, as far as the file describes them
+
+
 @dataclass(frozen=True)
 class Continuation:
     """The rest of a model, behind a point where data decides a shape or a branch.
@@ -262,6 +288,7 @@ class Continuation:
     deciding: Sequence[str]  # the outputs whose values are needed
     guesses: Sequence[Mapping[str, Array]]  # values for those, the likeliest first
     resume: Callable[["Network", Mapping[str, Tensor]], "Network"]
+    loop: Loop | None = None  # see `importers/loops.py`
 
 
 class Model(Protocol):

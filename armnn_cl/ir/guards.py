@@ -18,6 +18,9 @@ class Solution(NamedTuple):
     symbol: int
     offset: int
     terms: tuple[tuple[int, int], ...] = ()
+    is_unchanged: bool = (
+        False  # instead, it is an axis that a loop carries, and has the size that it had before the loop
+    )
 
 
 class Comparison(NamedTuple):

@@ -1,6 +1,5 @@
 """Builds the report of a placement."""
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
 from armnn_cl.ir.graph import Node
@@ -52,10 +51,10 @@ def _flops(node: Node) -> int:
 def _makers(stages: Sequence[Graph], placements: Mapping[Node, Placement]) -> dict[Tensor, Node]:
     """Return the node that computes each tensor, be it in an earlier stage."""
     makers = {tensor: node for node in placements for tensor in node.outputs}
-    for before, stage in itertools.pairwise(stages):
-        for name, tensor in stage.inputs.items():
-            if (left := before.outputs.get(name)) in makers:
-                makers[tensor] = makers[left]
+    left: dict[str, Tensor] = {}  # a loop's body and the stage behind it both read what the stage before it left
+    for stage in stages:
+        makers |= {x: makers[left[name]] for name, x in stage.inputs.items() if name in left and left[name] in makers}
+        left.update(stage.outputs)
     return makers
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from msgspec import Struct
 
+from armnn_cl.ir import graph
 from armnn_cl.ir.tensor import Array, DataType, Quantization, Shape, TensorInfo
 from armnn_cl.plan.sizes import Numbers, Register, SizeProgram
 
@@ -166,12 +167,44 @@ class State(Record, frozen=True):
     next: int
 
 
+class Loop(Record, frozen=True):
+    """The fields of the IR's `Loop`, and its count as a size unless data decides it."""
+
+    name: str
+    carried: list[str]
+    condition: str
+    count: str | None
+    turn: str
+    sliced: list[graph.Walk]
+    gathered: list[graph.Walk]
+    declared: dict[str, tuple[Kind, tuple[int | None, ...]]]
+    known_count: Register | None
+
+    @classmethod
+    def of(cls, loop: graph.Loop, known_count: Register | None) -> "Loop":
+        """Return the record of a loop."""
+        declared = {name: (Kind.of(info), info.shape) for name, info in loop.declared.items()}
+        walks = list(loop.sliced), list(loop.gathered)
+        return cls(loop.name, list(loop.carried), loop.condition, loop.count, loop.turn, *walks, declared, known_count)
+
+    def described(self) -> graph.Loop:
+        """Return the loop."""
+        declared = {name: kind.info(shape) for name, (kind, shape) in self.declared.items()}
+        walks = self.sliced, self.gathered
+        return graph.Loop(self.name, self.carried, self.condition, self.count, self.turn, *walks, declared)
+
+    def has_fixed_count(self, sizes: SizeProgram) -> bool:
+        """Return whether the count is the same in every run."""
+        return self.known_count is not None and not sizes.is_open(self.known_count)
+
+
 class Continuation(Record, frozen=True):
     """The outputs whose shapes and whose values select the next stage, and likely values, the likeliest first."""
 
     observed: list[str]
     deciding: list[str]
     guesses: list[dict[str, SmallArray]]
+    loop: Loop | None
 
 
 class Plan(Record, frozen=True):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from armnn_cl.ir.tensor import Array, Shape
+from armnn_cl.ir.tensor import Array, Shape, TensorInfo
 
 MAX_SYMBOLS = 64  # elements of a deciding tensor; a larger one is compiled in as a constant
 
@@ -20,11 +20,14 @@ class Observation:
 
     shapes: Mapping[str, Shape]
     values: Mapping[str, Array] = field(default_factory=dict)
+    # Only behind a loop: the types of what it gathered, with None for each size that may differ in another run.
+    gathered: Mapping[str, TensorInfo] | None = None
 
     @property
     def layout(self) -> tuple[int, ...]:
         """How many symbols each entry has. Plans for another layout number their symbols in another way."""
-        return *map(len, self.shapes.values()), *(array.size for array in self.values.values())
+        types = () if self.gathered is None else (-1, *(info.dtype.num for info in self.gathered.values()))
+        return *map(len, self.shapes.values()), *(array.size for array in self.values.values()), *types
 
     @property
     def symbols(self) -> tuple[int, ...]:

@@ -32,6 +32,10 @@ class SizeProgram(Struct, frozen=True):
             numbers[result] = function(numbers[first]) if second is None else function(numbers[first], numbers[second])
         return numbers
 
+    def fixed(self, register: Register) -> int | None:
+        """Return a size if it does not depend on the symbols."""
+        return None if (size := self.initial[register]) is None else int(size)
+
     def is_open(self, register: Register) -> bool:
         """Return whether a register depends on the symbols."""
         return self.initial[register] is None

@@ -21,7 +21,7 @@ from tests.helpers import hostile
 from tests.helpers.cases.drawing import F32, I8, I32, Draw
 from tests.helpers.harness import ROOT, assert_same
 from tests.helpers.hostile import X
-from tests.helpers.onnx_models import check_model, graph, model, node, value_info
+from tests.helpers.onnx_models import check_model, model, node
 
 HUGE = 2**15
 
@@ -86,8 +86,6 @@ def test_an_onnx_converter_builds_no_vast_array(proto):
         (one_node("ConstantOfShape", [0, 2**62, 2**62]), ModelError, "limit is 4294967296 elements"),
         (one_node("Tile", (3,), [2**62]), ModelError, "limit is 4294967296 elements"),
         (one_node("Conv", (1, 1, 3, 3), (1, 1, 1, 1), pads=[2**20] * 4, strides=[2**20] * 2), ModelError, "padded"),
-        (hostile.nested_loops(1, 2**62), UnsupportedError, "turns written out"),
-        (hostile.nested_loops(3, 100), UnsupportedError, "turns written out"),
         (hostile.doubling_functions(30), UnsupportedError, "functions written out"),
         (hostile.doubling_functions(2000), UnsupportedError, "nested over 32 deep"),
         (hostile.doubling_functions(2, last="f0"), ModelError, "calls itself"),
@@ -116,11 +114,6 @@ def test_what_stays_within_the_limits_runs():
         check_model(proto, {"x": X})
 
 
-def test_a_loop_that_constants_keep_going_ends_at_the_limit(monkeypatch):
-    monkeypatch.setattr("armnn_cl.importers.onnx.converters.control.MAX_TURNS", 50)
-    refused(hostile.nested_loops(1, 2**62, "And"), UnsupportedError, "goes on after 50 turns")
-
-
 def test_guessed_stages_share_one_budget():
     nodes = []
     for number in range(20):  # each stage builds a mask, and data decides the next
@@ -131,12 +124,6 @@ def test_guessed_stages_share_one_budget():
     feed |= {f"shape{number}": np.array([3, 1]) for number in range(20)}
     with pytest.raises(UnsupportedError, match="needs an array of"):
         armnn_cl.check(model(nodes, feed, ["v20", *(f"eye{number}" for number in range(20))]).SerializeToString())
-
-
-def test_a_long_scan_is_refused():
-    body = graph([node("Neg", ["row"], ["each"])], {"row": X[0]}, [])
-    body.output.append(value_info("each", X[0]))
-    refused(one_node("Scan", (2**30,), body=body, num_scan_inputs=1), UnsupportedError, "turns written out")
 
 
 @pytest.mark.parametrize("dims", [[-1], [2], [4], [2**40]])

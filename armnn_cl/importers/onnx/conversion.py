@@ -8,11 +8,20 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.errors import Error, ModelError, UnsupportedError
+from armnn_cl.importers.loops import Body, Passed, end_before_loop
 from armnn_cl.importers.onnx import converters  # noqa: F401 (they register themselves)
 from armnn_cl.importers.onnx.definitions import has_type
 from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord
 from armnn_cl.importers.onnx.functions import as_function, function_schema
-from armnn_cl.importers.onnx.operator import CONVERTERS, Expansion, Operator, Results, ValueNeededError
+from armnn_cl.importers.onnx.operator import (
+    CONVERTERS,
+    Expansion,
+    Operator,
+    Repetition,
+    Results,
+    ValueNeededError,
+    graph_of,
+)
 from armnn_cl.importers.onnx.sequence import TensorSequence, replaced, unpacked
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import Continuation, Network, Node, budget_of, require
@@ -83,7 +92,7 @@ def unknown_nodes(graph: GraphRecord) -> Iterator[Node]:
 class Conversion:
     """Converts one stage into a network.
 
-    A node that needs a value, or a stand-in's result, is put off together with all that depends on it. The other nodes
+    A loop, or a node that needs a value or a stand-in's result, is put off with all that depends on it. The other nodes
     go on, so that everything that one stage can find out is read back at once.
     """
 
@@ -103,6 +112,7 @@ class Conversion:
         self._blocked: set[Key | None] = set()  # the tensors that only the next stage may read
         self._needed: dict[Tensor, Sequence[Array]] = {}  # each with its guesses
         self._observed: dict[Tensor, TensorInfo | None] = {}
+        self._loop: tuple[_Pending, Repetition] | None = None  # the first that was put off
 
     def enter(self, scope: Scope) -> None:
         """Make a graph's nodes the next."""
@@ -134,6 +144,8 @@ class Conversion:
                 self._note_needs(pending, needed)
                 self._postpone(pending)
         forget_latest_comparison()
+        if self._loop and not (self._needed or self._observed):
+            return self._cut_before_loop(*self._loop)
         if self._put_off:
             return self._cut()
         for name in self._main.graph.outputs:
@@ -191,6 +203,10 @@ class Conversion:
                 if not guessed:
                     raise _named(error, operator) from None
                 results = self._stand_in(operator, pending, "its shapes depend on an unsupported operator")
+            if isinstance(results, Repetition):
+                self._loop = self._loop or (pending, results)
+                self._postpone(pending)
+                return
             if isinstance(results, Expansion):
                 self._expand(pending, operator.name, results, guessed)
                 return
@@ -236,11 +252,45 @@ class Conversion:
                 self._blocked.add(key)
         return results
 
-    def _cut(self) -> Network:
-        """End the stage. What the rest reads becomes its outputs, and then the next stage's inputs."""
+    def _live(self) -> dict[Key, Tensor | str]:
+        """Return the tensors that later stages read."""
         read = [key for pending in self._put_off for key in pending.read]
         read += [(self._main, name) for name in self._main.graph.outputs]
-        live = {key: self.tensors[key] for key in read if key in self.tensors}
+        return {key: self.tensors[key] for key in read if key in self.tensors}
+
+    def _cut_before_loop(self, loop: _Pending, repetition: Repetition) -> Network:
+        """End the stage. A turn is converted as if the body were a model, and the rest takes the loop's results."""
+        main, stand_ins, live = self._main, self._stand_ins, self._live()
+        waiting = [pending for pending in reversed(self._put_off) if pending is not loop]
+        guessed, is_guessed = frozenset(self._guessed.intersection(live)), not self._guessed.isdisjoint(loop.read)
+        fits = len(loop.outputs) <= len(repetition.body.outputs) - 1
+        require(fits, f"{repetition.head.name!r}: its graph has the wrong number of inputs or outputs")
+
+        def resumed(conversion: Conversion, passed: Passed, given: Mapping[Key, Tensor]) -> Network:
+            conversion.tensors = {key: replaced(value, lambda old: passed.get(old, old)) for key, value in live.items()}
+            conversion.tensors.update(given)
+            conversion._guessed.update(given if is_guessed else ())
+            return conversion.finish()
+
+        def convert_body(network: Network, passed: Passed, body: Body) -> Network:
+            inputs = [body.turn, network.constant(True), *body.carried, *body.slices]
+            names = tuple(f"#in{index}" for index in range(len(inputs)))
+            call = NodeRecord("#Call", repetition.head.name, names, tuple(body.results), {"body": repetition.body}, 0)
+            scope = Scope(graph_of(names, body.results, call), loop.scope, "")
+            conversion = Conversion(network, scope, stand_ins, (), guessed)
+            conversion.enter(scope)
+            return resumed(conversion, passed, {(scope, x): y for x, y in zip(names, inputs, strict=True)})
+
+        def convert_rest(network: Network, passed: Passed, results: Sequence[Tensor]) -> Network:
+            given = {key: tensor for key, tensor in zip(loop.outputs, results, strict=False) if key}
+            return resumed(Conversion(network, main, stand_ins, waiting, guessed), passed, given)
+
+        tensors = unpacked(live.values())
+        return end_before_loop(self.network, repetition.head, tensors, rewrite_and_fuse, convert_body, convert_rest)
+
+    def _cut(self) -> Network:
+        """End the stage. What the rest reads becomes its outputs, and then the next stage's inputs."""
+        live = self._live()
         computed = (tensor for tensor in unpacked(live.values()) if tensor.value is None)
         names = {tensor: f"{number}:{tensor.name}" for number, tensor in enumerate(dict.fromkeys(computed))}
         self.network.outputs.update({name: tensor for tensor, name in names.items()})

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from armnn_cl import layers
+from armnn_cl.importers.loops import LoopHead
 from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord, constant
 from armnn_cl.importers.onnx.sequence import TensorSequence
 from armnn_cl.importers.refusal import NotUnderstoodError
@@ -44,7 +45,15 @@ class Expansion:
     repeats: int = 1  # how often it calls a loop's body
 
 
-Results = Tensor | Sequence[Tensor | None] | Expansion
+@dataclass(frozen=True)
+class Repetition:
+    """A loop that stays one. Its body's inputs are the turn, a true condition, the carried values and the slices."""
+
+    head: LoopHead
+    body: GraphRecord
+
+
+Results = Tensor | Sequence[Tensor | None] | Expansion | Repetition
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Branches and loops. Each is inlined, after a stage's end where data decides it, so that its layers reach the GPU."""
+"""Branches and loops. A branch is inlined, and so is a loop of a few turns. Any other loop's body is a stage."""
 
 from collections.abc import Sequence
 
@@ -6,12 +6,14 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.errors import UnsupportedError
+from armnn_cl.importers.loops import Gathered, LoopHead, Sliced
 from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord
-from armnn_cl.importers.onnx.operator import Expansion, Operator, Results, converts, graph_of
+from armnn_cl.importers.onnx.operator import Expansion, Operator, Repetition, Results, converts, graph_of
+from armnn_cl.importers.onnx.sequence import TensorSequence
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import require
-from armnn_cl.ir.limits import MAX_TURNS
-from armnn_cl.ir.sizes import example
+from armnn_cl.ir.limits import MAX_SEQUENCE_TURNS, MAX_WRITTEN_TURNS
+from armnn_cl.ir.sizes import example, is_open
 from armnn_cl.ir.tensor import Tensor, TensorInfo
 from armnn_cl.layers.geometry import checked_axis
 
@@ -59,19 +61,45 @@ def _truncate(operator: Operator, *, axis: int = 0) -> Results:
 
 @converts("Loop")
 def _loop(operator: Operator, *, body: GraphRecord | None = None) -> Results:
-    """A loop that only counts is written out at once. Any other is, turn by turn."""
+    """A sequence needs a constant length, so a loop that carries one is written out: at once, or turn by turn."""
     body = _graph(body, "body")
     carried, scanned = len(body.inputs) - 2, len(body.outputs) - len(body.inputs) + 1
     values = [operator[index] for index in range(2, len(operator.inputs))]
     require(scanned >= 0 and len(values) == carried, "its body does not fit its inputs")
     require(not operator.has(0) or operator[0].size == 1, "its count must be one value")
-    if not _keeps_condition(body) or (operator.has(1) and not _is_true(operator, 1, guess=True)):
+    count, condition = (operator[index] if operator.has(index) else None for index in range(2))
+    is_counted, is_known = _keeps_condition(body), condition is None or condition.value is not None
+    if is_known and condition and not _is_true(operator, 1, guess=True):
         return _turn(operator, body=body)
-    require(operator.has(0), "it has no count, and its condition never changes, so it never ends")
+    if count and count.value is not None:
+        turns = operator.integers(0)[0]
+        is_short = turns <= 0 or (is_counted and is_known and _are_few(operator, turns))
+    else:
+        require(
+            count or not (is_counted and is_known), "it has no count, and its condition never changes, so it never ends"
+        )
+        is_short = False
+    if not is_short and not _has_sequence(values):
+        gathered = [Gathered(0, False, _declared(body, name)) for name in body.outputs[1 + carried :]]
+        return Repetition(LoopHead(operator.name, values, condition, count, gathered=gathered), body)
+    if not is_short and not (is_counted and (condition is None or _is_true(operator, 1, guess=True))):
+        return _turn(operator, body=body)
     turns = max(operator.integers(0)[0], 0)
     operator.unroll(turns, len(body.nodes) + 2)
     sources = [[operator.constant(turn, np.int64), operator.constant(True)] for turn in range(turns)]
     return _written_out(operator, body, values, sources, [(0, 0)] * scanned, is_loop=True)
+
+
+def _are_few(operator: Operator, turns: int) -> bool:
+    return not is_open(turns) and operator.repeats * turns <= MAX_WRITTEN_TURNS
+
+
+def _has_sequence(values: Sequence[Tensor]) -> bool:
+    return any(isinstance(value, TensorSequence) for value in values)
+
+
+def _declared(body: GraphRecord, name: str) -> TensorInfo | None:
+    return info if isinstance(info := body.declared.get(name), TensorInfo) else None
 
 
 def _keeps_condition(body: GraphRecord) -> bool:
@@ -102,8 +130,8 @@ def _turn(operator: Operator, *, body: GraphRecord | None = None, turn: int = 0)
             *(_stacked(operator, x, body.declared.get(y)) for x, y in zip(histories, names, strict=True)),
         ]
 
-    if turn >= MAX_TURNS:
-        raise UnsupportedError(f"the loop {operator.name!r} goes on after {MAX_TURNS} turns, the limit")
+    if turn >= MAX_SEQUENCE_TURNS:
+        raise UnsupportedError(f"the loop {operator.name!r} goes on after {turn} turns, the limit with a sequence")
     limit = ["#limit"] * operator.has(0)
     old, new, results = (
         _numbered("old", len(values)),
@@ -153,14 +181,25 @@ def _scan(
     directions = {*scan_input_directions, *scan_output_directions}
     require(directions <= {0, 1}, f"it has the directions {sorted(directions)}; each must be 0 or 1")
     scans = [(operator[carried + index], _entry(scan_input_axes, index)) for index in range(num_scan_inputs)]
-    turns, *others = {tensor.shape[checked_axis(axis, tensor)] for tensor, axis in scans}
-    require(not others, "its scan inputs differ in length")
-    operator.unroll(turns, len(body.nodes) + 2 + num_scan_inputs)
-    sources = [
-        _slices(operator, *scan)[:: 1 - 2 * _entry(scan_input_directions, index)] for index, scan in enumerate(scans)
-    ]
+    turns, *others = (tensor.shape[checked_axis(axis, tensor)] for tensor, axis in scans)
+    require(all(length == turns for length in others), "its scan inputs differ in length")
     outputs = [(_entry(scan_output_axes, index), _entry(scan_output_directions, index)) for index in range(scanned)]
-    values = [operator[index] for index in range(carried)]
+    values, backwards = (
+        [operator[index] for index in range(carried)],
+        [_entry(scan_input_directions, x) for x in range(len(scans))],
+    )
+    if not _are_few(operator, turns) and not _has_sequence(operator.present):
+        sliced = [
+            Sliced(x, checked_axis(axis, x), bool(back)) for (x, axis), back in zip(scans, backwards, strict=True)
+        ]
+        pairs = zip(outputs, body.outputs[carried:], strict=True)
+        gathered = [Gathered(axis, bool(back), _declared(body, name)) for (axis, back), name in pairs]
+        head = LoopHead(operator.name, values, None, operator.of_numbers([turns], np.int64), sliced, gathered)
+        taken, given = _numbered("in", len(operator.inputs)), _numbered("out", len(body.outputs))
+        call = _node(operator, "#Call", taken, given, body=body)
+        return Repetition(head, graph_of(["#turn", "#going", *taken], ["#going", *given], call))
+    operator.unroll(turns, len(body.nodes) + 2 + num_scan_inputs)
+    sources = [_slices(operator, *scan)[:: 1 - 2 * back] for scan, back in zip(scans, backwards, strict=True)]
     return _written_out(operator, body, values, list(zip(*sources, strict=True)), outputs)
 
 
