@@ -254,9 +254,11 @@ def onnx_interface(executor: Executor) -> Interface:
     catalog, source = executor._store.catalog, executor._setup.source
     if catalog.interface is None:
         from armnn_cl.importers.onnx.interface import read_interface
+        from armnn_cl.importers.onnx.skeleton import skeleton
 
         assert isinstance(source, ModelFile)
-        catalog.interface = read_interface(source.contents.read(), executor.outputs)
+        with source.contents.mapped() as contents:
+            catalog.interface = read_interface(skeleton(contents), executor.outputs)
         executor._store.save_catalog()
     return catalog.interface
 

@@ -30,18 +30,25 @@ class FileContents:
         self.size = self._stamp[0] if self._held is None else len(self._held)
         self.digest = self._digest()
 
-    def read(self, start: int = 0, size: int | None = None) -> bytes:
-        """Return some or all of the contents."""
-        end = self.size if size is None else start + size
+    @contextlib.contextmanager
+    def mapped(self) -> Iterator[bytes | mmap.mmap]:
+        """Provide the contents without reading them. Only slices, which are copies, may outlive the block."""
         if self._held is not None:
-            return self._held[start:end]
+            yield self._held
+            return
         with self._errors():
             if (stamp := self._current_stamp()) != self._stamp:
                 same = stamp[0] == self.size and self._digest() == self.digest
                 require(same, f"{self._label} was overwritten after it was loaded; load it anew, or from its bytes")
                 self._stamp = stamp
-            with mmap.mmap(self._file.fileno(), self.size, access=mmap.ACCESS_READ) as mapped:
-                return mapped[start:end]
+            mapped = mmap.mmap(self._file.fileno(), self.size, access=mmap.ACCESS_READ)
+        with mapped:
+            yield mapped
+
+    def read(self, start: int = 0, size: int | None = None) -> bytes:
+        """Return some or all of the contents."""
+        with self.mapped() as contents:
+            return contents[start : None if size is None else start + size]
 
     def _open(self, path: Path) -> None:
         size, mode = (status := path.stat()).st_size, status.st_mode

@@ -49,25 +49,26 @@ def open_model(source: ModelFile | Network, signature: str | None = None, stand_
     if isinstance(source, Network):
         _require_no_signature(signature, "a Network")
         return BuiltModel(source)
-    label, contents = source.label, source.contents.read()
-    if not contents:
-        raise ModelError(f"{label} is not a TFLite model or an ONNX model: it is empty")
-    if contents[4:8] == b"TFL3":
-        from armnn_cl.importers.tflite.model import TFLiteModel
+    label = source.label
+    with source.contents.mapped() as contents:
+        if not len(contents):
+            raise ModelError(f"{label} is not a TFLite model or an ONNX model: it is empty")
+        if contents[4:8] == b"TFL3":
+            from armnn_cl.importers.tflite.model import TFLiteModel
 
-        return TFLiteModel(contents, label, signature)
-    refuse_by_content(contents, label)
+            return TFLiteModel(contents[:], label, signature)
+        refuse_by_content(contents, label)
 
-    from armnn_cl.importers.onnx.file import parse
-    from armnn_cl.importers.onnx.model import OnnxModel
+        from armnn_cl.importers.onnx.file import parse
+        from armnn_cl.importers.onnx.model import OnnxModel
+        from armnn_cl.importers.onnx.skeleton import skeleton
 
-    try:
-        message = parse(contents, label)
-    except ModelError:
-        refuse_by_name(source.path, label)
-        raise
+        try:
+            message = parse(skeleton(contents), label)
+        except ModelError:
+            refuse_by_name(source.path, label)
+            raise
     _require_no_signature(signature, label)
-    del contents  # the weights are about to be copied once more, into arrays
     return OnnxModel(message, source, stand_ins)
 
 

@@ -1,5 +1,6 @@
 """Recognizes files that are often taken for a model, and says what to use instead."""
 
+import mmap
 import re
 from pathlib import PurePath
 
@@ -32,7 +33,7 @@ _SUFFIXES = {".ort": _ORT, ".armnn": _ARMNN, ".rknn": _RKNN, ".task": _TASK} | d
 )
 
 
-def refuse_by_content(contents: bytes, label: str) -> None:
+def refuse_by_content(contents: bytes | mmap.mmap, label: str) -> None:
     """Raise a ModelError if the bytes are those of a known other kind of file."""
     for start, about in _STARTS.items():
         if re.match(start, contents, re.DOTALL):

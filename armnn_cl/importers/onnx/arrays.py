@@ -8,6 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from armnn_cl.errors import ModelError
+from armnn_cl.importers.onnx.skeleton import IN_MODEL
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.limits import Budget, check_shape
 from armnn_cl.ir.tensor import Array, normal_booleans
@@ -62,7 +63,10 @@ class Arrays:
         about = f"the data of {tensor.name!r} lies in {place.get('location', '')!r}"
         if self._file is None:
             raise ModelError(f"{about}, where nothing can be read")
-        file = self._file.external_data(place.get("location", ""), about)
+        if IN_MODEL in place:
+            about, file = f"the data of {tensor.name!r} lies in the model", self._file.contents
+        else:
+            file = self._file.external_data(place.get("location", ""), about)
         start, whole = int(place.get("offset", 0)), file.size
         needed = math.prod(tensor.dims) * numpy_type(tensor.data_type).itemsize
         size = int(place.get("length", min(whole - start, needed)))

@@ -1,14 +1,15 @@
 """Binds a plan's launches to kernel objects, so that a run only enqueues and a new size only sets what it changes."""
 
+import functools
 import math
 import operator
-import struct
+import sys
 from collections.abc import Sequence
 from typing import Protocol
 
 import pyopencl as cl
 
-from armnn_cl.plan.format import Launch, Plan, Sides, shrunk
+from armnn_cl.plan.format import Launch, Plan, Sides, cut_into_parts, shrunk
 from armnn_cl.plan.refusals import RefusedKernelsError
 from armnn_cl.plan.sizes import Numbers
 from armnn_cl.plan.store import Fetch
@@ -19,6 +20,8 @@ FLUSH_EVERY = 16  # launches: the device starts while the host still enqueues, a
 _CODES = cl.status_code
 # The last is what a Mali says of a group whose registers do not fit.
 _GROUP_REFUSALS = (_CODES.INVALID_WORK_GROUP_SIZE, _CODES.INVALID_WORK_ITEM_SIZE, _CODES.OUT_OF_RESOURCES)
+
+_parts = functools.lru_cache(maxsize=256)(cut_into_parts)  # like layers have like launches
 
 
 class Kernels(Protocol):
@@ -42,8 +45,12 @@ def finish(queue: cl.CommandQueue, events: Sequence[cl.Event | None]) -> None:
         cl.wait_for_events(commands)
 
 
-def _word(number: int) -> bytes:
-    return struct.pack("I", number & 0xFFFFFFFF)
+def set_scalar(kernel: cl.Kernel, index: int, number: int, size: int = 4) -> None:
+    """Set an argument to the bits of an integer.
+
+    `set_arg` takes sixty times as long, since it first tries each kind of memory object and catches the errors.
+    """
+    kernel._set_arg_buf(index, (number % (1 << 8 * size)).to_bytes(size, sys.byteorder))  # type: ignore[attr-defined]
 
 
 class _Bound:
@@ -59,7 +66,7 @@ class _Bound:
         self._scalars = [(index, register) for index, register in scalars if plan.sizes.is_open(register)]
         for index, register in scalars:
             if isinstance(value := plan.sizes.initial[register], int):
-                kernel.set_arg(index, _word(value))
+                set_scalar(kernel, index, value)
         self._select = operator.itemgetter(*launch.items, launch.work, *(register for _, register in self._scalars))
         self._latest: tuple[int | None, ...] = (None,) * (3 + len(self._scalars))
 
@@ -70,8 +77,8 @@ class _Bound:
         before, self._latest = self._latest, (None,) * len(now)
         for (index, _), old, new in zip(self._scalars, before[3:], now[3:], strict=True):
             if old != new:
-                self.kernel.set_arg(index, _word(new))
-        self.parts, self._latest = self.launch.ranges(numbers, self.group, most_work), now
+                set_scalar(self.kernel, index, new)
+        self.parts, self._latest = _parts(now[:2], self.group, now[2], most_work), now
 
 
 class SeparateKernels:
@@ -128,7 +135,7 @@ class SeparateKernels:
             for turn in range(self._numbers[step.turns]) if step.loop else ():
                 for bound in own[len(step.launches) :]:
                     if bound.turn is not None:
-                        bound.kernel.set_arg(bound.turn, _word(turn))
+                        set_scalar(bound.kernel, bound.turn, turn)
                     accepted &= self._start(queue, bound, events)
         if not accepted:
             raise RefusedKernelsError

@@ -20,6 +20,7 @@ from armnn_cl.runtime.opencl.devices import driver_errors
 from armnn_cl.runtime.values import DeviceArray, Value, contents_of, on_host
 
 _FLAGS = cl.mem_flags
+_DOUBLED_BYTES = 1 << 20  # a buffer up to this size doubles as it grows, and a larger one gains a quarter
 
 
 class Memory(Protocol):
@@ -63,7 +64,10 @@ def grown(capacities: Sequence[int], needed: Sequence[int], device: cl.Device) -
     require_room(needed, device)
     most, largest = device.global_mem_size, device.max_mem_alloc_size
     pairs = zip(capacities, needed, strict=True)
-    roomy = [old if old >= new else max(new, min(old + old // 4, largest)) for old, new in pairs]
+    roomy = [
+        old if old >= new else max(new, min(old + max(old // 4, min(old, _DOUBLED_BYTES)), largest))
+        for old, new in pairs
+    ]
     return roomy if sum(roomy) <= most else list(needed)
 
 

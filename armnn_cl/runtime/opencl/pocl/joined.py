@@ -1,7 +1,6 @@
 """Runs any range of a plan's launches through one kernel; `plan/joined.py` says why."""
 
 import itertools
-import struct
 
 import numpy as np
 import pyopencl as cl
@@ -14,6 +13,7 @@ from armnn_cl.plan.sizes import Numbers
 from armnn_cl.plan.store import Fetch
 from armnn_cl.runtime.constants import HostConstants, aligned_parts
 from armnn_cl.runtime.opencl.building import BuildError
+from armnn_cl.runtime.opencl.launches import set_scalar
 from armnn_cl.runtime.opencl.library import Library
 from armnn_cl.runtime.opencl.pocl.memory import SharedMemory
 
@@ -57,7 +57,6 @@ class JoinedKernels:
         self._order: Array = self._table[:0]
         self._counters: Array = self._table[:0]
         self._ends: list[int] = []  # of each step in the order
-        self._arguments: dict[int, int] = {}  # those that were set last
 
     @property
     def held_bytes(self) -> int:
@@ -90,9 +89,7 @@ class JoinedKernels:
         self._counters[first:end] = 0
         addresses = (array.ctypes.data for array in (self._counters, self._table, self._order))
         for index, number in enumerate([first, end, timed, *addresses]):
-            if self._arguments.get(index) != number:
-                self._kernel.set_arg(index, struct.pack("q", number))
-                self._arguments[index] = number
+            set_scalar(self._kernel, index, number, size=8)
         return [cl.enqueue_nd_range_kernel(queue, self._kernel, (self._workers,), (1,))]
 
     def launch_count(self, step: int) -> int:
