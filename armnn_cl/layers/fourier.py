@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from armnn_cl.ir.graph import Layer, Node, require
+from armnn_cl.ir.sizes import typical
 from armnn_cl.ir.tensor import Array, DataType, Shape, Tensor, TensorInfo
 from armnn_cl.layers.geometry import checked_axis
 
@@ -23,7 +24,7 @@ class RealDft(Layer):
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         shape, lengths = inputs[0].shape, self.lengths
-        fits = 0 < len(lengths) <= len(shape) and min(lengths) > 0
+        fits = 0 < len(lengths) <= len(shape) and all(length > 0 for length in lengths)
         require(fits, f"lengths is {lengths}; must be positive sizes for the last axes of the shape {shape}")
         return [TensorInfo((*shape[: -len(lengths)], *lengths[:-1], lengths[-1] // 2 + 1), DataType.Complex64)]
 
@@ -32,7 +33,7 @@ class RealDft(Layer):
         return [np.fft.rfftn(arrays[0].astype(np.float64), self.lengths, axes).astype(np.complex64)]
 
     def flops(self, node: Node) -> int:
-        return 5 * node.output.size * math.prod(self.lengths).bit_length()
+        return 5 * node.output.size * typical(math.prod(self.lengths)).bit_length()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +66,7 @@ class Dft(Layer):
         return [np.ascontiguousarray(result).view(result.real.dtype).astype(node.output.dtype)]
 
     def flops(self, node: Node) -> int:
-        return 3 * node.output.size * self.length.bit_length()
+        return 3 * node.output.size * typical(self.length).bit_length()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from armnn_cl.ir.graph import Node, Trait, require
+from armnn_cl.ir.sizes import is_open
 from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo
 from armnn_cl.layers.checked import Checked
 from armnn_cl.layers.geometry import checked_axis
@@ -74,22 +75,25 @@ class Indexed(Movement, Checked):
         """What the indices pick."""
         raise NotImplementedError
 
-    def _ranges(self, node: Node) -> list[range]:
+    def _ranges(self, node: Node) -> list[tuple[int, int]]:
+        """Return the lowest and the highest index of each axis."""
         sizes = self.addressing(*node.inputs[:2]).indexed
-        return [range(0 if self.bounds == "NonNegative" else -size, size) for size in sizes]
+        return [(0 if self.bounds == "NonNegative" else -size, size - 1) for size in sizes]
 
     def _problem(self, node: Node) -> str | None:
         if self.bounds == "Padded":
             return None
-        if not all(ranges := self._ranges(node)):
+        if is_open(*(high for _, high in self._ranges(node))):  # the message serves every size
+            return "an index is outside its axis"
+        if any(high < 0 for _, high in self._ranges(node)):
             return "an index is outside its axis, which is empty"
-        allowed = ", then ".join(f"from {valid[0]} to {valid[-1]}" for valid in ranges)
+        allowed = ", then ".join(f"from {low} to {high}" for low, high in self._ranges(node))
         return f"an index is outside its axis; must be {allowed}"
 
     def _accepts(self, node: Node, values: Array) -> bool:
         ranges = self._ranges(node)
         columns = zip(values.reshape(-1, len(ranges)).T, ranges, strict=True)
-        return not values.size or all(int(x.min()) in valid and int(x.max()) in valid for x, valid in columns)
+        return not values.size or all(low <= int(x.min()) and int(x.max()) <= high for x, (low, high) in columns)
 
 
 @dataclass(frozen=True, kw_only=True)

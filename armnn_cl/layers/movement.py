@@ -249,7 +249,7 @@ class Pad(Movement):
         source = inputs[0]
         axes = list(zip(source.shape, checked_padding(self.padding, len(source.shape)), strict=True))
         if self.mode != "Constant":
-            fits = all(max(pair) <= max(size - (self.mode == "Reflect"), 0) for size, pair in axes)
+            fits = all(count <= maximum(size - (self.mode == "Reflect"), 0) for size, pair in axes for count in pair)
             require(fits, f"padding is {self.padding}; the shape {source.shape} has too little to mirror")
         return [source.resized(size + sum(pair) for size, pair in axes)]
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from armnn_cl.ir.graph import Layer, Node, Trait, require
 from armnn_cl.ir.rounding import UNCLAMPED, Clamp, dequantize, quantize, round_away, stored_limits
+from armnn_cl.ir.sizes import indicator
 from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo
 from armnn_cl.layers.geometry import Padding, checked_padding, require_rank, require_steps, window_positions, windows
 
@@ -43,7 +44,7 @@ class Pooling(Layer):
         require_rank("input", source, self.rank)
         require_steps(axes, window=self.window, stride=self.stride)
         pairs = zip(checked_padding(self.padding, axes), self.window, strict=True)
-        overlaps = all(max(pair) < size for pair, size in pairs)
+        overlaps = all(count < size for pair, size in pairs for count in pair)
         require(overlaps, f"padding {self.padding} must be smaller than the window {self.window}")
         positions = window_positions(source, self.window, self.stride, (1,) * axes, self._reach(source.shape))
         return [source.resized((source.shape[0], *positions, source.shape[-1]))]
@@ -87,7 +88,7 @@ class Pooling(Layer):
             shape[1:-1], self.window, self.stride, self.padding, strict=True
         ):
             extra = (window - size - before - after) % step
-            reach.append((before, after + extra if self.ceil_mode and after + extra < window else after))
+            reach.append((before, after + extra * indicator(window - 1, after + extra) if self.ceil_mode else after))
         return tuple(reach)
 
 

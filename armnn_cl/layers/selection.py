@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_cl.ir.graph import Layer, Node, require
+from armnn_cl.ir.sizes import minimum
 from armnn_cl.ir.tensor import Array, DataType, Shape, Tensor, TensorInfo
 from armnn_cl.layers.detection import suppress
 from armnn_cl.layers.geometry import checked_axis, require_rank
@@ -93,7 +94,7 @@ class NonMaxSuppression(Layer):
         require(
             self.detections_per_class >= 0, f"detections_per_class is {self.detections_per_class}; must not be negative"
         )
-        return _integers((batch * classes * min(self.detections_per_class, count), 3), ())
+        return _integers((batch * classes * minimum(self.detections_per_class, count), 3), ())
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
         boxes, scores, overlap, *lowest = (array.astype(np.float32, copy=False) for array in arrays)

@@ -82,7 +82,7 @@ def make_layer(name: str, fields: Mapping[str, Any], numbers: Numbers) -> Layer:
 def _layer_type(name: str) -> type[Layer]:
     """Look among the classes that exist. A stored name never makes anything be imported."""
     # Only a plan with layers on the host, or a report, needs them. The package does not list those without inputs.
-    from armnn_cl.layers import resize_tables, sizes  # noqa: F401
+    from armnn_cl.layers import resize_tables, sizes, window_tables  # noqa: F401
 
     def subclasses(base: type[Layer]) -> Iterator[type[Layer]]:
         for subclass in base.__subclasses__():

@@ -9,9 +9,9 @@ from armnn_cl.ir.tensor import Tensor
 
 
 def binary(operator: Operator, operation: str, left: Tensor | float, right: Tensor | float) -> Tensor:
-    """An ElementwiseBinary. A number takes the other operand's type."""
+    """An ElementwiseBinary. A number, which may be open, takes the other operand's type."""
     dtype = next(side.dtype for side in (left, right) if isinstance(side, Tensor))
-    sides = (side if isinstance(side, Tensor) else operator.constant(side, dtype) for side in (left, right))
+    sides = (side if isinstance(side, Tensor) else operator.scalar(side, dtype) for side in (left, right))
     return operator.inner(layers.ElementwiseBinary(operation=operation), *sides)  # type: ignore[arg-type]
 
 

@@ -11,6 +11,7 @@ from armnn_cl.importers.onnx.file import ONNX_ERRORS, GraphRecord, NodeRecord, o
 from armnn_cl.importers.onnx.operator import Expansion, Operator
 from armnn_cl.importers.onnx.sequence import TensorSequence
 from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.ir.sizes import is_open
 from armnn_cl.ir.tensor import Tensor
 
 _DOMAIN = "expanded"
@@ -43,7 +44,7 @@ def _type_of(tensor: Tensor) -> onnx.TypeProto:
     element = helper.np_dtype_to_tensor_dtype(tensor.dtype)
     if isinstance(tensor, TensorSequence):
         return helper.make_sequence_type_proto(helper.make_tensor_type_proto(element, None))
-    return helper.make_tensor_type_proto(element, tensor.shape)
+    return helper.make_tensor_type_proto(element, [None if is_open(size) else size for size in tensor.shape])
 
 
 @functools.lru_cache(maxsize=256)

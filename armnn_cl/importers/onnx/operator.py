@@ -16,6 +16,7 @@ from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import Layer, Network, budget_of, infer, require
 from armnn_cl.ir.guards import aside
 from armnn_cl.ir.limits import MAX_OPERATORS, check_operators, check_shape
+from armnn_cl.ir.reals import has_open
 from armnn_cl.ir.sizes import example, example_shape, is_open, known_alike
 from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo, describe
 from armnn_cl.layers.sizes import Indices
@@ -134,6 +135,19 @@ class Operator:
             self.reserve(2, count)
             return self.constant(np.arange(count).astype(dtype))
         return self.inner(Indices(count=count, data_type=self.constant(0, dtype).data_type))
+
+    def places(self, shape: Shape, axis: int, dtype: DTypeLike = np.int64) -> Tensor:
+        """Return a tensor of this shape in which each element is its own index along an axis."""
+        line = self.reshaped(self.indices(shape[axis], dtype), (shape[axis], *[1] * (len(shape) - axis - 1)))
+        return self.inner(layers.BroadcastTo(shape=shape), line)
+
+    def scalar(self, number: float, dtype: DTypeLike) -> Tensor:
+        """Return a new scalar, whose value may be open."""
+        return self.of_numbers([number], dtype, ()) if has_open(number) else self.constant(number, dtype)
+
+    def filled(self, shape: Sequence[int], value: float, dtype: DTypeLike) -> Tensor:
+        """Return a tensor that holds one value everywhere, and whose shape may be open."""
+        return self.inner(layers.Fill(shape=tuple(shape)), self.constant(value, dtype))
 
     def reserve(self, *sizes: int) -> None:
         """Account for an array of these sizes that the converter is about to build."""

@@ -8,6 +8,7 @@ from armnn_cl import layers
 from armnn_cl.importers.onnx.operator import Kind, Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import Layer, require
+from armnn_cl.ir.sizes import maximum, minimum
 from armnn_cl.ir.tensor import Shape, Tensor
 from armnn_cl.layers.geometry import Padding, Pair, checked_padding, require_rank, require_steps, spans
 
@@ -58,7 +59,7 @@ class Sliding:
 
 
 def _halves(total: int, auto_pad: str) -> Pair:
-    less, more = max(total, 0) // 2, (max(total, 0) + 1) // 2
+    less, more = maximum(total, 0) // 2, (maximum(total, 0) + 1) // 2
     return (less, more) if auto_pad == "SAME_UPPER" else (more, less)
 
 
@@ -136,7 +137,7 @@ def _conv_transpose(
     axes = zip(sizes, sliding.stride, sliding.spans, output_padding or [0] * rank, strict=True)
     whole = [(count - 1) * step + span + extra for count, step, span, extra in axes]
     if output_shape or auto_pad.startswith("SAME"):
-        same = [min(count * step, most) for count, step, most in zip(sizes, sliding.stride, whole, strict=True)]
+        same = [minimum(count * step, most) for count, step, most in zip(sizes, sliding.stride, whole, strict=True)]
         size = output_shape[-rank:] or same
         sliding = replace(sliding, padding=tuple(_halves(x - y, auto_pad) for x, y in zip(whole, size, strict=True)))
     else:

@@ -9,6 +9,7 @@ from armnn_cl.importers.onnx.arrays import numpy_type
 from armnn_cl.importers.onnx.formulas import binary, cast
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.ir.graph import require
+from armnn_cl.ir.sizes import known_equal
 from armnn_cl.layers.geometry import checked_axis, require_rank
 
 
@@ -16,7 +17,7 @@ from armnn_cl.layers.geometry import checked_axis, require_rank
 def _align(operator: Operator, *, axis: int = 0) -> Results:
     """Give the second input the shape in which numpy's rules match its first axis with this axis of the first."""
     whole, part = operator[0], operator[1]
-    if part.size == 1:
+    if known_equal(part.size, 1):
         return operator.reshaped(part, ())
     behind = len(whole.shape) - checked_axis(axis, whole) - len(part.shape)
     require(behind >= 0, f"the shape {part.shape} does not fit into {whole.shape} from axis {axis} on")
@@ -78,7 +79,7 @@ def _constant_fill(
 ) -> Results:
     """Early versions of PyTorch made a recurrent layer's first state with it."""
     if operator.has(0):
-        shape = (*(operator.integers(0) if input_as_shape else operator[0].shape), *extra_shape)
-    require(min(shape, default=0) >= 0, f"the shape {shape} has a negative size")
+        shape = (*(operator.sizes(0) if input_as_shape else operator[0].shape), *extra_shape)
+    require(all(size >= 0 for size in shape), f"the shape {shape} has a negative size")
     fill = operator.constant(np.array(value).astype(operator.constant(0, numpy_type(dtype)).dtype))
     return operator.add(layers.Fill(shape=tuple(shape)), fill)

@@ -12,6 +12,7 @@ from armnn_cl import layers
 from armnn_cl.importers.onnx.converters.matrices import matrix_product
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.ir.graph import require
+from armnn_cl.ir.sizes import example_shape, known_equal
 from armnn_cl.ir.tensor import Shape, Tensor
 
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
@@ -46,9 +47,9 @@ def _diagonal(operator: Operator, term: _Term) -> _Term:
     if distinct == term.labels:
         return term
     operator.reserve(len(distinct) + len(term.labels), *term.sizes(distinct))
-    grids = np.indices(term.sizes(distinct), np.int32)
-    places = np.stack([grids[distinct.index(label)] for label in term.labels], -1)
-    return _Term(operator.inner(layers.GatherNd(), source, operator.constant(places)), distinct)
+    grids = {label: operator.places(term.sizes(distinct), axis, np.int32) for axis, label in enumerate(distinct)}
+    places = operator.inner(layers.Stack(axis=-1), *(grids[label] for label in term.labels))
+    return _Term(operator.inner(layers.GatherNd(), source, places), distinct)
 
 
 def _summed(operator: Operator, term: _Term, kept: Container[str]) -> _Term:
@@ -61,8 +62,9 @@ def _product(operator: Operator, left: _Term, right: _Term, kept: set[str]) -> _
     shared = [label for label in left.labels if label in right.labels]
     batch = [label for label in shared if label in kept]
     for label in shared:
-        sizes = {*left.sizes([label]), *right.sizes([label])}
-        require(len(sizes - {1}) <= 1, f"the label {label} has the sizes {sorted(sizes)}")
+        (first,), (second,) = left.sizes([label]), right.sizes([label])
+        fits = known_equal(first, 1) or known_equal(second, 1) or first == second or 1 in (first, second)
+        require(fits, f"the label {label} has the sizes {sorted(example_shape((first, second)))}")
     # A label of size 1 on one side broadcasts, so the other side can be summed over it first.
     depth = [label for label in shared if label not in kept and left.sizes([label]) == right.sizes([label])]
     left, right = (_summed(operator, term, kept.union(depth)) for term in (left, right))

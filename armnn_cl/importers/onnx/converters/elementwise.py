@@ -163,8 +163,7 @@ def _dropout(operator: Operator, *, ratio: float = 0.5, seed: int = 0) -> Result
     if not operator.gives(1):
         return operator[0]
     operator.reserve(operator[0].size)
-    kept = np.ones(operator[0].shape, bool if operator.opset >= 10 else operator[0].dtype)
-    return [operator[0], operator.constant(kept)]
+    return [operator[0], operator.filled(operator[0].shape, 1, bool if operator.opset >= 10 else operator[0].dtype)]
 
 
 @converts("Relu")

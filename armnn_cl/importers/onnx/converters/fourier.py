@@ -4,7 +4,9 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from armnn_cl import layers
-from armnn_cl.importers.onnx.converters.reduction import single_integer
+from armnn_cl.importers.onnx.converters.convolution import Sliding
+from armnn_cl.importers.onnx.converters.pooling import window_places
+from armnn_cl.importers.onnx.converters.reduction import single_integer, single_size
 from armnn_cl.importers.onnx.formulas import binary
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.ir.graph import require
@@ -17,7 +19,7 @@ def _dft(operator: Operator, *, axis: int | None = None, inverse: int = 0, onesi
         axis = single_integer(operator, 2, guess=-2) if operator.has(2) else -2 if operator.opset >= 20 else 1
     size = operator[0].shape[checked_axis(axis, operator[0])]
     whole = 2 * (size - 1) if inverse and onesided else size
-    length = single_integer(operator, 1, guess=whole) if operator.has(1) else whole
+    length = single_size(operator, 1, guess=whole) if operator.has(1) else whole
     return operator.add(
         layers.Dft(length=length, axis=axis, inverse=bool(inverse), onesided=bool(onesided)), operator[0]
     )
@@ -29,13 +31,12 @@ def _stft(operator: Operator, *, onesided: int = 1) -> Results:
     if len(signal.shape) == 2:  # as PyTorch exports a real signal
         signal = operator.reshaped(signal, (*signal.shape, 1))
     require_rank("signal", signal, 3)
-    samples, step = signal.shape[1], single_integer(operator, 1)
+    samples, step = signal.shape[1], single_size(operator, 1)
     length = operator[2].size if operator.has(2) else samples
-    length = single_integer(operator, 3, guess=length) if operator.has(3) else length
+    length = single_size(operator, 3, guess=length) if operator.has(3) else length
     require(step > 0 and 0 < length <= samples, f"frames of {length}, {step} apart, do not fit {samples} samples")
-    operator.reserve((samples - length) // step + 1, length)
-    places = np.arange(0, samples - length + 1, step)[:, None] + np.arange(length)
-    frames = operator.inner(layers.Gather(axis=1), signal, operator.constant(places, np.int32))
+    sliding = Sliding((length,), (step,), (1,), ((0, 0),))
+    frames = operator.inner(layers.Gather(axis=1), signal, window_places(operator, (samples,), sliding))
     if operator.has(2):
         frames = binary(operator, "Mul", frames, operator.reshaped(operator[2], (length, 1)))
     return operator.add(layers.Dft(length=length, onesided=bool(onesided)), frames)

@@ -1,14 +1,17 @@
 """The operators that take indices from a tensor."""
 
+import math
 from typing import Literal
 
 import numpy as np
 
 from armnn_cl import layers
+from armnn_cl.importers.onnx.formulas import binary
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.limits import check_shape
+from armnn_cl.ir.sizes import is_open, known_alike, known_equal
 from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers.geometry import checked_axis
 from armnn_cl.layers.movement import inverse
@@ -23,7 +26,7 @@ def _indices(operator: Operator, size: int) -> Tensor:
     """Input 1. A constant index outside its axis is the model's fault, and is refused at load."""
     indices = operator[1]
     if indices.value is not None and indices.size:
-        lowest, highest = indices.value.min(), indices.value.max()
+        lowest, highest = indices.value.min().item(), indices.value.max().item()
         require(-size <= lowest and highest < size, f"indices from {lowest} to {highest} do not fit {size} places")
     return indices
 
@@ -40,8 +43,9 @@ def _gather(operator: Operator, *, axis: int = 0) -> Results:
     if indices.value is None or indices.size != 1:
         return operator.add(layers.Gather(axis=axis), source, indices)
     # A slice, unlike a gather, lets transposes pass.
-    begin = tuple(operator.integers(1)[0] % size if place == axis else 0 for place, size in enumerate(shape))
-    if shape[axis] > 1:
+    (index,) = operator.integers(1)
+    begin = tuple(index + size * (index < 0) if place == axis else 0 for place, size in enumerate(shape))
+    if not known_equal(shape[axis], 1):
         source = operator.add(layers.Slice(begin=begin, size=(*shape[:axis], 1, *shape[axis + 1 :])), source)
     return operator.reshaped(source, (*shape[:axis], *indices.shape, *shape[axis + 1 :]))
 
@@ -60,7 +64,7 @@ def _elements_axis(operator: Operator, axis: int) -> int:
 def _gather_elements(operator: Operator, *, axis: int = 0) -> Results:
     source, indices, axis = operator[0], operator[1], _elements_axis(operator, axis)
     used = (*indices.shape[:axis], source.shape[axis], *indices.shape[axis + 1 :])
-    if used != source.shape:
+    if not known_alike(used, source.shape):
         source = operator.inner(layers.Slice(begin=(0,) * len(used), size=used), source)
     order = (*range(axis), *range(axis + 1, len(used)), axis)
     layer = layers.Gather(axis=-1, batch_dims=len(used) - 1)
@@ -83,8 +87,10 @@ def _scattered(operator: Operator, indices: Tensor, updates: Tensor, reduction: 
 def _tuples(operator: Operator, indices: Tensor, axis: int) -> Tensor:
     """Each element's own place, with the index in place of its entry for the axis."""
     operator.reserve(len(indices.shape), indices.size)
-    places = [operator.constant(place) for place in np.indices(indices.shape, indices.dtype)]
-    return operator.inner(layers.Stack(axis=-1), *places[:axis], indices, *places[axis + 1 :])
+    places = (
+        indices if x == axis else operator.places(indices.shape, x, indices.dtype) for x in range(len(indices.shape))
+    )
+    return operator.inner(layers.Stack(axis=-1), *places)
 
 
 @converts("ScatterND")
@@ -104,26 +110,25 @@ def _tensor_scatter(operator: Operator, *, axis: int = -2, mode: str = "linear")
     cache, update, axis = operator[0], operator[1], checked_axis(axis, operator[0])
     require(axis and len(update.shape) == len(cache.shape), "axis must not be the batch's, and the ranks must be equal")
     shape = update.shape[: axis + 1]
-    operator.reserve(shape[-1])
-    places = operator.constant(np.broadcast_to(np.arange(shape[-1], dtype=np.int64), shape))
+    places = operator.places(shape, axis)
     if operator.has(2):
         places = operator.inner(layers.Addition(), places, operator.reshaped(operator[2], (shape[0], *[1] * axis)))
     if mode == "circular":
-        length = operator.constant(cache.shape[axis], np.int64)
+        length = operator.scalar(cache.shape[axis], np.int64)
         places = operator.inner(layers.ElementwiseBinary(operation="FloorMod"), places, length)
     return operator.add(layers.ScatterNd(bounds="NonNegative"), cache, _tuples(operator, places, axis), update)
 
 
 @converts("OneHot")
 def _one_hot(operator: Operator, *, axis: int = -1) -> Results:
-    indices, depth = operator[0], operator.value(1)
-    require(depth.size == 1 and np.isfinite(depth).all(), f"depth is {depth}; must be one number")
-    require(0 <= depth.item() < 2**31, f"depth is {depth}; must be from 0 to 2^31 - 1")
+    require(operator[1].size == 1, f"depth has the shape {operator[1].shape}; must be one number")
+    indices, (depth,) = operator[0], operator.numbers(1)
+    require(0 <= depth < 2**31, f"depth is {depth}; must be from 0 to 2^31 - 1")
     if indices.dtype not in (np.int32, np.int64):
         indices = operator.inner(layers.Cast(), indices, kind=np.int64)
-    layer = layers.OneHot(depth=int(depth.item()), axis=axis)
+    layer = layers.OneHot(depth=depth if is_open(depth) else math.floor(depth), axis=axis)
     negative = operator.inner(layers.Comparison(operation="Less"), indices, operator.constant(0, indices.dtype))
-    wrapped = operator.inner(layers.Addition(), indices, operator.constant(layer.depth, indices.dtype))
+    wrapped = operator.inner(layers.Addition(), indices, operator.scalar(layer.depth, indices.dtype))
     off, on = operator.add_all(layers.Splitter(sizes=(1, 1)), [operator[2]], name=f"{operator.name}/values")
     return operator.add(layer, operator.inner(layers.Where(), negative, wrapped, indices), on, off)
 
@@ -134,13 +139,12 @@ def _reverse_sequence(operator: Operator, *, batch_axis: int = 1, time_axis: int
     require(rank >= 2 and {batch_axis, time_axis} == {0, 1}, "its batch and time must be the input's first two axes")
     order = (batch_axis, time_axis, *range(2, rank))
     source = operator.transposed(operator[0], order)
-    operator.reserve(2, source.shape[1])
-    lengths, times = operator.reshaped(operator[1], (source.shape[0], 1)), np.arange(source.shape[1], dtype=np.int64)
-    inside = operator.inner(layers.Comparison(operation="Less"), operator.constant(times), lengths)
-    mirrored = operator.inner(layers.Subtraction(), lengths, operator.constant(times + 1))
+    lengths, times = operator.reshaped(operator[1], (source.shape[0], 1)), operator.indices(source.shape[1])
+    inside = operator.inner(layers.Comparison(operation="Less"), times, lengths)
+    mirrored = operator.inner(layers.Subtraction(), lengths, binary(operator, "Add", times, 1))
     # A negative length makes the first place negative, so that the gather refuses it like one that is too long.
     shortfall = operator.inner(layers.Minimum(), lengths, operator.constant(0, np.int64))
-    kept = operator.inner(layers.Addition(), shortfall, operator.constant(times))
+    kept = operator.inner(layers.Addition(), shortfall, times)
     places = operator.inner(layers.Where(), inside, mirrored, kept)
     layer = layers.Gather(axis=1, batch_dims=1, bounds="NonNegative")
     return operator.transposed(operator.add(layer, source, places), order)

@@ -7,14 +7,16 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.importers.onnx.arrays import numpy_type
+from armnn_cl.importers.onnx.formulas import binary, cast
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.limits import MAX_ELEMENTS, MAX_RANK
+from armnn_cl.ir.reals import as_real, has_open
 from armnn_cl.ir.sizes import ceiling, example, is_open, known_alike, known_equal, maximum, minimum
 from armnn_cl.ir.tensor import Array, Shape, Tensor
 from armnn_cl.layers.elementwise import broadcast_shapes
-from armnn_cl.layers.geometry import checked_axis, require_rank
+from armnn_cl.layers.geometry import Pair, checked_axis, require_rank
 from armnn_cl.layers.movement import Span, checked_axes
 
 _OPEN_ENDS = (2**31 - 1, 2**63 - 1)  # ONNX Runtime reads these as "to the end" whichever way a slice runs
@@ -116,14 +118,14 @@ def _split(
 
 
 def split_into(operator: Operator, sizes: Shape, axis: int) -> list[Tensor]:
-    """Split the first input. Empty parts are constants, since a device has no empty buffers."""
+    """Split the first input. Empty parts are made without it, since a device has no empty buffers."""
     source, axis = operator[0], checked_axis(axis, operator[0])
-    fits = min(sizes, default=0) >= 0 and sum(sizes) == source.shape[axis]
+    fits = all(size >= 0 for size in sizes) and sum(sizes) == source.shape[axis]
     require(fits, f"the sizes {sizes} must add up to {source.shape[axis]}, with none negative")
     filled = tuple(filter(None, sizes))
     parts = iter(operator.add_all(layers.Splitter(sizes=filled, axis=axis), [source]) if filled else ())
-    empty = operator.constant(np.empty((*source.shape[:axis], 0, *source.shape[axis + 1 :]), source.dtype))
-    return [next(parts) if size else empty for size in sizes]
+    empty = (*source.shape[:axis], 0, *source.shape[axis + 1 :])
+    return [next(parts) if size else operator.filled(empty, 0, source.dtype) for size in sizes]
 
 
 def _kept(size: int, start: int, end: int, step: int) -> Span:
@@ -161,42 +163,52 @@ def _pad(operator: Operator, *, mode: str = "constant", pads: Sequence[int] = ()
     if mode not in ("constant", "reflect", "edge", "wrap"):
         raise NotUnderstoodError(f"it has the unknown mode {mode}")
     source, rank = operator[0], len(operator[0].shape)
-    pads = operator.integers(1, 0) if operator.opset >= 11 else pads
+    pads = operator.sizes(1, 0) if operator.opset >= 11 else pads
     axes = checked_axes(_axes(operator, 3, range(rank)) or (), source)
     require(len(pads) == 2 * len(axes), f"pads is {pads}; must have two entries for each of {len(axes)} axes")
-    require(max(map(abs, pads), default=0) <= MAX_ELEMENTS, f"pads is {pads}; the limit is {MAX_ELEMENTS} elements")
-    margins = np.zeros((2, rank), np.int64)
-    margins[:, axes] = np.reshape(pads, (2, len(axes)))
+    fits = all(-MAX_ELEMENTS <= count <= MAX_ELEMENTS for count in pads)
+    require(fits, f"pads is {pads}; the limit is {MAX_ELEMENTS} elements")
+    given = dict(zip(axes, zip(pads[: len(axes)], pads[len(axes) :], strict=True), strict=True))
+    margins = [given.get(axis, (0, 0)) for axis in range(rank)]
     if mode == "constant" and operator.has(2) and operator[2].size:
         value = _number(operator, 2, 0).item()
-    if (cuts := np.maximum(-margins, 0)).any():
-        left, shape = source.shape - cuts.sum(0), source.shape + margins.sum(0)
-        if left.min() < 0:
-            require(mode == "constant" and shape.min() >= 0, f"the pads {pads} cut more than {source.shape} has")
-            return operator.add(layers.Fill(shape=shape.tolist()), operator.constant(value, source.dtype))
-        source = operator.inner(layers.Slice(begin=cuts[0].tolist(), size=left.tolist()), source)
-    padding = np.maximum(margins, 0).T.tolist()
-    if not any(map(any, padding)):
+    padding = margins
+    if any(count < 0 for count in pads):
+        padding = [(maximum(before, 0), maximum(after, 0)) for before, after in margins]
+        shape = tuple(size + sum(pair) for size, pair in zip(source.shape, margins, strict=True))
+        left = tuple(size - sum(pair) for size, pair in zip(shape, padding, strict=True))
+        if any(size < 0 for size in left):
+            fits = mode == "constant" and all(size >= 0 for size in shape)
+            require(fits, f"the pads {pads} cut more than {source.shape} has")
+            return operator.add(layers.Fill(shape=shape), operator.constant(value, source.dtype))
+        begin = tuple(maximum(-before, 0) for before, _ in margins)
+        source = operator.inner(layers.Slice(begin=begin, size=left), source)
+    padded = [axis for axis, pair in enumerate(padding) if not known_alike(pair, (0, 0))]
+    if not padded:
         return source
     if mode == "constant":
-        return operator.add(layers.Pad(padding=padding, value=value), source)
-    if mode == "reflect" and all(max(pair) < size for size, pair in zip(source.shape, padding, strict=True)):
-        return operator.add(layers.Pad(padding=padding, mode="Reflect"), source)
-    for axis, (size, pair) in enumerate(zip(source.shape, padding, strict=True)):
-        if any(pair):
+        return operator.add(layers.Pad(padding=tuple(padding), value=value), source)
+    if mode == "reflect" and all(count < source.shape[axis] for axis in padded for count in padding[axis]):
+        return operator.add(layers.Pad(padding=tuple(padding), mode="Reflect"), source)
+    for axis in padded:
+        if (size := source.shape[axis]) or any(padding[axis]):
             require(size, f"axis {axis} has no elements to repeat")
-            operator.reserve(size + sum(pair))
-            places = _repeated(np.arange(-pair[0], size + pair[1]), size, mode).astype(np.int32)
-            source = operator.add(layers.Gather(axis=axis), source, operator.constant(places))
+            source = operator.add(layers.Gather(axis=axis), source, _repeated(operator, size, padding[axis], mode))
     return source
 
 
-def _repeated(places: Array, size: int, mode: str) -> Array:
-    """The elements that fill places beyond the ends of an axis."""
+def _repeated(operator: Operator, size: int, pair: Pair, mode: str) -> Tensor:
+    """Return the element that fills each place of a padded axis."""
+    places = binary(operator, "Sub", operator.indices(size + sum(pair)), pair[0])
     if mode == "edge":
-        return np.asarray(np.clip(places, 0, size - 1))
-    period = size if mode == "wrap" else max(2 * size - 2, 1)
-    return places % period if mode == "wrap" else np.asarray(np.minimum(places % period, -places % period))
+        places = binary(operator, "Minimum", binary(operator, "Maximum", places, 0), size - 1)
+    elif mode == "wrap":
+        places = binary(operator, "FloorMod", places, size)
+    else:
+        period = maximum(2 * size - 2, 1)
+        places = binary(operator, "FloorMod", places, period)
+        places = binary(operator, "Minimum", places, binary(operator, "Sub", period, places))
+    return cast(operator, places, np.int32)
 
 
 @converts("Expand")
@@ -224,11 +236,14 @@ def _constant_of_shape(operator: Operator, *, value: Array | None = None) -> Res
 
 @converts("Range")
 def _range(operator: Operator, *, stash_type: int = 1) -> Results:
-    if operator[0].dtype.kind in "iu" and all(operator[index].size == 1 for index in range(3)):
-        (start,), (limit,), (delta,) = operator.sizes(0, 0), operator.sizes(1), operator.integers(2)
-        if delta and is_open(start, limit):
-            count = maximum(ceiling(limit - start if delta > 0 else start - limit, abs(delta)), 0)
-            return _stepped(operator, count)
+    if all(operator[index].size == 1 for index in range(3)):
+        (start,), (limit,), (delta,) = (operator.numbers(index, guess) for index, guess in enumerate((0, 1, 1)))
+        if has_open((start, limit, delta)) and delta:
+            if operator[0].dtype.kind in "iu":
+                count = ceiling(limit - start, delta) if delta > 0 else ceiling(start - limit, -delta)
+                return _stepped(operator, maximum(count, 0))
+            if operator[0].dtype.itemsize > 2 and -math.inf < (span := (as_real(limit) - start) / delta) < math.inf:
+                return _stepped(operator, maximum(math.ceil(span), 0))
     start, limit, delta = (_number(operator, index, guess).item() for index, guess in enumerate((0, 1, 1)))
     dtype = operator[0].dtype
     require(delta and math.isfinite((limit - start) / delta), f"no steps of {delta} lead from {start} to {limit}")
@@ -245,7 +260,7 @@ def _range(operator: Operator, *, stash_type: int = 1) -> Results:
 
 
 def _stepped(operator: Operator, count: int) -> Tensor:
-    """Return Range's result, for a start or a count that is open."""
+    """Return Range's result, where any of its inputs is open."""
     start, delta = (operator.reshaped(operator[index], ()) for index in (0, 2))
     steps = operator.inner(layers.Multiplication(), operator.indices(count, start.dtype), delta)
     return operator.add(layers.Addition(), steps, start)
@@ -256,8 +271,10 @@ def _eye_like(operator: Operator, *, dtype: int | None = None, k: int = 0) -> Re
     require_rank("input", operator[0], 2)
     rows, columns = operator[0].shape
     operator.reserve(rows, columns)
-    ones = np.eye(rows, columns, min(max(k, -rows), columns), bool)
-    return operator.constant(ones, operator[0].dtype if dtype is None else numpy_type(dtype))
+    diagonal = binary(operator, "Add", operator.indices(rows), min(max(k, -MAX_ELEMENTS), MAX_ELEMENTS))
+    equal = layers.Comparison(operation="Equal")
+    ones = operator.inner(equal, operator.indices(columns), operator.reshaped(diagonal, (rows, 1)))
+    return cast(operator, ones, operator[0].dtype if dtype is None else numpy_type(dtype))
 
 
 @converts("Trilu")

@@ -3,26 +3,28 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.importers.onnx.converters.convolution import Sliding, slide
+from armnn_cl.importers.onnx.formulas import binary, cast
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.limits import check_shape
-from armnn_cl.ir.tensor import Array, Shape, Tensor
-from armnn_cl.layers.geometry import windows
+from armnn_cl.ir.sizes import indicator
+from armnn_cl.ir.tensor import DataType, Shape, Tensor
+from armnn_cl.layers.window_tables import WindowPlaces
 
 
 def _reaching(sliding: Sliding, sizes: Shape, ceil_mode: int) -> Sliding:
     """With the padding that the last windows need. One that would start beyond the input is left out."""
     padding = []
     for size, span, step, (before, after) in zip(sizes, sliding.spans, sliding.stride, sliding.padding, strict=True):
-        far = after + (span - size - before - after) % step
-        padding.append((before, far if ceil_mode and far < span else after))
+        extra = (span - size - before - after) % step
+        padding.append((before, after + extra * indicator(span - 1, after + extra) if ceil_mode else after))
         require(size + sum(padding[-1]) >= span, f"a window that spans {sliding.spans} does not fit the input, {sizes}")
     return replace(sliding, padding=tuple(padding))
 
@@ -46,43 +48,39 @@ def _empty_result(operator: Operator, sliding: Sliding, ceil_mode: int) -> Tenso
     source, counts = operator[0], []
     for size, span, step, pair in zip(source.shape[2:], sliding.spans, sliding.stride, sliding.padding, strict=True):
         room = size + sum(pair) - span
-        rounds_up = room < 0 or (ceil_mode and pair[1] + -room % step < span)
-        counts.append(1 + (-(-room // step) if rounds_up else room // step))
+        rounds_up = 1 if room < 0 else indicator(span - 1, pair[1] + -room % step) if ceil_mode else 0
+        counts.append(1 + (room + rounds_up * (step - 1)) // step)
     if all(counts):
         return None
     check_shape(shape := (*source.shape[:2], *counts), operator.name)
-    return operator.constant(np.empty(shape, source.dtype))
+    return operator.filled(shape, 0, source.dtype)
 
 
 def _reserve(operator: Operator, sizes: Shape, sliding: Sliding) -> None:
     """Account for a padded image of these sizes, and for all its windows."""
     padded = [size + sum(pair) for size, pair in zip(sizes, sliding.padding, strict=True)]
     counts = [(size - span) // step + 1 for size, span, step in zip(padded, sliding.spans, sliding.stride, strict=True)]
-    require(min(*counts, *sizes) > 0, f"a window that spans {sliding.spans} does not fit the input, {sizes}")
+    require(
+        all(size > 0 for size in (*counts, *sizes)),
+        f"a window that spans {sliding.spans} does not fit the input, {sizes}",
+    )
     operator.reserve(*padded)
     operator.reserve(*counts, *sliding.window)
 
 
-def _windows_of(image: Array, sliding: Sliding, fill: int) -> Array:
-    """The elements of an image without batch or channels, as (*position, place in the window)."""
-    view = windows(image[None, ..., None], sliding.window, sliding.stride, sliding.dilation, sliding.padding, fill)
-    return view.reshape(*view.shape[1 : 1 + image.ndim], -1)
-
-
-def window_places(operator: Operator, sizes: Shape, sliding: Sliding) -> Array:
-    """Each window's flat places in an image. The padding's is past the end, where nothing is gathered or scattered."""
+def window_places(operator: Operator, sizes: Shape, sliding: Sliding, **options: Any) -> Tensor:
+    """Return each window's flat places in an image. The options are those of `WindowPlaces`."""
     _reserve(operator, sizes, sliding)
-    count = math.prod(sizes)
-    return _windows_of(np.arange(count, dtype=np.int32).reshape(sizes), sliding, count)
+    return operator.inner(WindowPlaces(sizes=sizes, data_type=DataType.Signed32, **vars(sliding), **options))
 
 
-def _gathered(operator: Operator, source: Tensor, places: Array) -> Tensor:
+def _gathered(operator: Operator, source: Tensor, places: Tensor) -> Tensor:
     flat = operator.reshaped(source, (*source.shape[:2], math.prod(source.shape[2:])))
-    return operator.inner(layers.Gather(axis=2, bounds="Padded"), flat, operator.constant(places))
+    return operator.inner(layers.Gather(axis=2, bounds="Padded"), flat, places)
 
 
 def _has_layer(source: Tensor, sliding: Sliding) -> bool:
-    overlaps = all(max(pair) < size for pair, size in zip(sliding.padding, sliding.window, strict=True))
+    overlaps = all(x < size for pair, size in zip(sliding.padding, sliding.window, strict=True) for x in pair)
     return overlaps and len(source.shape) <= 5 and max(sliding.dilation) == 1 and source.dtype.itemsize <= 4
 
 
@@ -114,27 +112,27 @@ def _max_pool(
     source, sizes = operator[0], operator[0].shape[2:]
     sliding = _fitted(Sliding.of(sizes, kernel_shape, strides, dilations, pads, auto_pad), sizes)
     if empty := _empty_result(operator, sliding, ceil_mode):
-        return [empty, operator.constant(empty.constant, np.int64)] if operator.gives(1) else empty
+        return [empty, operator.filled(empty.shape, 0, np.int64)] if operator.gives(1) else empty
     sliding = _reaching(sliding, sizes, ceil_mode)
     if _has_layer(source, sliding) and not operator.gives(1):
         return _pooled(operator, source, sliding, "Max")
-    places, count = window_places(operator, sizes, sliding), math.prod(sizes)
-    first = places.min(-1, keepdims=True)
-    require((first < count).all(), "a window holds nothing but padding")
-    places = np.where(places < count, places, first)  # an element that is there twice changes no maximum
+    places = window_places(operator, sizes, sliding, outside="First")  # an element twice changes no maximum
     elements = _gathered(operator, source, places)
     largest = operator.add(layers.Reduce(operation="Max", axes=(-1,)), elements)
     if not operator.gives(1):
         return largest
     if storage_order:
-        places = np.ravel_multi_index(np.unravel_index(places, sizes), sizes, order="F")
+        places = window_places(operator, sizes, sliding, outside="First", column_major=True)
     chosen = operator.inner(layers.ArgMinMax(operation="Max", axis=-1), elements, kind=np.int64)
-    starts = np.arange(0, places.size, places.shape[-1], dtype=np.int64).reshape(places.shape[:-1])
-    chosen = operator.inner(layers.Addition(), chosen, operator.constant(starts))
-    found = operator.inner(layers.Gather(axis=0), operator.constant(places.ravel(), np.int64), chosen)
-    operator.reserve(*source.shape[:2])
-    images = np.arange(0, source.size, count, dtype=np.int64).reshape(source.shape[:2] + (1,) * len(sizes))
-    return [largest, operator.inner(layers.Addition(), found, operator.constant(images))]
+    chosen = binary(operator, "Add", chosen, _starts(operator, places.shape[:-1], places.shape[-1]))
+    flat = cast(operator, operator.reshaped(places, (places.size,)), np.int64)
+    images = _starts(operator, source.shape[:2] + (1,) * len(sizes), math.prod(sizes))
+    return [largest, binary(operator, "Add", operator.inner(layers.Gather(axis=0), flat, chosen), images)]
+
+
+def _starts(operator: Operator, shape: Shape, length: int) -> Tensor:
+    """Return where each run of this length starts, if the runs lie one behind the other in this shape."""
+    return operator.reshaped(binary(operator, "Mul", operator.indices(math.prod(shape)), length), shape)
 
 
 @converts("AveragePool")
@@ -162,11 +160,16 @@ def _average_pool(
     reaching = _reaching(sliding, sizes, ceil_mode)
     if count_include_pad and max(sliding.dilation) > 1 and reaching != sliding:
         raise NotUnderstoodError("the standard and ONNX Runtime count a dilated window beyond the padding differently")
-    _reserve(operator, sizes, reaching)
-    counted = np.pad(np.ones(sizes, np.int32), sliding.padding, constant_values=bool(count_include_pad))
-    beyond = tuple((0, far[1] - near[1]) for far, near in zip(reaching.padding, sliding.padding, strict=True))
-    counts = np.maximum(_windows_of(counted, replace(sliding, padding=beyond), 0).sum(-1), 1)
-    return operator.inner(layers.Division(), _sums(operator, source, reaching), operator.constant(counts, source.dtype))
+    counted, over = sizes, reaching
+    if count_include_pad:
+        counted = tuple(size + sum(pair) for size, pair in zip(sizes, sliding.padding, strict=True))
+        beyond = tuple((0, far[1] - near[1]) for far, near in zip(reaching.padding, sliding.padding, strict=True))
+        over = replace(sliding, padding=beyond)
+    end = operator.scalar(math.prod(counted), np.int32)
+    inside = operator.inner(layers.Comparison(operation="Less"), window_places(operator, counted, over), end)
+    counts = operator.inner(layers.Reduce(operation="Sum", axes=(-1,)), cast(operator, inside, np.int32))
+    divisors = cast(operator, binary(operator, "Maximum", counts, 1), source.dtype)
+    return operator.inner(layers.Division(), _sums(operator, source, reaching), divisors)
 
 
 def _raised(operator: Operator, tensor: Tensor, exponent: float) -> Tensor:

@@ -74,7 +74,7 @@ def _arg_extreme(operator: Operator, *, axis: int = 0, keepdims: int = 1, select
 @converts("TopK")
 def _top_k(operator: Operator, *, axis: int = -1, k: int | None = None, largest: int = 1, sorted: int = 1) -> Results:
     """The results are always sorted, which is one of the orders that `sorted=0` allows."""
-    layer = layers.TopK(k=single_integer(operator, 1) if k is None else k, axis=axis, largest=bool(largest))
+    layer = layers.TopK(k=single_size(operator, 1) if k is None else k, axis=axis, largest=bool(largest))
     return operator.add_all(layer, [operator[0]], [None, np.int64])
 
 
@@ -85,7 +85,12 @@ def _cumulative(operator: Operator, *, exclusive: int = 0, reverse: int = 0) -> 
     return operator.add(layer_type(axis=axis, exclusive=bool(exclusive), reverse=bool(reverse)), operator[0])
 
 
-def single_integer(operator: Operator, index: int, guess: int = 1) -> int:
-    """The value of an input that holds one size or axis."""
+def single_size(operator: Operator, index: int, guess: int = 1) -> int:
+    """Return the value of an input that holds one size, which may be open."""
     require(operator[index].size == 1, f"input {index} has the shape {operator[index].shape}; must be one value")
-    return operator.integers(index, guess)[0]
+    return operator.sizes(index, guess)[0]
+
+
+def single_integer(operator: Operator, index: int, guess: int = 1) -> int:
+    """Like `single_size`, for an axis or the like, which must be a plain int."""
+    return int(single_size(operator, index, guess))

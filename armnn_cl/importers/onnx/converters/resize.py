@@ -129,7 +129,7 @@ def _resized(operator: Operator, axes: Sequence[Axis], method: Method) -> Tensor
     )
     check_shape(shape, operator.name)
     if not math.prod(shape):
-        return operator.inner(layers.BroadcastTo(shape=tuple(shape)), operator.constant(0, source.dtype))
+        return operator.filled(shape, 0, source.dtype)
     require(source.size, f"input has the empty shape {source.shape}")
     changed = {index for index, axis in enumerate(axes) if axis.changes}
     for index in changed:  # the positions are worked out in several forms

@@ -71,8 +71,8 @@ def _max_unpool(
     shape = (*source.shape[:2], *((count - 1) * step + size - sum(pair) for count, step, size, pair in axes))
     if operator.has(2):
         require(operator[2].shape == (len(shape),), f"output_shape must be {len(shape)} numbers")
-        shape = operator.integers(2, shape)
-    require(min(shape) >= 0, f"its result has the shape {shape}; no size may be negative")
+        shape = operator.sizes(2, shape)
+    require(all(size >= 0 for size in shape), f"its result has the shape {shape}; no size may be negative")
     places, values = operator.reshaped(indices, (source.size, 1)), operator.reshaped(source, (source.size,))
     flat = operator.add(layers.ScatterNd(bounds="NonNegative"), _zeros(operator, (math.prod(shape),)), places, values)
     return operator.reshaped(flat, shape)
@@ -85,16 +85,16 @@ def _col2im(
     source = operator[0]
     require_rank("input", source, 3)
     (batch, depth, count), rest = source.shape, [1] * (operator[1].size - 1)
-    sizes = operator.integers(1, guess=[count, *rest])
+    sizes = operator.sizes(1, [count, *rest])
     sliding = Sliding.of(sizes, operator.integers(2), strides, dilations, pads)
-    require(min(sizes) > 0, f"image_shape is {sizes}; must be positive")
+    require(all(size > 0 for size in sizes), f"image_shape is {sizes}; must be positive")
     image, taps = Tensor(source.name, source.resized((1, *sizes, 1))), math.prod(sliding.window)
     blocks = math.prod(window_positions(image, sliding.window, sliding.stride, sliding.dilation, sliding.padding))
     fits = count == blocks and depth % taps == 0
     require(fits, f"input has the shape {source.shape}; must be (batch, n * {taps}, {blocks})")
     planes = batch * depth // taps
     updates = operator.transposed(operator.reshaped(source, (planes, taps, count)), (2, 1, 0))
-    places = operator.constant(window_places(operator, sizes, sliding).reshape(count, taps, 1))
+    places = operator.reshaped(window_places(operator, sizes, sliding), (count, taps, 1))
     sums = operator.add(
         layers.ScatterNd(operation="Add", bounds="Padded"),
         _zeros(operator, (math.prod(sizes), planes)),

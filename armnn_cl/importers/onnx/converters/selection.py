@@ -5,6 +5,7 @@ import numpy as np
 from armnn_cl import layers
 from armnn_cl.importers.onnx.operator import Operator, Results, converts, truncated
 from armnn_cl.ir.graph import require
+from armnn_cl.ir.sizes import known_at_least, maximum, minimum
 from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers.geometry import checked_axis, require_rank
 
@@ -26,8 +27,9 @@ def _non_zero(operator: Operator) -> Results:
 def _compress(operator: Operator, *, axis: int | None = None) -> Results:
     (source, axis), condition = _along(operator, axis), operator[1]
     require_rank("condition", condition, 1)
-    if condition.size > source.shape[axis]:
-        condition = operator.inner(layers.Slice(begin=(0,), size=(source.shape[axis],)), condition)
+    if not known_at_least(source.shape[axis], condition.size):
+        used = minimum(source.shape[axis], condition.size)
+        condition = operator.inner(layers.Slice(begin=(0,), size=(used,)), condition)
     places, count = operator.add_all(layers.NonZero(), [condition], name=f"{operator.name}/NonZero")
     picked = operator.add(layers.Gather(axis=axis), source, operator.reshaped(places, condition.shape))
     return truncated(count, {picked: axis}, [picked])
@@ -44,9 +46,9 @@ def _unique(operator: Operator, *, axis: int | None = None, sorted: int = 1) -> 
 
 @converts("NonMaxSuppression")
 def _non_max_suppression(operator: Operator, *, center_point_box: int = 0) -> Results:
-    limits = operator.integers(2) if operator.has(2) else (0,)
+    limits = operator.sizes(2) if operator.has(2) else (0,)
     require(len(limits) == 1, f"max_output_boxes_per_class is {limits}; must be one number")
-    layer = layers.NonMaxSuppression(detections_per_class=max(limits[0], 0), centred=bool(center_point_box))
+    layer = layers.NonMaxSuppression(detections_per_class=maximum(limits[0], 0), centred=bool(center_point_box))
     overlap = operator[3] if operator.has(3) else operator.constant(0, np.float32)
     lowest = [operator[4]] if operator.has(4) else []
     found, count = operator.add_all(layer, [operator[0], operator[1], overlap, *lowest])

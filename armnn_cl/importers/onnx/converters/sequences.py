@@ -10,6 +10,7 @@ from armnn_cl.importers.onnx.converters.movement import split_into
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.onnx.sequence import TensorSequence
 from armnn_cl.ir.graph import budget_of, require
+from armnn_cl.ir.sizes import example
 from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers.geometry import checked_axis
 
@@ -84,7 +85,8 @@ def _split(operator: Operator, *, axis: int = 0, keepdims: int = 1) -> Results:
     whole = source.shape[axis]
     if operator.has(1) and operator[1].shape:
         count = operator[1].size
-        sizes = operator.integers(1, [(whole + index) // count for index in range(min(count, whole + 1))])
+        likely = example(whole)
+        sizes = operator.sizes(1, [(likely + index) // count for index in range(min(count, likely + 1))])
     else:
         (each,) = operator.integers(1) if operator.has(1) else (1,)
         require(each > 0, f"split is {each}; must be positive")
