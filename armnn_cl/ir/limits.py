@@ -65,7 +65,8 @@ class Budget:
     def reserve(self, elements: int, name: str) -> None:
         """Account for an array before it is built."""
         if elements > self.tables:
-            raise UnsupportedError(f"{name!r} needs an array of {elements} elements; the limit leaves {self.tables}")
+            error = ModelError if is_open(elements) else UnsupportedError  # smaller inputs may do
+            raise error(f"{name!r} needs an array of {elements} elements; the limit leaves {self.tables}")
         self.tables -= max(example(elements), 0)
 
     def convert(self, operators: int, tensors: int = 0, letters: int = 0) -> None:

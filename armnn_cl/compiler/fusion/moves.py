@@ -59,11 +59,13 @@ class Strided(Movement):
 
     def _reshaped(self, shape: Shape) -> "Strided | None":
         """Return the view in another shape, if each new axis lies within a run of old ones that are contiguous."""
+        if known_alike(shape, self.shape):
+            return replace(self, shape=shape)
         old = [
             (size, stride) for size, stride in zip(self.shape, self.strides, strict=True) if not known_equal(size, 1)
         ]
         strides, left, step = [], 1, 1
-        for size in reversed(shape):
+        for size in (1 if known_equal(size, 1) else size for size in reversed(shape)):  # a guard may have fixed it
             while not known_multiple(left, size):
                 if not old:
                     return None

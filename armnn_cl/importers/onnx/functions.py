@@ -1,5 +1,6 @@
 """Expands the standard's function operators, with the onnx package's own definitions."""
 
+import contextlib
 import functools
 from typing import Any
 
@@ -36,15 +37,25 @@ def as_function(operator: Operator) -> Expansion:
     node.output[:] = [name and f"#out{index}" for index, name in enumerate(record.outputs)]
     defaults = (attribute for name, attribute in schema.attributes.items() if name not in record.attributes)
     node.attribute.extend(attribute.default_value for attribute in defaults if attribute.default_value.name)
-    types = tuple(b"" if tensor is None else _type_of(tensor).SerializeToString() for tensor in inputs)
-    return Expansion(_body(node.SerializeToString(), record.opset, types), inputs)
+
+    def expanded(still_open: int) -> Expansion:
+        types = (b"" if x is None else _type_of(x, n < still_open).SerializeToString() for n, x in enumerate(inputs))
+        return Expansion(_body(node.SerializeToString(), record.opset, tuple(types)), inputs)
+
+    # A few definitions need to know sizes, and mostly those of the weights behind the first input.
+    for still_open in (len(inputs), 1) if any(is_open(*tensor.shape) for tensor in operator.present) else ():
+        with contextlib.suppress(NotUnderstoodError):
+            return expanded(still_open)
+    return expanded(0)
 
 
-def _type_of(tensor: Tensor) -> onnx.TypeProto:
+def _type_of(tensor: Tensor, stays_open: bool) -> onnx.TypeProto:
     element = helper.np_dtype_to_tensor_dtype(tensor.dtype)
     if isinstance(tensor, TensorSequence):
         return helper.make_sequence_type_proto(helper.make_tensor_type_proto(element, None))
-    return helper.make_tensor_type_proto(element, [None if is_open(size) else size for size in tensor.shape])
+    return helper.make_tensor_type_proto(
+        element, [None if stays_open and is_open(size) else int(size) for size in tensor.shape]
+    )
 
 
 @functools.lru_cache(maxsize=256)
