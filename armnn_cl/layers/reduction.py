@@ -225,6 +225,6 @@ class CumSum(_Cumulative):
 
 @dataclass(frozen=True, kw_only=True)
 class CumProd(_Cumulative):
-    """Like CumSum, with products."""
+    """Running products along an axis, with `exclusive` and `reverse` as in CumSum."""
 
     combine = np.multiply

@@ -89,12 +89,12 @@ def lower_ranking(step: Step, context: Context) -> Iterator[Candidate]:
     yield from by_teams("rank", parameters, source.size // length, length, work, epilogue=epilogue, **fields)
 
 
-@lowers(layers.CumSum)
-def lower_cumulative_sum(step: Step, context: Context) -> Iterator[Candidate]:
-    """Vectors lie along the last axis, unless that is the one summed."""
+@lowers(layers.CumSum, layers.CumProd)
+def lower_scan(step: Step, context: Context) -> Iterator[Candidate]:
+    """Vectors lie along the last axis, unless that is the one walked."""
     node = step.chain[0]
     layer, shape = node.layer, node.output.shape
-    assert isinstance(layer, layers.CumSum)
+    assert isinstance(layer, layers.CumSum | layers.CumProd)
     split = max(layer.axis % len(shape) + 1, len(shape) - 1)
     parameters = Parameters(context)
     buffer = parameters.read("input", node.inputs[0])
@@ -102,6 +102,7 @@ def lower_cumulative_sum(step: Step, context: Context) -> Iterator[Candidate]:
     fields: dict[str, Any] = {
         "length": shape[layer.axis],
         "stride": row_major(shape)[layer.axis] // epilogue.columns,
+        "multiplies": isinstance(layer, layers.CumProd),
         "exclusive": layer.exclusive,
         "reverse": layer.reverse,
     }
