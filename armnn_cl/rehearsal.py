@@ -3,8 +3,9 @@
 from armnn_cl.errors import InputError, ModelError, UnsupportedError
 from armnn_cl.ir.limits import MAX_GUESSED_STAGES
 from armnn_cl.placement.report import guess_notes
+from armnn_cl.plan.format import Plan
 from armnn_cl.plan.layers import SizedGraph
-from armnn_cl.plan.loops import Turn, check_turn, guessed_exit, likely_turns
+from armnn_cl.plan.loops import Turn, check_turn, guessed_exit, is_always_true, likely_turns
 from armnn_cl.plan.observations import Observation
 from armnn_cl.plan.refusals import RefusedKernelsError
 from armnn_cl.runtime.loops import output_infos, turn_of
@@ -56,7 +57,7 @@ class Rehearsal:
         if (first := self._turns(stage, position, Observation(shapes), route, notes)) is None:
             return []
         loop, count = record.described(), None if record.known_count is None else numbers[record.known_count]
-        is_entered = plan.tensors[plan.outputs[loop.condition]].value is not None
+        is_entered = is_always_true(stage.graph.outputs[loop.condition])
         is_certain = is_entered and first.is_counted and count is not None
         turns = dict.fromkeys([likely_turns(count, first), *(() if is_certain else (1, 0))])
         try:
@@ -70,7 +71,8 @@ class Rehearsal:
         self, head: Stage, position: Position, start: Observation, route: Route, notes: list[str]
     ) -> Turn | None:
         """Follow a loop's body until a turn needs no new plan. Return the first turn's results, if it gets there."""
-        first, ends = None, []
+        first: Turn | None = None
+        ends: list[Plan] = []
         for _ in range(MAX_REHEARSED_TURNS):
             if (last := self._follow(position.after(head.variant, start), route, notes)) is None:
                 break

@@ -105,7 +105,7 @@ class Compiler:
         placements = {node: where for stage in found.stages for node, where in stage.placements.items()}
         reached = {node.name for node in placements}
         placements |= place([x for x in self.model.unknown if x.name not in reached], self._policy, self._target)
-        if continuations == [None]:  # otherwise it may name a layer of another branch
+        if found.is_certain:  # otherwise it may name a layer of another branch
             check_overrides(self._policy, placements)
         networks = [stage.network for stage in found.stages]
         return make_report(networks, placements, device, self._target, self._policy.precision, notes)
@@ -116,7 +116,7 @@ class Compiler:
         report = self.report(found, device)
         require_placed((x.type, x.name, x.reasons) for x in report.layers if x.backend is None)
         whole = found.stages[-1].network if found.is_complete else None
-        varies = len(found.stages) != 1 or self._is_open
+        varies = not found.is_certain or self._is_open
         outputs = {
             name: _output_info(declared, whole.outputs[name].info if whole else None, varies)
             for name, declared in self.model.outputs.items()

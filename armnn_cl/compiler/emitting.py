@@ -33,6 +33,8 @@ class Emitter:
     def __init__(self, stage: TracedStage, lowering: Lowering | None, is_stored: Callable[[str], bool]) -> None:
         self._stage, self._lowering, self._is_stored = stage, lowering, is_stored
         resident = {tensor for node in stage.size_nodes for tensor in node.outputs}
+        self._resident_inputs = list(stage.network.inputs.values()) if stage.loops else []
+        resident.update(self._resident_inputs)
         self._buffers = plan_buffers(lowering, resident) if lowering else BufferPlan([], {})
         self._sizes = SizeProgramBuilder()
         self._constants: dict[format.Constant, int] = {}
@@ -85,6 +87,7 @@ class Emitter:
             constants=list(self._constants),
             nodes=nodes,
             inputs=inputs,
+            resident_inputs=self._numbered(self._resident_inputs),
             outputs=outputs,
             states=states,
             size_nodes=size_nodes,

@@ -10,7 +10,7 @@ from armnn_cl.ir import expressions
 from armnn_cl.ir.limits import MAX_GUESSED_STAGES, MAX_TRIED_OPERATORS
 from armnn_cl.ir.sizes import TYPICAL_LENGTH, example, example_shape, is_open
 from armnn_cl.ir.tensor import Shape, TensorInfo
-from armnn_cl.plan.loops import Turn, check_turn, guessed_exit, likely_turns
+from armnn_cl.plan.loops import Turn, check_turn, guessed_exit, is_always_true, likely_turns
 from armnn_cl.plan.observations import Observation
 
 TYPICAL_SEQUENCE = 128
@@ -26,6 +26,21 @@ class Forecast:
     stages: list[TracedStage]
     problem: str | None = None  # why the model rejects what was assumed
     is_complete: bool = False  # whether the last stage gives the model's outputs
+
+    @property
+    def is_certain(self) -> bool:
+        """Return whether every run with these shapes has these layers, and outputs of the same shapes."""
+        for index, stage in enumerate(self.stages):
+            if continuation := stage.network.continuation:
+                behind = next((x for x in self.stages[index + 2 :] if x.depth == stage.depth + 1), None)
+                if not (loop := continuation.loop) or behind is None:
+                    return False
+                outputs, gathered = stage.network.outputs, behind.observation.gathered or {}
+                grows = any(behind.observation.shapes[x] != example_shape(outputs[x].shape) for x in loop.carried)
+                is_open_ended = any(None in info.shape for info in gathered.values())
+                if grows or is_open_ended or (gathered and not is_always_true(outputs[loop.condition])):
+                    return False
+        return self.is_complete
 
 
 def typical_shape(info: TensorInfo) -> Shape:
@@ -88,7 +103,7 @@ def _turn_of(last: TracedStage) -> Turn:
         name: replace(x.info, shape=tuple(None if is_open(y) else y for y in x.shape)) for name, x in outputs.items()
     }
     shapes = {name: example_shape(tensor.shape) for name, tensor in outputs.items()}
-    return Turn(shapes, infos, next(iter(outputs.values())).value is not None)
+    return Turn(shapes, infos, is_always_true(next(iter(outputs.values()))))
 
 
 def _repaired(shapes: Mapping[str, Shape], error: RejectedSizesError) -> dict[str, Shape] | None:

@@ -46,6 +46,7 @@ class TracedStage:
     is_host_tail: bool
     effort: int  # what it cost to import, in operators
     depth: int  # how many stages lead to it
+    loops: int  # how many are around it
 
     @property
     def known_count(self) -> int | None:
@@ -89,9 +90,21 @@ class Tracer:
             nodes = [node for node in network.nodes if node not in derived]
             is_tail = bool(parent and REFERENCE in self._policy.backends and _is_small_tail(parent, nodes))
             placements = (place_on_host if is_tail else place)(nodes, self._policy, self._target)
-        depth = parent.depth + 1 if parent else 0
+        depth, loops = (parent.depth + 1, parent.loops) if parent else (0, 0)
+        if parent and parent.network.continuation and parent.network.continuation.loop:
+            loops += observation.gathered is None
         return TracedStage(
-            observation, kinds, solutions, trace, network, list(derived), placements, is_tail, budget.effort, depth
+            observation,
+            kinds,
+            solutions,
+            trace,
+            network,
+            list(derived),
+            placements,
+            is_tail,
+            budget.effort,
+            depth,
+            loops,
         )
 
     def _convert(

@@ -215,6 +215,7 @@ class Plan(Record, frozen=True):
     tensors: list[Tensor]
     nodes: list[Node]
     inputs: dict[str, int]
+    resident_inputs: tuple[int, ...]  # in a loop they have buffers of their own, so a value is uploaded only once
     outputs: dict[str, int]
     states: dict[str, State]
     size_nodes: list[int]  # these depend only on sizes, so the host computes them once for each new size

@@ -1,29 +1,33 @@
 """What a run observes when it leaves a loop, and what is assumed of that before there is a run."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
-
 from armnn_cl.errors import ModelError, UnsupportedError
 from armnn_cl.ir.graph import Loop
-from armnn_cl.ir.tensor import Shape, TensorInfo, describe
+from armnn_cl.ir.tensor import Shape, Tensor, TensorInfo, describe
 from armnn_cl.plan.observations import Observation
 
 LIKELY_TURNS = 2  # of a loop that data ends. It is the least number that no kernel treats as a special case.
 
 
 class Turn(NamedTuple):
-    """The outputs at the end of a turn: their shapes, their descriptions with None for each open size, and more."""
+    """The outputs at the end of a turn: their shapes, and their descriptions with None for each open size."""
 
     shapes: Mapping[str, Shape]
     infos: Mapping[str, TensorInfo]
-    is_counted: bool  # whether the condition is a constant, so that only the count ends the loop
+    is_counted: bool  # whether the condition is always true, so that only the count ends the loop
+
+
+def is_always_true(condition: Tensor) -> bool:
+    """Return whether a condition is a true constant."""
+    return condition.value is not None and bool(condition.value.all())
 
 
 def check_turn(loop: Loop, entry: Mapping[str, TensorInfo], turn: Turn) -> None:
     """Reject a body whose results cannot start another turn. `entry` describes the outputs before the loop."""
-    if np.prod(shape := turn.shapes[loop.condition]) != 1:
+    if math.prod(shape := turn.shapes[loop.condition]) != 1:
         raise ModelError(f"the condition of the loop {loop.name!r} has the shape {shape}; must be one value")
     for name in loop.carried:
         if (before := entry[name].dtype) != (after := turn.infos[name].dtype):

@@ -8,9 +8,9 @@ from armnn_cl.errors import InputError
 from armnn_cl.ir.tensor import Array, TensorInfo
 from armnn_cl.plan.format import Plan
 from armnn_cl.plan.layers import SizedGraph
-from armnn_cl.plan.loops import Turn, at_exit, check_turn
+from armnn_cl.plan.loops import Turn, at_exit, check_turn, is_always_true
 from armnn_cl.plan.observations import Observation
-from armnn_cl.runtime.values import Value, on_host
+from armnn_cl.runtime.values import Value, held, on_host
 
 
 class RunningLoop:
@@ -19,9 +19,11 @@ class RunningLoop:
     def __init__(self, head: Plan, outputs: Mapping[str, Value]) -> None:
         assert head.continuation
         assert head.continuation.loop
-        self._head, self._has_fixed_count = head, head.continuation.loop.has_fixed_count(head.sizes)
+        self._entry, self._has_fixed_count = output_infos(head), head.continuation.loop.has_fixed_count(head.sizes)
         self.loop = loop = head.continuation.loop.described()
-        self.values = dict(outputs)
+        # A stage uploads a `DeviceArray` only once, however many turns read it.
+        changing = {loop.condition, *loop.carried, *(walk.name for walk in loop.sliced)}
+        self.values = {name: value if name in changing else held(value) for name, value in outputs.items()}
         self._count = on_host(outputs[loop.count]).item() if loop.count else None
         self._sliced = {
             name: np.moveaxis(on_host(outputs[name]), axis, 0)[:: -1 if backwards else 1]
@@ -29,7 +31,8 @@ class RunningLoop:
         }
         self._parts: dict[str, list[Array]] = {walk.name: [] for walk in loop.gathered}
         self._turns = 0
-        self._last: SizedGraph | None = None  # the stage that ended the latest turn
+        self._last: Turn | None = None
+        self._last_plan: Plan | None = None  # of the stage that ended it
 
     def advance(self) -> Observation:
         """Get `values` ready for another turn, or else for the rest of the model, and return what that observes."""
@@ -40,8 +43,7 @@ class RunningLoop:
             for name, whole in self._sliced.items():
                 values[name] = whole[self._turns, ...]
             return Observation(carried)
-        last = turn_of(self._last) if self._last else None
-        observation = at_exit(loop, carried, last, self._turns, self._has_fixed_count)
+        observation = at_exit(loop, carried, self._last, self._turns, self._has_fixed_count)
         assert observation.gathered is not None
         for name, axis, backwards in loop.gathered:
             parts, shape = self._parts[name][:: -1 if backwards else 1], observation.shapes[name]
@@ -50,9 +52,10 @@ class RunningLoop:
 
     def end_turn(self, graph: SizedGraph, outputs: Mapping[str, Value]) -> None:
         """Take the outputs of a turn's last stage."""
-        if graph is not self._last:
-            check_turn(self.loop, output_infos(self._head), turn_of(graph))
-        self._last, self._turns = graph, self._turns + 1
+        turn = self._last if self._last and graph.plan is self._last_plan else turn_of(graph)
+        self._last = turn._replace(shapes={name: x.shape for name, x in outputs.items()})  # a stand-in may give any
+        self._last_plan, self._turns = graph.plan, self._turns + 1
+        check_turn(self.loop, self._entry, self._last)
         self.values.update(outputs)
         for name, parts in self._parts.items():
             parts.append(part := np.array(on_host(outputs[name])))  # a view would keep all that it is a part of
@@ -71,4 +74,5 @@ def turn_of(graph: SizedGraph) -> Turn:
     """Return what the last stage of a turn gives. Its first output is the condition."""
     plan = graph.plan
     shapes = {name: plan.shape(index, graph.numbers) for name, index in plan.outputs.items()}
-    return Turn(shapes, output_infos(plan), plan.tensors[next(iter(plan.outputs.values()))].value is not None)
+    condition = graph.tensor(next(iter(plan.outputs.values())))
+    return Turn(shapes, output_infos(plan), is_always_true(condition))

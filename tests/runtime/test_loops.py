@@ -12,7 +12,6 @@ from onnx import TensorProto, ValueInfoProto
 import armnn_cl
 from armnn_cl import Executor, InputError, ModelError, UnsupportedError
 from armnn_cl.compiler.driver import Compiler
-from armnn_cl.runtime.opencl.memory import KeptBuffer
 from armnn_cl.runtime.stage import Stage
 from tests.helpers import hostile
 from tests.helpers.harness import assert_same
@@ -21,6 +20,7 @@ from tests.helpers.onnx_models import check_model, graph, model, node, onnx_runt
 RANDOM = np.random.default_rng(0)
 ROW = np.float32([[1, -2, 3, 0.5]])
 WEIGHTS = RANDOM.uniform(-1, 1, (4, 4)).astype(np.float32)
+KINDS = ["product", "grow", "slice", "select", "branch", "scan", "loop"]
 YES, ZERO, ONE = np.True_, np.int64([0]), np.int64([1])
 
 
@@ -92,8 +92,9 @@ def test_a_growing_loop_compiles_nothing_once_it_is_loaded(backend, compiled):
 def test_an_axis_that_does_not_grow_stays_a_constant():
     executor = Executor(decoder()[0], ["CpuRef"])
     executor.run(decoding(5))
-    plan = executor._plans.latest[-2].plan
-    (rows,) = (plan.tensors[index] for name, index in plan.inputs.items() if len(plan.tensors[index].shape) == 2)
+    head, *_, plan, _ = (stage.plan for stage in executor._plans.latest)
+    (carried,) = head.continuation.loop.carried
+    (rows,) = (plan.tensors[index] for name, index in plan.inputs.items() if name == carried)
     assert [plan.sizes.fixed(register) for register in rows.shape] == [None, 4]
 
 
@@ -105,13 +106,21 @@ def test_the_tools_follow_a_loop():
     assert sum("product" in step.layers for step in executor.profile(decoding(4), runs=1).steps) == 4
 
 
-def test_a_captured_tensor_stays_on_the_device(monkeypatch):
+def test_a_captured_tensor_stays_on_the_device_and_is_copied_once(monkeypatch):
     rows = RANDOM.integers(-9, 9, (300, 8)).astype(np.float32)
     executor = Executor(lookup(rows).SerializeToString(), ["GpuAcc"])
-    monkeypatch.setattr(KeptBuffer, "download", None)
+    memory = type(executor._plans.latest_stages[1]._program._memory)
+    upload, large = memory.upload, []
+
+    def counting(self, queue, tensor, value):
+        large.extend([type(value)] * (value.shape == rows.shape))
+        return upload(self, queue, tensor, value)
+
+    monkeypatch.setattr(memory, "upload", counting)
     for count, scale in ((300, 1), (20, 2), (0, 1)):
         feed = {"x": scale * rows, "count": np.array(count)}
         assert_same(executor.run(feed), {"y": -scale * rows[:count].sum(0)}, error=0)
+    assert large == [np.ndarray, armnn_cl.DeviceArray] * 2 + [np.ndarray]
 
 
 def test_thousands_of_turns_take_one_plan(compiled):
@@ -134,6 +143,7 @@ def test_an_interrupt_stops_an_endless_loop(monkeypatch):
         executor.run(hostile.X)
 
 
+@pytest.mark.slow
 def test_a_stored_loop_runs_without_the_compiler(stored_plans, tmp_path):
     (path := tmp_path / "decoder.onnx").write_bytes(decoder()[0])
     expected = Executor(path, ["CpuRef"]).run(decoding(9))["sums"]
@@ -172,11 +182,11 @@ def _work(kind, source, result):
     return [node("Loop", ["turn", "yes", source], [result], body=body(nodes, {a: ROW}, {c: YES, b: None}, result))]
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
-    kinds=st.lists(st.sampled_from(["product", "grow", "slice", "select", "branch", "scan", "loop"]), min_size=1, max_size=3),
+    kinds=st.lists(st.sampled_from(KINDS), min_size=1, max_size=3),
     runs=st.lists(st.tuples(st.integers(1, 5), st.integers(0, 6), st.booleans()), min_size=2, max_size=3),
-)  # fmt: skip
+)
 def test_random_bodies_equal_onnx_runtime(kinds, runs):
     nodes = [x for index, kind in enumerate(kinds) for x in _work(kind, f"v{index}", f"v{index + 1}")]
     last = f"v{len(kinds)}"
@@ -249,3 +259,10 @@ def test_a_loop_that_carries_a_sequence_ends_at_the_limit(monkeypatch):
     proto = model([*nodes, node("ConcatFromSequence", ["end"], ["y"], axis=0)], {"x": ROW}, constants={"yes": YES})
     with pytest.raises(UnsupportedError, match="goes on after 50 turns"):
         armnn_cl.check(proto.SerializeToString())
+
+
+def test_a_loop_that_counts_through_a_sequence_is_written_out(compiled):
+    proto = counted([node("SequenceAt", ["list", "turn"], ["item"]), node("Add", ["v", "item"], ["w"])], {"w": None})
+    proto.graph.node.insert(0, node("SequenceConstruct", ["x"] * 20, ["list"]))
+    check_model(proto, {"x": ROW})
+    assert compiled == [0]

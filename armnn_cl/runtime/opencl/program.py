@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Collection, Container, Iterator
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pyopencl as cl
@@ -18,7 +19,7 @@ from armnn_cl.runtime.opencl.memory import Memory
 from armnn_cl.runtime.opencl.pocl import host, workspace
 from armnn_cl.runtime.opencl.stepping import Stepper, Transfers
 from armnn_cl.runtime.timing import Timing, Watch
-from armnn_cl.runtime.values import Value, on_host
+from armnn_cl.runtime.values import DeviceArray, Value, on_host
 
 
 class OpenCLProgram:
@@ -35,6 +36,7 @@ class OpenCLProgram:
         self._graph = SizedGraph(plan, (), {})
         self._fixed: Collection[int] = ()
         self._present: set[int] = set()  # tensors with buffers of their own that already hold what they should
+        self._uploaded: WeakValueDictionary[int, DeviceArray] = WeakValueDictionary()  # into the resident inputs
         self._unlaunched = {number for number, steps in enumerate(self._steps) if steps}
         forking.spare_in_children(self)
 
@@ -46,6 +48,7 @@ class OpenCLProgram:
     def resize(self, graph: SizedGraph, fixed: Collection[int]) -> None:
         """Take new sizes. The `fixed` tensors keep their values until the next ones, and are uploaded only once."""
         self._graph, self._fixed, self._present = graph, fixed, set()
+        self._uploaded.clear()
         with driver_errors("load the network"):
             self._memory.resize(graph.numbers)
             self._kernels.resize(graph.numbers)
@@ -69,6 +72,10 @@ class OpenCLProgram:
         """Run a segment, and wait for its exports. However it ends, nothing is still in flight."""
         segment, flags = self._plan.segments[number], self._plan.flag_tensor
         imports, exports = [x for x in segment.imports if x not in self._present], segment.exports
+        if self._plan.resident_inputs:
+            imports = [x for x in imports if self._uploaded.get(x) is not values[x]]
+            for tensor in imports:
+                self._uploaded.pop(tensor, None)
         with self._running(number):
             events = self._clear_flags(segment)
             if timings is not None or watch:
@@ -88,6 +95,9 @@ class OpenCLProgram:
                 events.append(event)
             finish(self._queue, events)
         self._present.update(tensor for tensor in imports if tensor in self._fixed)
+        for tensor in self._plan.resident_inputs:
+            if tensor in imports and isinstance(value := values[tensor], DeviceArray):
+                self._uploaded[tensor] = value
         if flags is not None and segment.flags:
             if problems := [text for word, text in segment.flags.items() if on_host(raised)[word]]:
                 raise InputError(problems[0])

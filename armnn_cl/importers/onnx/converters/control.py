@@ -73,7 +73,7 @@ def _loop(operator: Operator, *, body: GraphRecord | None = None) -> Results:
         return _turn(operator, body=body)
     if count and count.value is not None:
         turns = operator.integers(0)[0]
-        is_short = turns <= 0 or (is_counted and is_known and _are_few(operator, turns))
+        is_short = turns <= 0 or (is_counted and is_known and (_are_few(operator, turns) or _indexes_sequence(body)))
     else:
         require(
             count or not (is_counted and is_known), "it has no count, and its condition never changes, so it never ends"
@@ -96,6 +96,11 @@ def _are_few(operator: Operator, turns: int) -> bool:
 
 def _has_sequence(values: Sequence[Tensor]) -> bool:
     return any(isinstance(value, TensorSequence) for value in values)
+
+
+def _indexes_sequence(body: GraphRecord) -> bool:
+    """Return whether a body picks from a sequence around it, for which each position needs a plan of its own."""
+    return any(x.operator == "SequenceAt" and not body.captured.isdisjoint(x.inputs[:1]) for x in body.nodes)
 
 
 def _declared(body: GraphRecord, name: str) -> TensorInfo | None:
