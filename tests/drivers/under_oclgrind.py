@@ -7,12 +7,13 @@ It prints the templates that ran.
 import math
 import sys
 
+import numpy as np
 import pytest
 
 from armnn_cl import DataType
 from armnn_cl.compiler.ops import winograd
 from armnn_cl.runtime.opencl import building as compiler
-from armnn_cl.runtime.opencl.memory import DeviceMemory, cl
+from armnn_cl.runtime.opencl.memory import DeviceMemory, cl, layout_of
 from tests.helpers.algorithm_models import MODELS, check
 from tests.helpers.harness import check_cases, choose_candidates, draw_model, gpu_cases, in_rotation
 from tests.helpers.rule_rows import assert_matches_reference, operations_of
@@ -21,8 +22,8 @@ from tests.helpers.samples.sampling import SAMPLERS, draw_sample
 
 def upload_whole(memory, queue, tensor, values):
     """After a write from the host to a part of a buffer, Oclgrind takes the rest for uninitialized for good."""
-    buffer = memory.buffer(tensor)
-    return cl.enqueue_copy(queue, buffer, values.tobytes().ljust(buffer.size, b"\xff"))
+    buffer = memory.buffers[layout_of(memory._plan, tensor, memory._numbers)[0]]
+    return cl.enqueue_copy(queue, buffer, np.asarray(values).tobytes().ljust(buffer.size, b"\xff"))
 
 
 def main(family, target, precision, choice):
