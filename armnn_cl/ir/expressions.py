@@ -6,7 +6,9 @@ The polynomial form lets `tokens * 384 // tokens` be 384 and `tokens * 384` be a
 import itertools
 import math
 import operator
+import os
 import struct
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -20,6 +22,9 @@ Polynomial = frozenset[tuple[Monomial, int]]
 UNBOUNDED: Interval = (-math.inf, math.inf)
 _ATOMS: "WeakValueDictionary[object, Atom]" = WeakValueDictionary()
 _SERIALS = itertools.count()
+_ENTERING = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a thread that it does not have
+    os.register_at_fork(before=_ENTERING.acquire, after_in_parent=_ENTERING.release, after_in_child=_ENTERING.release)
 
 
 def _rounded_to_float32(value: float) -> float:
@@ -69,12 +74,14 @@ class Atom:
     @classmethod
     def of(cls, operation: str, *operands: Any, bounds: Interval = UNBOUNDED) -> "Atom":
         """Return the atom for an operation. A constant's operand is the `hex()` of its float."""
-        if (atom := _ATOMS.get((operation, operands))) is None:
-            atom = _ATOMS[operation, operands] = cls()
-            atom.operation, atom.operands, atom.serial, atom.bounds = operation, operands, next(_SERIALS), bounds
-            own = frozenset(operands if operation == "symbol" else ())
-            atom.symbols = own.union(*(inner.symbols for inner in _atoms_in(operands)))
-        return atom
+        if (found := _ATOMS.get((operation, operands))) is not None:
+            return found
+        atom = cls()
+        atom.operation, atom.operands, atom.serial, atom.bounds = operation, operands, next(_SERIALS), bounds
+        own = frozenset(operands if operation == "symbol" else ())
+        atom.symbols = own.union(*(inner.symbols for inner in _atoms_in(operands)))
+        with _ENTERING:  # executors may compile in several threads at once
+            return _ATOMS.setdefault((operation, operands), atom)
 
 
 Expression = Polynomial | Atom

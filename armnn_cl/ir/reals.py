@@ -12,6 +12,7 @@ from armnn_cl.ir.expressions import OPERATIONS, Atom, Symbol
 from armnn_cl.ir.sizes import Size
 
 _EXACT = 2**24  # float32 holds every whole number up to this
+_EXACT_DOUBLE = 2**53  # and float64 up to this
 _SHORT = 2**10  # a factor whose numerator and denominator are no larger keeps a ratio exact
 
 if TYPE_CHECKING:  # as with sizes, the type checker sees a plain number
@@ -53,7 +54,7 @@ class Real(_Base):
     __radd__, __rmul__ = __add__, __mul__
 
     def __floor__(self) -> int:
-        if self.ratio:
+        if self.ratio and -_EXACT_DOUBLE <= self.ratio[0] <= _EXACT_DOUBLE:
             return self.ratio[0] // self.ratio[1]
         return sizes.from_atom(Atom.of("floor", self.atom), math.floor(self.value))
 
