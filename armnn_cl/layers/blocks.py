@@ -123,7 +123,7 @@ class BatchToSpaceNd(Movement):
         space = [size * side - margin for size, side, margin in _spatial_axes(source, self.block_shape, self.crops)]
         batch, rest = divmod(source.shape[0], math.prod(self.block_shape))
         require(not rest, f"a batch of {source.shape[0]} is not whole blocks of {self.block_shape}")
-        require(min(space, default=0) >= 0, f"the crops {self.crops} leave the sizes {space}")
+        require(all(size >= 0 for size in space), f"the crops {self.crops} leave the sizes {space}")
         return [source.resized((batch, *space, *source.shape[len(space) + 1 :]))]
 
     def compute(self, node: Node, arrays: Sequence[Array]) -> list[Array]:

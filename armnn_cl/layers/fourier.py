@@ -54,7 +54,7 @@ class Dft(Layer):
         parts = (1,) if self.onesided and not self.inverse else (1, 2)
         require(axis < len(shape) - 1, f"axis is {self.axis}; must not be the last")
         require(shape[-1] in parts, f"input has the shape {shape}; its last size must be one of {parts}")
-        require(min(self.length, shape[axis]) > 0, f"length is {self.length}, of {shape[axis]}; must be positive")
+        require(self.length > 0 and shape[axis] > 0, f"length is {self.length}, of {shape[axis]}; must be positive")
         size = self.length // 2 + 1 if self.onesided and not self.inverse else self.length
         return [source.resized((*shape[:axis], size, *shape[axis + 1 : -1], 2 - (self.onesided and self.inverse)))]
 

@@ -38,7 +38,7 @@ class GridSample(Layer):
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source, grid = inputs
         sizes = source.shape[1:-1]
-        require(sizes and min(sizes), f"input has the shape {source.shape}; must have spatial axes, none empty")
+        require(sizes and all(sizes), f"input has the shape {source.shape}; must have spatial axes, none empty")
         fits = len(grid.shape) > 1 and (grid.shape[0], grid.shape[-1]) == (source.shape[0], len(sizes))
         require(fits, f"grid has the shape {grid.shape}; must be ({source.shape[0]}, ..., {len(sizes)})")
         return [source.resized((*grid.shape[:-1], source.shape[-1]))]
@@ -55,7 +55,7 @@ class GridSample(Layer):
         return [total.astype(node.output.dtype, copy=False)]
 
     def flops(self, node: Node) -> int:
-        return int(2 * node.output.size * len(self._offsets()) ** node.inputs[1].shape[-1])
+        return 2 * node.output.size * int(len(self._offsets()) ** (len(node.inputs[0].shape) - 2))
 
     def _offsets(self) -> range:
         return {"Nearest": range(1), "Linear": range(2), "Cubic": range(-1, 3)}[self.operation]
@@ -97,7 +97,7 @@ class RoiAlign(Layer):
         source, boxes, batches = inputs
         require_rank("input", source, 4)
         require_steps(2, size=self.size)
-        require(min(source.shape[1:3]) > 0, f"input has the empty shape {source.shape}")
+        require(all(source.shape[1:3]), f"input has the empty shape {source.shape}")
         require(0 <= self.samples <= MAX_SAMPLES, f"samples is {self.samples}; must be from 0 to {MAX_SAMPLES}")
         fits = len(batches.shape) == 1 and boxes.shape == (*batches.shape, 4)
         require(fits, f"boxes and batches have the shapes {boxes.shape} and {batches.shape}; must be (n, 4) and (n,)")

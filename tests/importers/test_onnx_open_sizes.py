@@ -76,3 +76,13 @@ def test_pictures(name, inputs, outputs, constants, attributes):
 def test_lengths(name, inputs, attributes):
     feeds = [{f"x{number}": np.asarray(x) for number, x in enumerate(inputs(n))} for n in (4, 2, 8, 5)]
     assert later_compilations(open_model([node(name, list(feeds[0]), ["y"], **attributes)], feeds[0]), feeds) == 0
+
+
+def test_a_dynamically_quantized_convolution():
+    feeds = [{"x": RANDOM.normal(size=shape).astype(np.float32)} for shape in SHAPES]
+    nodes = [
+        node("DynamicQuantizeLinear", ["x"], ["bytes", "scale", "zero"]),
+        node("ConvInteger", ["bytes", "w", "zero"], ["y"], auto_pad="SAME_UPPER", strides=[2, 2]),
+    ]
+    weights = {"w": RANDOM.integers(0, 255, (4, 3, 3, 3), np.uint8)}
+    assert later_compilations(open_model(nodes, feeds[0], constants=weights, fixed_axes=[1]), feeds) == 0

@@ -14,9 +14,11 @@ from numpy.typing import DTypeLike
 from armnn_cl import layers
 from armnn_cl.importers.onnx.arrays import numpy_type
 from armnn_cl.importers.onnx.converters import convolution, pooling  # noqa: F401 (`_like` reads their attributes)
+from armnn_cl.importers.onnx.formulas import binary
 from armnn_cl.importers.onnx.operator import CONVERTERS, Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import require
+from armnn_cl.ir.sizes import known_alike
 from armnn_cl.ir.tensor import Quantization, Tensor, TensorInfo, describe
 from armnn_cl.layers.geometry import Padding, checked_axis
 
@@ -51,8 +53,8 @@ def _spread(operator: Operator, values: Tensor, like: Tensor, axis: int, block: 
     needed = (*like.shape[:axis], -(-size // block), *after) if block > 0 else (size,)
     require(values.shape == needed, f"scales or zero points have the shape {values.shape}; must be {needed}")
     if block > 0:
-        operator.reserve(size)
-        return operator.inner(layers.Gather(axis=axis), values, operator.constant(np.arange(size) // block, np.int32))
+        blocks = _cast(operator, binary(operator, "FloorDiv", operator.indices(size), block), np.int32)
+        return operator.inner(layers.Gather(axis=axis), values, blocks)
     return operator.reshaped(values, (size, *(1 for _ in after)))
 
 
@@ -198,7 +200,7 @@ def _integer_sums(
         for side in (0, 1):
             if may_shift(offsets[side]) and not steps[side].label(pair[side]):
                 operator.reserve(*ones[side])
-                unit = operator.constant(np.ones(ones[side], pair[side].dtype))
+                unit = operator.filled(ones[side], 1, pair[side].dtype)
                 none = _with(offsets, side, operator.constant(0, unit.dtype))
                 share = product(_with(pair, side, unit), none)
                 share = operator.inner(layers.Multiplication(), share, _cast(operator, offsets[side], np.int32))
@@ -211,13 +213,13 @@ def _integer_sums(
 
 def _padded(operator: Operator, source: Tensor, padding: Padding, fill: Tensor) -> Tensor:
     """A channels-first picture with a border of a value that may be computed, which a Pad layer's cannot be."""
-    if not any(map(any, padding)):
+    if all(known_alike(pair, (0, 0)) for pair in padding):
         return source
     padded = operator.inner(layers.Pad(padding=((0, 0), (0, 0), *padding)), source)
     operator.reserve(*padded.shape[2:])
-    border = np.pad(np.zeros(source.shape[2:], bool), padding, constant_values=True)
+    border = operator.inner(layers.Pad(padding=padding, value=1), operator.filled(source.shape[2:], 0, bool))
     choices = (_cast(operator, tensor, np.int32) for tensor in (fill, padded))  # GpuAcc chooses among no plain bytes
-    filled = operator.inner(layers.Where(), operator.constant(border), *choices)
+    filled = operator.inner(layers.Where(), border, *choices)
     return _cast(operator, filled, source.dtype)
 
 
