@@ -5,7 +5,7 @@ import copy
 import os
 import threading
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 from weakref import WeakSet
 
@@ -113,10 +113,11 @@ class Executor:
         The outputs that `keep` names stay on the device, as `DeviceArray`s.
         """
         values = checked_feed(feed, self.inputs, self._summary.any_rank)
-        if isinstance(keep, str) or not self.outputs.keys() >= (kept := set(keep)):
+        kept = list(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else None
+        if kept is None or not all(isinstance(name, str) and name in self.outputs for name in kept):
             raise InputError(f"keep is {keep!r}; must list some of the outputs {list(self.outputs)}")
         with self._lock:
-            results = self._plans.run(values, self._states, keep=kept)
+            results = self._plans.run(values, self._states, keep=set(kept))
             self._overflow.check(values, results)
             return results
 
