@@ -55,6 +55,8 @@ class Stages:
         self._loaded: dict[Stage, None] = {}  # the one that was used last comes last
         self._refused: set[str] = set()  # the keys of stored plans with a kernel that this driver does not take
         self._closed = False
+        # The tuner and `verify` compare kernels themselves, and so must get the wrong ones too.
+        self._verdicts = gpu.verdicts if (gpu := setup.gpu) and gpu.checks_kernels and not with_all_constants else None
 
     def at(self, position: Position) -> Stage:
         """Return the stage that serves a position, with its sizes set."""
@@ -100,7 +102,7 @@ class Stages:
             fits = (variant.parent, variant.layout) == (parent, position.history[-1].layout)
             if fits and variant.key not in self._refused and variant.conditions.hold(position.symbols):
                 try:
-                    if plan := self._store.read_plan(variant):
+                    if (plan := self._store.read_plan(variant)) and self._trusts(plan):
                         return self._load(variant, plan, self._store.fetch)
                 except LostConstantError:
                     self._store.forget(variant)
@@ -112,7 +114,7 @@ class Stages:
         """A driver's fault is one loop: load, learn which kernels were refused, and compile without them."""
         trusts_store = True
         while True:
-            variant, plan, contents = self._compile(parent, position, trusts_store)
+            variant, plan, contents, weights = self._compile(parent, position, trusts_store)
             is_stored = self._store.add_constants(contents)
             if is_stored and trusts_store:
                 contents.clear()  # they are read back, so that the host and the device never both have them all
@@ -126,6 +128,7 @@ class Stages:
             try:
                 with contextlib.suppress(RefusedKernelsError):
                     stage = self._load(variant, plan, fetch)
+                    self._check(stage, position, weights)
                     if is_stored and not (plan.faults or plan.moved):  # a fault may pass, so each executor looks again
                         self._store.add_plan(variant, plan)
                     return stage
@@ -134,13 +137,14 @@ class Stages:
 
     def _compile(
         self, parent: str | None, position: Position, trusts_store: bool
-    ) -> tuple[Variant, Plan, dict[str, Array]]:
+    ) -> tuple[Variant, Plan, dict[str, Array], dict[int, Array]]:
         from armnn_cl.compiler.driver import Settings
 
         gpu, compiler, latest = self._setup.gpu, self._setup.compiler, position.history[-1]
+        refusals = gpu.refusals if gpu else Refusals()
         settings = Settings(
             tuned=self._tuned,
-            refusals=gpu.refusals if gpu else Refusals(),
+            refusals=self._verdicts.added_to(refusals) if self._verdicts else refusals,
             may_join=bool(gpu and gpu.joins_launches),
             with_all_constants=self._with_all_constants,
             is_stored=lambda digest: trusts_store and self._store.has_constant(digest),
@@ -158,7 +162,20 @@ class Stages:
             raise InputError(f"the model cannot go on with {about}: {error}") from None
         solutions = list(compiled.solutions.values())
         key = key_of(self._store.key, parent, latest.layout, compiled.conditions, solutions)
-        return Variant(key, parent, latest.layout, compiled.conditions, solutions), compiled.plan, compiled.contents
+        variant = Variant(key, parent, latest.layout, compiled.conditions, solutions)
+        return variant, compiled.plan, compiled.contents, compiled.weights
+
+    def _trusts(self, plan: Plan) -> bool:
+        return self._verdicts is None or self._verdicts.trusts(plan)
+
+    def _check(self, stage: Stage, position: Position, weights: Mapping[int, Array]) -> None:
+        """Compare new kernels with the reference. A wrong one is a RefusedKernelsError."""
+        if self._verdicts and not self._trusts(stage.plan):
+            from armnn_cl.checking.kernels import check_kernels
+            from armnn_cl.checking.sizes import trial_sizes
+
+            sizes = trial_sizes(stage.plan, (*position.earlier, stage.variant), position.history)
+            check_kernels(stage.plan, stage.prober, weights, sizes, self._verdicts)
 
     def _load(self, variant: Variant, plan: Plan, fetch: Fetch) -> Stage:
         setup = self._setup

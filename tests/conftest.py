@@ -59,6 +59,27 @@ def _no_stored_plans():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_kernel_checks():
+    """Tests compare results with outside answers anyway. Those of the check ask for `kernel_checks`."""
+    from armnn_cl.runtime.opencl.backend import OpenCLBackend
+
+    checks = OpenCLBackend.checks_kernels
+    with pytest.MonkeyPatch.context() as patch:
+        if not os.environ.get("CHECK_KERNELS"):  # with it, any test also looks for false alarms
+            patch.setattr(OpenCLBackend, "checks_kernels", False)
+        yield checks
+
+
+@pytest.fixture
+def kernel_checks(monkeypatch, tmp_path, _no_kernel_checks):
+    """New kernels are checked as they are for a user, and the verdicts are the test's own."""
+    from armnn_cl.plan.verdicts import Verdicts
+
+    monkeypatch.setattr("armnn_cl.runtime.opencl.backend.OpenCLBackend.checks_kernels", _no_kernel_checks)
+    monkeypatch.setattr("armnn_cl.runtime.opencl.backend.Verdicts", lambda _, *driver: Verdicts(tmp_path, *driver))
+
+
 @pytest.fixture
 def stored_plans(monkeypatch, tmp_path):
     """A cache folder of the test's own, in which plans are stored as they are for a user."""

@@ -10,8 +10,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from armnn_cl.analysis.comparison import Comparison
 from armnn_cl.analysis.tuning_file import identity
+from armnn_cl.checking.comparison import Comparison
 from armnn_cl.ir.tensor import Array, Tensor
 from armnn_cl.options import Setup
 from armnn_cl.runtime.timing import Timing, Values

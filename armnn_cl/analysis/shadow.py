@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from armnn_cl.analysis.comparison import error_of
-from armnn_cl.analysis.tolerance import is_float
+from armnn_cl.checking.comparison import error_of
+from armnn_cl.checking.tolerance import is_float
 from armnn_cl.errors import Error
 from armnn_cl.ir.graph import Node, Trait, arrays_of
 from armnn_cl.ir.tensor import Tensor

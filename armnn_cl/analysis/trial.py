@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from armnn_cl.analysis.comparison import compare
+from armnn_cl.checking.comparison import compare
 from armnn_cl.errors import InputError
 from armnn_cl.ir.tensor import Array, Shape, TensorInfo
 from armnn_cl.options import Setup

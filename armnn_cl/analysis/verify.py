@@ -7,16 +7,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from armnn_cl.analysis.comparison import Comparison, compare, error_of
 from armnn_cl.analysis.evidence import save_step
 from armnn_cl.analysis.shadow import Shadow
-from armnn_cl.analysis.tolerance import distance, is_float, largest
+from armnn_cl.checking.comparison import compare, error_of, problem_of
+from armnn_cl.checking.tolerance import is_float, largest
 from armnn_cl.errors import Error, InputError
 from armnn_cl.ir.graph import Node
-from armnn_cl.ir.tensor import Array, Tensor
+from armnn_cl.ir.tensor import Array
 from armnn_cl.layers import StandIn
 from armnn_cl.options import Setup
 from armnn_cl.placement.policy import GPU, REFERENCE
+from armnn_cl.plan.verdicts import EVERY_KERNEL
 from armnn_cl.plans import Plans
 from armnn_cl.runtime.timing import Timing, Values
 from armnn_cl.runtime.values import Value, on_host
@@ -123,7 +124,7 @@ class _Inspection:
         right = shadow.follow(timing.nodes, stored, {tensor: x.expected.value for tensor, x in results.items()})
         errors = {tensor: x.error for tensor, x in results.items()}
         shown = max(results, key=lambda tensor: (results[tensor].wrong.size > 0, errors[tensor]))
-        problem = _problem(shown, results[shown])
+        problem = problem_of(shown, results[shown])
         if problem and self._save:
             save_step(self._save, self._setup, timing, stored, results)
             self._save = None
@@ -155,6 +156,11 @@ def verify(
             overrides = _mend(found, REFERENCE in setup.policy.backends, tuned, feed, states, reopen)
         except Error as error:
             found.notes.append(f"no overrides could be tried: {error}")
+    if setup.gpu and setup.gpu.checks_kernels:
+        wrong = {name for (name, _), why in setup.gpu.verdicts.known.items() if why}
+        used = {name for step in steps for name in step.kernel.split("+")}
+        if avoided := sorted(used if EVERY_KERNEL in wrong else used & wrong):
+            found.notes.append(f"the executor does not use {len(avoided)} of these kernels, which failed their check")
     precision = setup.policy.precision
     return Verification(
         1, setup.device, precision, found.ok, first, found.drift, overrides, found.notes, steps, found.sources
@@ -193,18 +199,6 @@ def _remedies(found: _Inspection, may_fall_back: bool) -> dict[str, str]:
         elif may_fall_back and not finding.step.ok:
             remedies |= {node.name: REFERENCE for node in finding.nodes}
     return remedies
-
-
-def _problem(tensor: Tensor, result: Comparison) -> str | None:
-    if not result.wrong.size:
-        return None
-    ours, right = result.ours.flat[result.wrong], result.expected.value.flat[result.wrong]
-    worst = int(np.argmax(distance(ours, right)))
-    place = [int(index) for index in np.unravel_index(result.wrong[worst], tensor.shape)]
-    found, wanted = (f"{x[worst].item():.7g}" if is_float(tensor) else x[worst].item() for x in (ours, right))
-    overflow = ours.dtype != tensor.dtype and np.isinf(ours[worst]) and np.isfinite(right[worst])
-    verb = "overflow fp16" if overflow else "are wrong"
-    return f"{ours.size} of {tensor.size} values {verb}; at {place} it gives {found}, and the reference {wanted}"
 
 
 def _alike(first: Value, second: Value) -> bool:

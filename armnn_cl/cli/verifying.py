@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from armnn_cl.analysis.comparison import UNBOUNDED
 from armnn_cl.analysis.verify import Verification
 from armnn_cl.api import Executor
+from armnn_cl.checking.comparison import UNBOUNDED
 from armnn_cl.cli import options, output
 from armnn_cl.cli.inputs import Inputs, files_read, read_feed
 from armnn_cl.cli.tuning import paragraph, short_name

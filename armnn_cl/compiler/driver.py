@@ -53,6 +53,7 @@ class Compiled:
     conditions: Conditions
     solutions: Solutions
     contents: dict[str, Array]
+    weights: dict[int, Array]  # by tensor, as the model has them, for checking the kernels
 
 
 class Compiler:
@@ -199,7 +200,7 @@ class Compiler:
                 source = None
         plan = emitter.plan(records, placements, source, faults, settings.with_all_constants)
         stage.trace.solutions.clear()  # any that came this late are served by their guards
-        return Compiled(plan, Conditions.of(stage.trace), stage.solutions, emitter.contents)
+        return Compiled(plan, Conditions.of(stage.trace), stage.solutions, emitter.contents, emitter.weights())
 
     def _replacements(self, nodes: Sequence[Node], reasons: Mapping[str, str]) -> dict[Node, Placement]:
         may_fall_back = REFERENCE in self._policy.backends

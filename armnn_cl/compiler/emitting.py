@@ -100,6 +100,10 @@ class Emitter:
             moved=moved,
         )
 
+    def weights(self) -> dict[int, Array]:
+        """Return the values of the plan's constant tensors. They are the model's own arrays, and no copies."""
+        return {number: tensor.value for tensor, number in self._tensors.items() if tensor.value is not None}
+
     def number_nodes(self, nodes: Iterable[Node]) -> None:
         """Give the nodes their numbers ahead of the segments, so that the plan lists them in this order."""
         for node in nodes:

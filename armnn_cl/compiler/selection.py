@@ -1,5 +1,6 @@
 """Chooses a candidate for each step: the tuned one or else the most promising, unless the driver has refused it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -7,7 +8,10 @@ from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate
 from armnn_cl.compiler.lowering import Lowering
 from armnn_cl.compiler.tuning_keys import tuning_keys
-from armnn_cl.plan.refusals import Refusals
+from armnn_cl.plan.refusals import Refusals, template_of
+
+# How many wrong kernels of one template a step tries, with extensions and without. Each costs a build of the plan.
+MOST_WRONG = {False: 3, True: 1}
 
 
 @dataclass(frozen=True)
@@ -55,13 +59,16 @@ def _choose(lowering: Lowering, step: Step, tuned: Mapping[str, str] | None, ref
         return iter(sorted(candidates, key=lambda x: x.label != preferred)) if preferred else candidates
 
     for portable in (False, True):
+        wrong: dict[str, set[str]] = defaultdict(set)  # the names, by their templates
         for candidate in in_order():
             # Generating a candidate's kernels packs its weights, which is put off for as long as nothing is refused.
-            launches = candidate.launches if refusals.kernels or refusals.everything else ()
+            launches = candidate.launches if refusals.kernels or refusals.everything or refusals.wrong else ()
             found = [why for launch in launches if (why := refusals.reason(launch.name, portable)) is not None]
-            if not found:
+            if not found and all(len(wrong[template_of(x.name)]) < MOST_WRONG[portable] for x in launches):
                 return Choice(candidate, portable, fault, key, offered)
-            fault = fault or max(found, key=bool)
+            fault = fault or max(found, key=bool, default="")
+            for name in (launch.name for launch in launches if (launch.name, portable) in refusals.wrong):
+                wrong[template_of(name)].add(name)
             if portable in refusals.everything:
                 break
     return fault or "no kernel for it fits this device's work-groups"

@@ -75,7 +75,7 @@ class Indexed(Movement, Checked):
         """What the indices pick."""
         raise NotImplementedError
 
-    def _ranges(self, node: Node) -> list[tuple[int, int]]:
+    def index_ranges(self, node: Node) -> list[tuple[int, int]]:
         """Return the lowest and the highest index of each axis."""
         sizes = self.addressing(*node.inputs[:2]).indexed
         return [(0 if self.bounds == "NonNegative" else -size, size - 1) for size in sizes]
@@ -83,15 +83,15 @@ class Indexed(Movement, Checked):
     def _problem(self, node: Node) -> str | None:
         if self.bounds == "Padded":
             return None
-        if is_open(*(high for _, high in self._ranges(node))):  # the message serves every size
+        if is_open(*(high for _, high in self.index_ranges(node))):  # the message serves every size
             return "an index is outside its axis"
-        if any(high < 0 for _, high in self._ranges(node)):
+        if any(high < 0 for _, high in self.index_ranges(node)):
             return "an index is outside its axis, which is empty"
-        allowed = ", then ".join(f"from {low} to {high}" for low, high in self._ranges(node))
+        allowed = ", then ".join(f"from {low} to {high}" for low, high in self.index_ranges(node))
         return f"an index is outside its axis; must be {allowed}"
 
     def _accepts(self, node: Node, values: Array) -> bool:
-        ranges = self._ranges(node)
+        ranges = self.index_ranges(node)
         columns = zip(values.reshape(-1, len(ranges)).T, ranges, strict=True)
         return not values.size or all(low <= int(x.min()) and int(x.max()) <= high for x, (low, high) in columns)
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+WRONG_RESULTS = "wrong results"  # in the reason for each kernel that failed its check, and in no other
+
 
 class RefusedKernelsError(Exception):
     """The driver does not take some kernels of a plan. The backend's `Refusals` now list them."""
@@ -15,8 +17,15 @@ class Refusals:
     # only needs a larger work-group than its registers allow, which is no fault of the driver.
     kernels: dict[tuple[str, bool], str] = field(default_factory=dict)
     everything: dict[bool, str] = field(default_factory=dict)  # why not even a trivial kernel builds in that way
+    wrong: dict[tuple[str, bool], str] = field(default_factory=dict)  # those that build, but failed their check
     joined: dict[str, str] = field(default_factory=dict)  # why a source that joins all launches does not build
 
     def reason(self, name: str, portable: bool) -> str | None:
         """Return why a kernel is refused, or None if it may be tried."""
-        return self.kernels.get((name, portable), self.everything.get(portable))
+        key = name, portable
+        return self.wrong.get(key) or self.kernels.get(key, self.everything.get(portable))
+
+
+def template_of(name: str) -> str:
+    """Return the template that a kernel was made from."""
+    return name.rpartition("_")[0]

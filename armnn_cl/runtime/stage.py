@@ -17,6 +17,7 @@ from armnn_cl.runtime.values import Value, held
 
 if TYPE_CHECKING:
     from armnn_cl.runtime.opencl.backend import OpenCLBackend
+    from armnn_cl.runtime.opencl.probing import Prober
 
 
 class Stage:
@@ -51,6 +52,12 @@ class Stage:
     def held_bytes(self) -> int:
         """What the stage holds on the device."""
         return self._program.held_bytes if self._program else 0
+
+    @property
+    def prober(self) -> "Prober":
+        """What runs single steps, for checking their kernels before the stage is given its sizes."""
+        assert self._program
+        return self._program.prober
 
     def serves(self, layout: Sequence[int], symbols: Sequence[int]) -> bool:
         """Return whether the plan is right for these symbols."""

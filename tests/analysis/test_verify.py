@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from armnn_cl import DataType, Executor, InputError, Network, Quantization, TensorInfo, layers
 from armnn_cl.analysis import evidence
-from armnn_cl.analysis.comparison import compare
+from armnn_cl.checking.comparison import compare
 from armnn_cl.cli import app, verifying
 from armnn_cl.plans import Plans
 from tests.helpers.harness import HALF_ERROR, assert_same, command, shared

@@ -10,6 +10,7 @@ from armnn_cl.placement.targets import Target
 from armnn_cl.plan.format import Plan
 from armnn_cl.plan.refusals import Refusals
 from armnn_cl.plan.store import Fetch
+from armnn_cl.plan.verdicts import Verdicts
 from armnn_cl.runtime.constants import HostConstants
 from armnn_cl.runtime.opencl import building, forking
 from armnn_cl.runtime.opencl.devices import Device, driver_errors, starting_threads
@@ -38,7 +39,7 @@ class OpenCLBackend:
     """GpuAcc on one device: the programs and the weights that one executor's plans share."""
 
     def __init__(self, device: Device, target: Target, cache: Path) -> None:
-        self.device, self._target = device, target
+        self.device, self._target, self._cache = device, target, cache
         with driver_errors("open the device"), _OPENING, starting_threads():
             if device.handle not in _CONTEXTS.by_device:
                 _CONTEXTS.by_device[device.handle] = cl.Context([device.handle])
@@ -53,6 +54,17 @@ class OpenCLBackend:
     def joins_launches(self) -> bool:
         """Return whether a plan may run as one kernel, which works in the host's own memory."""
         return self._target.joins_launches and self.device.is_pocl_cpu and self.device.shares_memory
+
+    @property
+    def checks_kernels(self) -> bool:
+        """Whether a new kernel is checked before it is trusted. The project's tests cover a CPU's own kernels."""
+        return not (self.device.facts.is_cpu and self._target.serial)
+
+    @functools.cached_property
+    def verdicts(self) -> Verdicts:
+        """What the checks on this device have found so far."""
+        with driver_errors("open the device"):
+            return Verdicts(self._cache, *building.driver_identity(self.device))
 
     def require_room(self, sizes: list[int]) -> None:
         """Raise what a load would if buffers of these sizes do not fit the device."""

@@ -28,8 +28,7 @@ def build(context: cl.Context, device: Device, source: str, cache: Path) -> cl.P
     """Return the built program: from its stored binary if that is whole, else from source."""
     options, handle = ["-w", *device.build_options(portable=source.startswith(PORTABLE))], device.handle
     source = device.prelude + source
-    # libmali's driver version is just "2.1" or "3.0"; only the device's version names the build.
-    key = [source, *options, str(device), handle.version, handle.driver_version, handle.platform.version]
+    key = [source, *options, *driver_identity(device)]
     with _BUILDING:
         if device.platform == pocl.PLATFORM:
             # pyopencl adds its own folder to the options, by which PoCL names the files.
@@ -46,6 +45,12 @@ def build(context: cl.Context, device: Device, source: str, cache: Path) -> cl.P
         if binary := bytes(program.binaries[0]):
             stored.write(binary)
     return program
+
+
+def driver_identity(device: Device) -> list[str]:
+    """Return what tells one device and one build of its driver from all others."""
+    # libmali's driver version is just "2.1" or "3.0"; only the device's version names the build.
+    return [str(device), device.handle.version, device.handle.driver_version, device.handle.platform.version]
 
 
 def store_additions(program: cl.Program) -> None:

@@ -78,6 +78,15 @@ def layout_of(plan: Plan, tensor: int, numbers: Numbers) -> tuple[int, Shape, np
     return storage.buffer, plan.shape(tensor, numbers), np.dtype(storage.dtype)
 
 
+def elements_of(plan: Plan, tensor: int, numbers: Numbers, contents: Array) -> Array:
+    """Return a view of a tensor's elements within its buffer's bytes, with a row for each run of them."""
+    (_, shape, dtype), storage = layout_of(plan, tensor, numbers), plan.tensors[tensor].storage
+    size = math.prod(shape)
+    start, run, pitch = (numbers[x] for x in storage.part) if storage and storage.part else (0, size, size)
+    rows = size // max(run, 1)
+    return contents[: rows * pitch * dtype.itemsize].view(dtype).reshape(rows, pitch)[:, start : start + run]
+
+
 def new_buffer(context: cl.Context, flags: int, size: int) -> cl.Buffer:
     """Return an empty buffer. A CPU's gets its memory now: PoCL aborts the process if that fails at the first use."""
     _require_buffer(context.devices[0], size)

@@ -17,6 +17,7 @@ from armnn_cl.runtime.opencl.launches import Kernels, finish
 from armnn_cl.runtime.opencl.library import Library
 from armnn_cl.runtime.opencl.memory import Memory
 from armnn_cl.runtime.opencl.pocl import host, workspace
+from armnn_cl.runtime.opencl.probing import Prober
 from armnn_cl.runtime.opencl.stepping import Stepper, Transfers
 from armnn_cl.runtime.timing import Timing, Watch
 from armnn_cl.runtime.values import DeviceArray, Value, on_host
@@ -31,6 +32,7 @@ class OpenCLProgram:
         self._plan, self._queue, self._memory, self._kernels, self._library = plan, queue, memory, kernels, library
         self._compiles_at_launch = device.platform == host.PLATFORM
         self._stepper = Stepper(plan, queue, memory, kernels, library)
+        self.prober = Prober(plan, queue, memory, kernels, library)
         ends = itertools.accumulate((len(segment.steps) for segment in plan.segments), initial=0)
         self._steps = list(itertools.starmap(range, itertools.pairwise(ends)))
         self._graph = SizedGraph(plan, (), {})

@@ -1,6 +1,5 @@
 """Runs a segment so that each step is timed, or shows what it read and wrote."""
 
-import math
 import time
 from collections.abc import Container, Sequence
 from dataclasses import replace
@@ -16,7 +15,7 @@ from armnn_cl.plan.layers import SizedGraph
 from armnn_cl.runtime.opencl import timers
 from armnn_cl.runtime.opencl.launches import FLUSH_EVERY, Kernels, finish
 from armnn_cl.runtime.opencl.library import Library
-from armnn_cl.runtime.opencl.memory import Memory, layout_of
+from armnn_cl.runtime.opencl.memory import Memory, elements_of, layout_of
 from armnn_cl.runtime.opencl.pocl.joined import JoinedKernels
 from armnn_cl.runtime.timing import Timing, Watch
 from armnn_cl.runtime.values import DeviceArray, Value
@@ -145,14 +144,9 @@ class Stepper:
 
     def _peek(self, queue: cl.CommandQueue, graph: SizedGraph, tensor: int) -> Array:
         """Return any living tensor, in the type in which it is stored."""
-        (number, shape, dtype), storage = (
-            layout_of(self._plan, tensor, graph.numbers),
-            self._plan.tensors[tensor].storage,
-        )
-        size, contents = math.prod(shape), self._memory.read_buffer(queue, number)
-        start, run, pitch = (graph.numbers[x] for x in storage.part) if storage and storage.part else (0, size, size)
-        whole = contents[: size // run * pitch * dtype.itemsize].view(dtype).reshape(-1, pitch)
-        return np.array(whole[:, start : start + run].reshape(shape))
+        number, shape, _ = layout_of(self._plan, tensor, graph.numbers)
+        contents = self._memory.read_buffer(queue, number)
+        return np.array(elements_of(self._plan, tensor, graph.numbers, contents).reshape(shape))
 
     def _timing(self, graph: SizedGraph, number: int, interval: Interval) -> Timing:
         step, (start, seconds) = self._steps[number], interval

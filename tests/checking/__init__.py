@@ -1,0 +1,1 @@
+"""Tests of the check that a new kernel passes before it is trusted."""
