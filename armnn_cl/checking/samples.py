@@ -94,8 +94,9 @@ def _drawn(generator: np.random.Generator, tensor: Tensor, style: _Style, bounds
     if is_float(tensor):
         return np.rint(values) if style.whole else values
     limits = np.iinfo(dtype)
-    # Unscaled, quantized values span their type, and plain integers stay so small that no product overflows.
-    steps = values * (1 if style.whole else (limits.max - limits.min) / 4 if tensor.quantized else 4)
+    # Unscaled, bytes and quantized values span their type. Other integers stay so small that no product overflows.
+    spans = tensor.quantized or dtype.itemsize == 1
+    steps = values * (1 if style.whole else (limits.max - limits.min) / 4 if spans else 8)
     steps = np.ceil(steps) if style.positive else np.rint(steps)
     zero = tensor.quantization.zero_points[0] if tensor.quantized else 0
     if not style.positive and zero in (limits.min, limits.max):  # or half of them would be clipped to zero

@@ -80,6 +80,7 @@ def test_a_wrong_kernel_gives_way_to_the_next_and_is_remembered(monkeypatch):
     assert any("the executor does not use" in note for note in result.notes)
 
 
+@pytest.mark.slow
 def test_a_template_that_is_always_wrong_is_not_tried_in_every_form(monkeypatch):
     plant(monkeypatch, lambda name, right: [miscompiled(right, x) for x in "stuvwxyz"] if name == "a" else [right])
     compiled = recorded(monkeypatch, Compiler, "compile")
@@ -104,6 +105,7 @@ def test_a_device_that_executes_nothing_is_given_up_at_once(monkeypatch, stored_
     assert len(probes) == 1
 
 
+@pytest.mark.slow
 def test_a_device_that_runs_only_trivial_kernels_is_given_up_after_two_builds(monkeypatch):
     skip_launches(monkeypatch, lambda name: name != "counting")
     compiled = recorded(monkeypatch, Compiler, "compile")
