@@ -1,183 +1,44 @@
-## A matrix product over windows. A work-item keeps tile.rows pixels by tile.vectors vectors of channels in registers
-## and walks the packed weights once. Nothing is staged in local memory, which on a Mali is ordinary RAM.
+## A float matrix product over windows, for a `Convolution` of `compiler/ops/convolution.py`. A work-item keeps a tile
+## of sums in registers and walks its weights once. Nothing is staged in local memory, which on a Mali is ordinary RAM.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
-<%namespace name="dots" file="dot.mako"/>
 <%namespace name="steps" file="convolution_steps.mako"/>
+<%namespace name="tiles" file="tiles.mako"/>
 <%
-  import math
-  width, window, spread = epilogue.width, product.window, product.spread
-  axes = list(enumerate('zyx'[-len(window.size):])) if window else []
-  outer = axes[:-1]
-  rows, vectors = range(tile.rows), range(tile.vectors)
-  blocks = -(-product.columns // (tile.vectors * width))
-  group_blocks = blocks * product.parts // product.groups
-  unit = 4 if dot else 1
-  sums = memory.vector(epilogue.start_type, width)
-  channels = product.groups * product.depth
-  whole = product.depth - product.depth % tile.depth
-  length, bounds = product.line, [unsigned(size) for size in window.source] if window else []
-  def position(axis):
-      return memory.coordinate('line', window.result[:-1], axis)
-  def column(v, part_blocks, parts):
-      own = 'min((block%s * %d + %s) * %d, %d)' % (' %% %d' % blocks if product.parts > 1 else '', tile.vectors, v, width, product.columns - width)
-      return own + (' + block / %d * %d' % (part_blocks, product.columns) if parts > 1 else '')
-  def filter(v):
-      return column('v' if v == '' else v, blocks, product.parts) if spread else 'column%s' % v
-  def flat(indices, sizes):
-      return indices[0] if len(indices) == 1 else '(%s) * %s + %s' % (flat(indices[:-1], sizes[:-1]), str(sizes[-1]), indices[-1])
-  block_size = product.taps * -(-product.depth // unit) * tile.vectors * width
-  run, runs = 'run' if panel and panel.several else 'across' if panel else 'down', ceiling(product.line, tile.rows)
+  tiling, input, weights = kernel.tiling, kernel.input, kernel.weights
+  tile, layout, depth = tiling.tile, tiling.layout, tiling.product.depth
+  floats = memory.vector('float', layout.width)
+  whole, rest = divmod(depth, kernel.step)
 %>\
-% if run == 'run':
-  const int block = down % ${blocks * product.parts}, run = down / ${blocks * product.parts} * ${panel.tiles} + across;
-  if (run >= ${product.tiles(tile.rows)}) return;
-% else:
-  const int block = ${'down' if panel else 'across'};
-% endif
-% if window:
-  const int line = ${run} / ${runs}, first = ${memory.start('%s %% %s' % (run, runs), tile.rows, product.line)};
-  % if not spread:
-    const int row = line * ${length} + first;
-  % endif
-% else:
-  const int row = ${memory.start(run, tile.rows, product.rows)};
-% endif
-% if weights.kind == 'image':
-  const sampler_t sampler = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_NONE | CLK_FILTER_NEAREST;
-  int w = 0;
-% else:
-  global const ${weights.ctype} *w = weights + block * ${block_size};
-% endif
-% if fetches:
-  <% share = minimum(ceiling(4 * tile.vectors * width * ceiling(tile.depth, unit), panel.tiles), 64) %>\
-  // Each tile of the panel fetches a share of the next block, so that memory works while the cores multiply.
-  const int share = ${share};
-  size_t ahead = (size_t)w + ${block_size} * sizeof(*w) + across * ${product.taps * (product.depth // tile.depth)} * share;
-% endif
-% for stream in streams:
-  size_t coming${loop.index} = (size_t)${stream.buffer} + (size_t)(row + ${stream.ahead}) * ${stream.row_bytes} + block * ${stream.share};
-% endfor
-% for v in vectors if corrections else ():
-  const ${sums} start${v} = ${memory.load(corrections, 'corrections + ' + filter(v), width, epilogue.aligned)};
-% endfor
-% for r in rows:
-  ${sums} ${', '.join('sum%d_%d = %s' % (r, v, 'start%d' % v if corrections else 0) for v in vectors)};
-  % if weight_zeros:
-    ${memory.vector('int', steps.total_width())} total${r} = 0;
-  % endif
-% endfor
-<% group = ' + block / %d * %d' % (group_blocks, product.depth) if product.groups > 1 else '' %>\
-% if window:
-  % for n, axis in outer:
-    const int first_${axis} = ${position(n)} * ${window.stride[n]} - ${window.before[n]};
+  ${tiles.locate(tiling, weights)}
+% for r in range(tile.rows):
+  % for v in range(tile.vectors):
+    ${floats} sum${r}_${v} = 0.0f;
   % endfor
-  const int first_x = first * ${window.stride[-1]} - ${window.before[-1]};
-  const int image = line / ${math.prod(window.result[:-1])} * ${math.prod(window.source) * channels}${group};
+% endfor
 
-% else:
-  global const ${input.ctype} *in = input + row * ${channels}${group};
-  % for r in rows if is_open(length) else ():
-    global const ${input.ctype} *in${r} = in + min(${r}, ${length} - 1) * ${channels};
-  % endfor
-% endif
-% for inside in (True, False) if two_paths else (False,):
-  % if inside:
-    <% spans = [(size - 1) * gap + (axis == 'x') * (tile.rows - 1) * step for (_, axis), size, gap, step in zip(axes, window.size, window.dilation, window.stride)] %>\
-    if (${' && '.join('first_%s >= 0 && first_%s + %d < (int)%s' % (axis, axis, spans[n], bounds[n]) for n, axis in axes)}) {
-  % elif two_paths:
-    } else {
-  % endif
-  % for n, axis in axes:
-    for (int tap_${axis} = 0; tap_${axis} < ${window.size[n]}; ++tap_${axis}) {
-      const int ${axis} = first_${axis} + tap_${axis} * ${window.dilation[n]};
-  % endfor
-  % if window:
-    const int at = image + (${flat([axis for _, axis in axes], window.source)}) * ${channels};
-  % endif
-  % for r in rows if window else ():
-    <%
-      shift = r * window.stride[-1]
-      outside = ['((uint)%s >= %s)' % (axis, bounds[n]) for n, axis in outer if window.overhangs(n)]
-      if window.may_leave(tile.rows, shift, shift + (window.size[-1] - 1) * window.dilation[-1]):
-          outside.append('((uint)(x + %d) >= %s)' % (shift, bounds[-1]))
-    %>\
-    global const ${input.ctype} *in${r} = ${'(%s) ? padding : ' % ' | '.join(outside) if outside and not inside else ''}input + at + ${shift * channels};
-  % endfor
-  <% pointers = ['in%d' % r if window or is_open(length) else 'in + %d' % (r * channels) for r in rows] %>\
-  % if whole:
-    ## Mesa unrolls a short loop whatever a pragma says, and halves then spill. It cannot know that `down >> 31` is 0.
-    for (int k = 0; k < ${whole}${' + (down >> 31)' if mode == 'half' and tile.depth < whole <= 64 else ''}; k += ${tile.depth}) {
-      ${(steps.integer_step if dot else steps.half_step if mode == 'half' else steps.float_step)([pointer + ' + k' for pointer in pointers], tile.depth)}
-    % for stream in streams:
-      FETCH(coming${loop.index} += ${stream.pace});
-    % endfor
-    % if fetches:
-      FETCH(ahead += share);
-    % endif
-    }
-  % endif
-  % if whole < product.depth:
-    {
-      ${steps.integer_step(['%s + %d' % (pointer, whole) for pointer in pointers], product.depth - whole)}
-    }
-  % endif
-  % for _ in axes:
-    }
-  % endfor
+<%tiles:each_tap tiling="${tiling}" weights="${weights}">\
+  uint at = (uint)(${tiling.first_input}) * ${kernel.input_size};
+% for r in tiling.edge_rows:
+  global const ${input.ctype} *edge${r} = ${tiling.row_outside(r)} ? padding : ${kernel.row_pointer(r)};
 % endfor
-% if two_paths:
+% if whole > 1:
+  const uint end = w + ${tiles.stride(tiling, weights, layout.loads(whole * kernel.step))};
+  do {
+    ${steps.step(kernel.step)}
+  } while (w != end);
+% elif whole:
+  {
+    ${steps.step(kernel.step)}
   }
 % endif
-
-% if spread:
-  % for n, axis in axes:
-    const int out_${axis} = ${'first' if axis == 'x' else position(n)} * ${spread.stride[n]} + block / ${blocks * math.prod(spread.stride[n + 1:])} % ${spread.stride[n]} - ${spread.cut[n]};
-  % endfor
-  if (${' || '.join('(uint)out_%s >= %s' % (axis, unsigned(spread.size[n])) for n, axis in outer)}) return;
-  const int row = line / ${math.prod(window.result[:-1])} * ${math.prod(spread.size)} + ${flat(['out_' + axis for _, axis in axes], spread.size)};
+% if rest:
+  ${steps.step(rest)}
 % endif
-<%
-  # A CPU loops over a long epilogue: a copy for each result would take seconds to compile, and be no faster.
-  looped = serial and epilogue.is_long
-  def guarded_finish(total, r, v):
-      shift = '%s * %d' % (r, spread.stride[-1]) if spread else r
-      guard = 'if ((uint)(out_x + %s) < %s) ' % (shift, unsigned(spread.size[-1])) if spread else memory.within(r, length)
-      return guard + self.finish(total, 'row + %s' % shift, 'column%s' % v)
-%>\
-% if serial and width == 1 and not dot:
-  #if defined(COMPILED_FOR_CPU) && defined(__SSE2__)
-  // Keeps the rows apart. The compiler would make a vector of them, and gather each input.
-  ${' '.join('__asm__("" : "+x"(sum%d_%d));' % (r, v) for v in vectors for r in rows)}
-  #endif
-% endif
-% if looped:
-  const ${sums} results[] = {${', '.join('sum%d_%d' % (r, v) for v in vectors for r in rows)}};
-  % if weight_zeros:
-    const ${memory.vector('int', steps.total_width())} totals[] = {${', '.join('total%d' % r for r in rows)}};
-  % endif
-  #pragma nounroll
-  for (int v = 0; v < ${tile.vectors}; ++v) {
-% endif
-% for v in [''] if looped else vectors:
-  const int column${v} = ${column('v' if looped else v, group_blocks, product.groups)};
-  % if weight_zeros:
-    const ${sums} zeros${v} = ${memory.load(weight_zeros, 'weight_zeros + ' + filter(v), width, epilogue.aligned)};
-  % endif
-  % if looped:
-    #pragma nounroll
-    for (int r = 0; r < ${tile.rows}; ++r) ${guarded_finish('results[v * %d + r]%s' % (tile.rows, ' - zeros * totals[r]' if weight_zeros else ''), 'r', v)}
-  % else:
-    % for r in rows:
-      ${guarded_finish('sum%d_%d' % (r, v) + (' - zeros%d * total%d' % (v, r) if weight_zeros else ''), r, v)}
-    % endfor
-  % endif
+</%tiles:each_tap>
+  ${tiles.locate_results(tiling)}
+% for v in range(tile.vectors) if kernel.bias else ():
+  <% pointer = memory.at(kernel.bias, f'column{v}') %>\
+  const ${floats} bias_${v} = ${memory.load(kernel.bias, pointer, layout.width, epilogue.aligned)};
 % endfor
-% if looped:
-  }
-% endif
-<%def name="helpers()">
-  % for width in sorted({epilogue.width, steps.total_width() if weight_zeros else epilogue.width}) if dot else ():
-    ${dots.define(width)}
-  % endfor
-</%def>\
+  ${tiles.finish_tile(tiling, ('sum{0}_{1} + bias_{1}' if kernel.bias else 'sum{0}_{1}').format, self.finish)}

@@ -1,84 +1,91 @@
-## One step of `convolution.mako` along the depth: each row's inputs times the tile's packed weights.
+## One step of `convolution.mako` along the depth.
 <%namespace name="memory" file="memory.mako"/>
+<%namespace name="tiles" file="tiles.mako"/>
 
-## The sum of a row's inputs is one more dot product: a scalar on a GPU, but cheapest as a whole vector on a CPU.
-<%def name="total_width()"><% return epilogue.width if dot['mixed'] else 1 %></%def>
-
-<%def name="weight_vector(index, read_image, halves=False)" buffered="True" filter="trim">
-  <% pointer = 'w + %d' % (index * epilogue.width) %>
-  % if weights.kind == 'image':
-    ${read_image}(weights, sampler, (int2)(w + ${index}, block))
-  % elif halves or dot:
-    ${memory.stored(weights.ctype, pointer, epilogue.width, True)}
+## So many inputs of each row, times their weights. A device without half arithmetic widens fewer of them at a time.
+<%def name="step(depth)" buffered="True" filter="trim">
+  <% tiling, input, run = kernel.tiling, kernel.input, kernel.tiling.layout.inputs %>
+  % if kernel.in_halves:
+    #ifdef HALF_ARITHMETIC
+    ${pair_products('half', range(depth), tiling.tile.depth)}
+    #else
+    % for first in range(0, depth, run):
+      ${pair_products('float', range(first, min(first + run, depth)), min(tiling.tile.depth, run))}
+    % endfor
+    #endif
   % else:
-    ${memory.load(weights, pointer, epilogue.width, True)}
+    ${float_products(range(depth), tiling.tile.depth)}
+  % endif
+  w += ${tiles.stride(tiling, kernel.weights, tiling.layout.loads(depth))};
+  at += ${depth * kernel.input_size};
+  % for r in tiling.edge_rows:
+    edge${r} += ${depth};
+  % endfor
+</%def>
+
+<%def name="float_products(inputs, lanes)" buffered="True" filter="trim">
+  <% tile, layout = kernel.tiling.tile, kernel.tiling.layout %>
+  ${load_inputs('float', inputs, lanes)}
+  % for k in inputs:
+    % for v in range(tile.vectors):
+      const ${memory.vector('float', layout.width)} w${k}_${v} = ${load_weights('float', layout.place(k, v))};
+      % for r in range(tile.rows):
+        sum${r}_${v} += ${input_value(r, k, lanes)} * w${k}_${v};
+      % endfor
+    % endfor
+  % endfor
+</%def>
+
+## The products are summed in `type`, for one pair of columns at a time. The long sum stays a float.
+<%def name="pair_products(type, inputs, lanes)" buffered="True" filter="trim">
+  <% tile, layout = kernel.tiling.tile, kernel.tiling.layout %>
+  ${load_inputs(type, inputs, lanes)}
+  % for v in range(tile.vectors):
+    % for pair in range(layout.pieces):
+      {
+      % for k in inputs:
+        % if k % 2 == 0:
+          <% run, n = divmod(k, layout.inputs) %>\
+          const ${type}4 w${k} = ${load_weights(type, layout.place(run, v, pair), 2 * n)};
+        % endif
+        % for r in range(tile.rows):
+          <% product = f'{input_value(r, k, lanes)} * w{k - k % 2}.' + ('lo', 'hi')[k % 2] %>\
+          % if type == 'float':
+            sum${r}_${v}.s${2 * pair}${2 * pair + 1} += ${product};
+          % else:
+            ${f'p{r} +=' if k else f'half2 p{r} ='} ${product};
+          % endif
+        % endfor
+      % endfor
+      % for r in range(tile.rows) if type == 'half' else ():
+        sum${r}_${v}.s${2 * pair}${2 * pair + 1} += convert_float2(p${r});
+      % endfor
+      }
+    % endfor
+  % endfor
+</%def>
+
+<%def name="load_inputs(type, inputs, lanes)" buffered="True" filter="trim">
+  % for r in range(kernel.tiling.tile.rows):
+    % for k in inputs[::lanes]:
+      const ${memory.vector(type, lanes)} a${r}_${k} = ${load(type, kernel.input, kernel.input_pointer(r, k), lanes)};
+    % endfor
+  % endfor
+</%def>
+
+<%def name="input_value(r, k, lanes)" buffered="True">${memory.lane(f'a{r}_{k - k % lanes}', lanes, k % lanes)}</%def>
+
+## Up to four weights, which are one pixel of an image. The widest tile has no registers for eight halves at once.
+<%def name="load_weights(type, place, first=0)" buffered="True" filter="trim">
+  <% weights, size = kernel.weights, kernel.tiling.layout.load_size %>
+  % if weights.kind == 'image':
+    <% x = scaled('w', size // 4, (place * size + first) // 4) %>
+    read_image${type[0]}(weights, sampler, (int2)(${x}, block))
+  % else:
+    ${load(type, weights, scaled(memory.at_byte(weights, 'w'), 1, place * size + first), min(size, 4))}
   % endif
 </%def>
 
-<%def name="advance(steps)" buffered="True" filter="trim">
-  w += ${steps * tile.vectors * (1 if weights.kind == 'image' else epilogue.width)};
-</%def>
-
-<%def name="float_step(pointers, depth)" buffered="True" filter="trim">
-  % for r, pointer in enumerate(pointers):
-    const ${memory.vector('float', depth)} a${r} = ${memory.load(input, pointer, depth, True)};
-  % endfor
-  % for k in range(depth):
-    % for v in range(tile.vectors):
-      const ${memory.vector('float', epilogue.width)} w${k}_${v} = ${weight_vector(k * tile.vectors + v, 'read_imagef')};
-    % endfor
-    % for r in range(tile.rows):
-      ${' '.join('sum%d_%d += %s * w%d_%d;' % (r, v, memory.lane('a%d' % r, depth, k), k, v) for v in range(tile.vectors))}
-    % endfor
-  % endfor
-  ${advance(depth)}
-</%def>
-
-## One step's products are summed as halves; the long sum stays a float.
-<%def name="half_step(pointers, depth)" buffered="True" filter="trim">
-  #ifdef HALF_ARITHMETIC
-  % for r, pointer in enumerate(pointers):
-    const ${memory.vector('half', depth)} a${r} = ${memory.stored('half', pointer, depth, True)};
-  % endfor
-  % for v in range(tile.vectors):
-    % for k in range(depth):
-      const ${memory.vector('half', epilogue.width)} w${k}_${v} = ${weight_vector(k * tile.vectors + v, 'read_imageh', True)};
-    % endfor
-    % for r in range(tile.rows):
-      sum${r}_${v} += ${memory.vector('convert_float', epilogue.width)}(${' + '.join('%s * w%d_%d' % (memory.lane('a%d' % r, depth, k), k, v) for k in range(depth))});
-    % endfor
-  % endfor
-  ${advance(depth)}
-  #else
-  ${float_step(pointers, depth)}
-  #endif
-</%def>
-
-<%def name="integer_step(pointers, depth)" buffered="True" filter="trim">
-  <% words, width = -(-depth // 4), epilogue.width %>
-  % for r, pointer in enumerate(pointers):
-    % if product.depth % 4 == 0:
-      const ${memory.vector('uint', words)} a${r} = *(global const ${memory.vector('uint', words)} *)(${pointer});
-    % elif serial:
-      ## It may read past the row, where the weights are zero. Buffers have room for that.
-      const uint a${r} = as_uint(vload4(0, ${pointer}));
-    % else:
-      const uint a${r} = ${' | '.join('(uint)(uchar)*(%s + %d) << %d' % (pointer, i, 8 * i) for i in range(depth))};
-    % endif
-  % endfor
-  % for k in range(words):
-    % for v in range(tile.vectors):
-      const ${memory.vector('uint', width)} w${k}_${v} = ${weight_vector(k * tile.vectors + v, None)};
-    % endfor
-    % for r in range(tile.rows):
-      const ${memory.vector('uint', width)} b${k}_${r} = ${name + '_unsigned' if dot['flip'] else ''}((${memory.vector('uint', width)})${memory.lane('a%d' % r, words, k)});
-      % for v in range(tile.vectors):
-        sum${r}_${v} = ${name}_dot${width}(sum${r}_${v}, b${k}_${r}, w${k}_${v});
-      % endfor
-      % if weight_zeros:
-        total${r} = ${name}_dot${total_width()}(total${r}, b${k}_${r}${'.s0' if total_width() < width else ''}, 0x${'01' * min(depth, 4)}u);
-      % endif
-    % endfor
-  % endfor
-  ${advance(words)}
+<%def name="load(type, buffer, pointer, width)" buffered="True" filter="trim">
+  ${memory.stored(type, pointer, width, True) if type == 'half' else memory.load(buffer, pointer, width, True)}
 </%def>

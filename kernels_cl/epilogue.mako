@@ -110,11 +110,21 @@
 
 ## Floats are compared, so that a NaN stays one: fmin and fmax would drop it.
 <%def name="at_least(x, limit)" buffered="True" filter="trim">
-  ${'%s < %s ? %s : %s' % (x, limit, read(limit), x) if limit.ctype == 'float' else 'max(%s, %s)' % (x, read(limit))}
+  ${limited(x, '<', limit) if limit.ctype == 'float' else 'max(%s, %s)' % (x, read(limit))}
 </%def>
 
 <%def name="at_most(x, limit)" buffered="True" filter="trim">
-  ${'%s > %s ? %s : %s' % (x, limit, read(limit), x) if limit.ctype == 'float' else 'min(%s, %s)' % (x, read(limit))}
+  ${limited(x, '>', limit) if limit.ctype == 'float' else 'min(%s, %s)' % (x, read(limit))}
+</%def>
+
+## A GPU selects a scalar in one instruction, but a vector's lane through a mask, which takes five.
+<%def name="limited(x, beyond, limit)" buffered="True" filter="trim">
+  % if serial:
+    ${x} ${beyond} ${limit} ? ${read(limit)} : ${x}
+  % else:
+    <% lanes = [memory.lane(x, epilogue.width, index) for index in range(epilogue.width)] %>
+    (${vector('float')})(${', '.join(f'{lane} {beyond} {limit} ? {limit} : {lane}' for lane in lanes)})
+  % endif
 </%def>
 
 <%def name="shift(x, by)" buffered="True">${x} + ${by}</%def>

@@ -5,6 +5,10 @@
 
 <%def name="lane(value, width, index)" buffered="True">${value}${'.s%x' % index if width > 1 else ''}</%def>
 
+<%def name="lanes(value, width, first, count)" buffered="True" filter="trim">
+  ${value}${'.s' + '0123456789abcdef'[first : first + count] if count < width else ''}
+</%def>
+
 <%def name="convert(type, width, value)" buffered="True" filter="trim">
   % if width > 1:
     CONVERT(${type}${width}, ${value})

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
+from armnn_cl.compiler.cpu.convolution import DOT
 from armnn_cl.compiler.lowering import Lowering
-from armnn_cl.compiler.ops.convolution import DOT
 from armnn_cl.compiler.scratch import scratch
 from armnn_cl.ir.sizes import (
     maximum,

@@ -75,7 +75,7 @@ def _visible(value: Any) -> object:
 @functools.lru_cache(maxsize=1024)
 def _named(template: str, raw: str) -> tuple[str, str]:
     text = _indented(raw)
-    name = f"{template}_{hashlib.sha256(text.encode()).hexdigest()[:10]}"
+    name = f"{template.rpartition('/')[2]}_{hashlib.sha256(text.encode()).hexdigest()[:10]}"
     return name, text.replace(_UNNAMED, name)
 
 

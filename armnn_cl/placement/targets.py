@@ -63,6 +63,8 @@ class Target:
     vector_width: int
     compute_units: int
     busy_items: int
+    warp: int
+    registers: int
     group: tuple[int, int]
     other_groups: tuple[tuple[int, int], ...]
     group_work: int

@@ -1,4 +1,4 @@
-"""Lowers the layers with constant weights that are one matrix product over windows."""
+"""Lowers the layers with constant weights that are one matrix product over windows, in tiles that registers hold."""
 
 import functools
 import math
@@ -8,244 +8,157 @@ from typing import Any
 
 import numpy as np
 
-from armnn_cl.compiler.epilogue import Epilogue
+from armnn_cl.compiler.cpu import convolution as cpu
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameter, Parameters, generate, with_groups
-from armnn_cl.compiler.ops.product import Product, ranked_tiles, without_denormals
+from armnn_cl.compiler.ops.product import Product, arithmetic, typical_rows, weighted_epilogue
+from armnn_cl.compiler.ops.tile_costs import StepCost, cheapest_group
+from armnn_cl.compiler.ops.tiling import Tiling
+from armnn_cl.compiler.ops.weight_layout import WeightLayout
 from armnn_cl.compiler.ops.window import finish_weighted
-from armnn_cl.ir.graph import Node
-from armnn_cl.ir.sizes import (
-    ceiling,
-    has_open_length,
-    known_equal,
-    maximum,
-    typical,
-)
-from armnn_cl.ir.tensor import Array, Tensor
+from armnn_cl.compiler.template_functions import scaled
+from armnn_cl.ir.sizes import ceiling, is_open, typical
 from armnn_cl.placement.targets import Tile
-from armnn_cl.plan.format import Arithmetic, shrunk
+from armnn_cl.plan.format import Sides
 
-DOT = 4  # bytes in one 8-bit dot product
-FEW_INPUTS = 16  # of a tap, beside which a CPU's tests for the picture's edges take long
-LEAST_PANEL = 96  # rows that share one pass through the weights
-FAR = 4  # a tensor of more than so many times a core's cache is fetched ahead
-TILES_AHEAD = 2
-FEW_STEPS = 256
-ARITHMETIC: dict[str, Arithmetic] = {"float": "float32", "half": "float16", "integer": "int8"}
+PAIRED_INPUTS = 4  # that meet a pair of columns in one load of half weights
+MOST_LANES = 4  # of one load, as Mesa compiles it
+INDEX_REGISTERS = 6  # for ids, offsets and an address
+AXIS_REGISTERS = 3  # more for each axis along which a window has several taps
 
 
 @dataclass(frozen=True)
-class Panel:
-    """Tiles of rows that stay in a CPU's cache while they meet each block of weights in turn."""
+class Convolution:
+    """What `convolution.mako` takes. A step along the depth reads each row's inputs in loads of `tile.depth`."""
 
-    tiles: int
-    several: bool
+    tiling: Tiling
+    input: Parameter
+    weights: Parameter
+    padding: Parameter | None  # a pixel of zeros
+    bias: Parameter | None  # a tile loads it once, where the epilogue would for each row
+    step: int
+
+    @property
+    def in_halves(self) -> bool:
+        """Whether a step's products are summed as pairs of halves."""
+        return self.tiling.layout.inputs > 1
+
+    @property
+    def input_size(self) -> int:
+        """The bytes of one input."""
+        return 2 if self.input.ctype == "half" else 4
+
+    def row_pointer(self, row: int) -> str:
+        """Return the C pointer to a row's inputs, given the first row's offset in `at`."""
+        offset = scaled("at", 1, self.tiling.row_offset(row) * self.input_size)
+        return f"AT_BYTE({self.input.ctype}, {self.input}, {offset})"
+
+    def input_pointer(self, row: int, k: int) -> str:
+        """Return the C pointer to a row's k-th input of a step. A constant distance can be folded into the load."""
+        edges, offset = self.tiling.edge_rows, self.tiling.row_offset(row)
+        if row in edges:
+            return scaled(f"edge{row}", 1, k)
+        if is_open(offset) or 0 in edges:  # then `at` may have wrapped around
+            return scaled(self.row_pointer(row), 1, k)
+        return scaled(self.row_pointer(0), 1, offset + k)
 
 
 @dataclass(frozen=True)
-class Stream:
-    """A tensor of which a CPU fetches `pace` bytes in each step of a tile: its block's `share` of the rows `ahead`."""
+class _Option:
+    tiling: Tiling
+    step: int
+    group: Sides
+    cost: float
 
-    buffer: Parameter
-    ahead: int
-    row_bytes: int
-    share: int
-    pace: int
-
-
-def arithmetic(step: Step, context: Context) -> str:
-    """Return whether a product multiplies in "integer", "half" or "float"."""
-    source = step.chain[0].inputs[0]
-    return (
-        "integer"
-        if source.quantized
-        else "half"
-        if context.half_arithmetic and context.stored(source) == np.float16
-        else "float"
-    )
+    @property
+    def label(self) -> str:
+        return self.tiling.tile.label(self.tiling.layout.width)
 
 
 def tiled(step: Step, context: Context, product: Product) -> Iterator[Candidate]:
-    """The target's tiles, the cheapest first."""
-    node, target = step.chain[0], context.target
-    mode, width = arithmetic(step, context), context.width(product.columns)
-    tiles = ranked_tiles(product, context, mode, width, least_depth=DOT if mode == "integer" else 1)
-    crowded = mode == "integer" and (not product.planar or (product.window and product.zeros.any()))
-    if not target.serial and (crowded or (product.window and product.window.is_open)):
-        # A GPU's tallest tile leaves no registers for further indices, or for a window's as well as the rows' sums.
-        tallest = max(tile.rows for tile in target.tiles[mode])
-        tiles.sort(key=lambda tile: tile.rows == tallest)
-    if mode == "half" and product.window:  # a window's indices take the registers that a deeper step would need
-        tiles = list(dict.fromkeys(x._replace(depth=min(x.depth, 4)) if x.rows > 2 else x for x in tiles))
+    """Yield a candidate for each of the target's tiles, the cheapest first."""
+    target, mode = context.target, arithmetic(step, context)
+    if target.serial or mode == "integer":
+        yield from cpu.tiled(step, context, product)
+        return
+    layout = float_layout(step, context, product)
+    options = sorted(_options(step, context, product, layout), key=lambda option: option.cost)
 
-    # Neighbouring work-items of a CPU run one after another: let them share the larger operand, so it is read once.
-    weight_bytes = product.filters.size * (1 if mode == "integer" else 4)
-    larger = weight_bytes > min(target.cache_bytes, _typical_bytes(node.inputs[0]))
-    rows_first = target.serial and larger
+    def candidate(option: _Option, image: bool = False) -> Candidate:
+        return Candidate(option.label + " image" * image, functools.partial(_launches, step, context, option, image))
 
-    def candidate(tile: Tile, note: str = "", rows_first: bool = rows_first, image: bool = False) -> Candidate:
-        make = functools.partial(_tiled, step, context, product, mode, width, tile, rows_first, image)
-        return Candidate(tile.label(width) + note, make)
-
-    yield from with_groups([candidate(tile) for tile in tiles], target)
-    if target.serial and product.columns > tiles[0].vectors * width:
-        yield candidate(tiles[0], " by columns" if rows_first else " by rows", rows_first=not rows_first)
-    image_width = product.taps * product.depth * tiles[0].vectors
-    image_height = product.parts * ceiling(product.columns, tiles[0].vectors * width)
-    fits = image_width <= target.limits.image_sides[0] and image_height <= target.limits.image_sides[1]
-    if target.weight_images and mode != "integer" and width == 4 and fits:
-        yield candidate(tiles[0], " image", image=True)
+    yield from with_groups([candidate(option) for option in options], target)
+    width, height = target.limits.image_sides
+    fits = layout.block_loads * layout.load_size // 4 <= width and layout.parts * layout.blocks <= height
+    if target.weight_images and layout.load_size % 4 == 0 and fits:
+        yield candidate(options[0], image=True)
 
 
-def _tiled(
-    step: Step, context: Context, product: Product, mode: str, width: int, tile: Tile, rows_first: bool, image: bool
-) -> tuple[Launch]:
-    node = step.chain[0]
-    source, target = node.inputs[0], context.target
-    parameters = Parameters(context)
-    epilogue = weighted_epilogue(step, context, product, width)
-    fields: dict[str, Any] = {"input": parameters.read("input", source), "dot": None}
-    fields |= {"weight_zeros": None, "corrections": None}
-    if mode == "integer":
-        weights, zeros, correction, fields["dot"] = _integer_weights(node, product, target.mixed_sign_dot)
-        packed = packed_weights(context, weights, product, width, tile, weights.dtype).view(np.uint32)
-        if zeros.any():
-            fields["weight_zeros"] = parameters.read("weight_zeros", zeros)
-        if product.spread:  # they differ between a channel's phases, so the bias cannot hold them
-            fields["corrections"] = parameters.read("corrections", correction.astype(np.int32))
-        finish_weighted(epilogue, node, None if product.spread else correction)
-    else:
-        dtype = np.dtype(np.float16 if mode == "half" else np.float32)
-        packed = packed_weights(context, product.filters, product, width, tile, dtype)
-        finish_weighted(epilogue, node)
-    blocks = len(packed)
-    fields["weights"] = (
-        parameters.image("weights", packed.reshape(blocks, -1, 4)) if image else parameters.read("weights", packed)
-    )
-    fields["padding"] = None
-    if product.window and product.window.padded:
-        fill = np.full(source.shape[-1] + DOT, source.quantization.zero_point, context.stored(source))
-        fields["padding"] = parameters.read("padding", fill)
-    epilogue.complete()
+def float_layout(step: Step, context: Context, product: Product) -> WeightLayout:
+    """Return the layout of float weights. Halves multiply in pairs, so they need pairs of inputs and of columns."""
+    width, halves = context.width(product.columns), arithmetic(step, context) == "half"
+    if halves and width > 1 and product.depth % 2 == 0:
+        return WeightLayout.of(product, width, 2, PAIRED_INPUTS, width // 2)
+    return WeightLayout.of(product, width, 2 if halves else 4)
 
-    items, panel = (blocks, product.tiles(tile.rows)), None
-    if rows_first:
-        rows = max(
-            target.cache_bytes // (typical(source.nbytes) // typical(product.rows) // product.groups or 1), LEAST_PANEL
+
+def weight_type(layout: WeightLayout) -> np.dtype[Any]:
+    """Return the type of float weights."""
+    return np.dtype(np.float16 if layout.itemsize == 2 else np.float32)
+
+
+def _options(step: Step, context: Context, product: Product, layout: WeightLayout) -> Iterator[_Option]:
+    """Yield the target's tiles, fitted to the product, but for those that would not fit the registers."""
+    target, in_halves = context.target, layout.inputs > 1
+    itemsize = context.stored(step.chain[0].inputs[0]).itemsize
+    line, lines = typical_rows(product.line), typical(product.rows // product.line)
+    fitted: dict[Tile, int] = {}
+    for rows, vectors, depth in target.tiles["half" if in_halves else "float"]:
+        height = rows if is_open(product.line) else min(rows, product.line)
+        fitted[Tile(height, min(vectors, layout.slots), math.gcd(depth, product.depth))] = depth
+    for tile, depth in fitted.items():
+        tiling, inputs = Tiling(product, tile, layout), min(depth, product.depth)
+        if tile.rows > 1 and _registers(tiling, inputs) > target.registers:
+            continue
+        results, lanes = tile.rows * tile.vectors * layout.width, min(tile.depth, MOST_LANES)
+        weight_lanes = min(layout.load_size, MOST_LANES)
+        cost = StepCost(
+            arithmetic=results * (inputs // 2 + 2 if in_halves else inputs),
+            input_loads=tile.rows * inputs // lanes,
+            input_bytes=lanes * itemsize,
+            weight_loads=inputs * tile.vectors * layout.width // weight_lanes,
+            weight_bytes=weight_lanes * layout.itemsize,
         )
-        panels = maximum((product.rows + rows // 2) // rows, 1)
-        panel = Panel(ceiling(items[1], panels), not known_equal(panels, 1))
-        items = (panel.tiles, panels * blocks)
-    fields |= {"product": product, "tile": tile, "mode": mode, "panel": panel, "epilogue": epilogue}
-    fields |= {"serial": target.serial, "fetches": rows_first and packed.nbytes > target.cache_bytes}
-    fields["streams"] = list(_streams(node, context, product, fields["input"], epilogue, tile, panel))
-    fields["two_paths"] = target.serial and fields["padding"] is not None and product.depth <= FEW_INPUTS
-    launch = generate("convolution", parameters, items, node.layer.flops(node), **fields)
-    return (replace(launch, arithmetic=ARITHMETIC[mode]),)
+        total, group = cheapest_group(cost, (tiling.items[0], lines * ceiling(line, tile.rows)), target)
+        yield _Option(tiling, depth, group, total)
 
 
-def _streams(
-    node: Node,
-    context: Context,
-    product: Product,
-    source: Parameter,
-    epilogue: Epilogue,
-    tile: Tile,
-    panel: Panel | None,
-) -> Iterator[Stream]:
-    """A product's large tensors, unless it multiplies so much for each of their bytes that waiting hardly counts."""
-    blocks = product.parts * ceiling(product.columns, tile.vectors * epilogue.width)
-    steps = ceiling(product.taps * product.depth, tile.depth)
-
-    def stream(buffer: Parameter, ahead: int, sharers: int) -> Iterator[Stream]:
-        if isinstance(tensor := buffer.value, Tensor) and _typical_bytes(tensor) > far:
-            row_bytes = context.stored(tensor).itemsize * tensor.size // product.rows
-            share = ceiling(tile.rows * row_bytes, sharers)
-            yield Stream(buffer, ahead * tile.rows, row_bytes, share if sharers > 1 else 0, ceiling(share, steps))
-
-    if not (far := FAR * context.target.cache_bytes) or product.spread:
-        return
-    if not product.window and product.groups == 1:
-        yield from stream(source, TILES_AHEAD, 1 if panel else blocks)
-    if steps <= FEW_STEPS and not epilogue.alias:
-        for buffer in (epilogue.output, *epilogue.streams):
-            yield from stream(buffer, panel.tiles if panel else TILES_AHEAD, blocks)
+def _registers(tiling: Tiling, inputs: int) -> int:
+    """Estimate the registers that the inner loop holds: sums, a step's inputs, one load of weights, and indices."""
+    tile, layout, window = tiling.tile, tiling.layout, tiling.product.window
+    row = tile.vectors * layout.width + (inputs // 2 + 1 if layout.inputs > 1 else inputs)
+    axes = sum(taps > 1 for taps in window.size) if window else 0
+    return tile.rows * row + layout.itemsize + INDEX_REGISTERS + AXIS_REGISTERS * axes + 2 * len(tiling.edge_rows)
 
 
-def staged(step: Step, context: Context, product: Product) -> Iterator[Candidate]:
-    """The product for devices with real local memory, where it is large enough to fill a work-group's tile."""
-    node, target, width = step.chain[0], context.target, context.width(product.columns)
-    across, down = group = shrunk(target.staged_group, target.limits.group_size)
-    if product.groups > 1 or not product.planar or has_open_length(product.rows) or node.inputs[0].quantized:
-        return
-
-    def launches(tile: Tile) -> tuple[Launch]:
-        flat = replace(product, taps=1, depth=product.taps * product.depth)
-        packed = _pack(product.filters, flat, width, across, 1).astype(np.float32, copy=False)
-        parameters = Parameters(context)
-        fields: dict[str, Any] = {"input": parameters.read("input", node.inputs[0]), "product": product, "tile": tile}
-        fields["weights"] = parameters.read("weights", packed)
-        epilogue = weighted_epilogue(step, context, product, width)
-        finish_weighted(epilogue, node)
-        fields["epilogue"] = epilogue.complete()
-        items = (len(packed) * across, ceiling(product.rows, down * tile.rows) * down)
-        return (generate("staged_convolution", parameters, items, node.layer.flops(node), group, **fields),)
-
-    for tile in target.tiles["staged"]:
-        rows, columns = down * tile.rows, across * width
-        fits = 4 * tile.depth * (rows + 1 + columns) <= target.limits.local_bytes
-        if fits and typical(product.rows) >= rows and 2 * product.columns > columns:
-            yield Candidate(f"staged {rows}x{columns}x{tile.depth}", functools.partial(launches, tile))
-
-
-def weighted_epilogue(step: Step, context: Context, product: Product, width: int) -> Epilogue:
-    """An epilogue, as yet without stages, for a product's sums."""
-    start_type = "int" if step.chain[0].inputs[0].quantized else "float"
-    epilogue = Epilogue(step, context, len(step.outputs[0].shape) - 1, width, start_type)
-    epilogue.aligned = product.columns % width == 0
-    return epilogue
-
-
-def packed_weights(
-    context: Context, weights: Array, product: Product, width: int, tile: Tile, dtype: np.dtype[Any]
-) -> Array:
-    """Return weights in the layout and the type in which a tile reads them."""
-    packed = _pack(weights, product, width, tile.vectors, DOT if dtype.kind in "iu" else 1).astype(dtype, copy=False)
-    return without_denormals(packed) if context.target.serial else packed
-
-
-def _typical_bytes(tensor: Tensor) -> float:
-    """A tensor of an open length may be of any size, so it is treated as a large one."""
-    return math.inf if has_open_length(tensor.nbytes) else typical(tensor.nbytes)
-
-
-def _pack(weights: Array, product: Product, width: int, vectors: int, unit: int) -> Array:
-    """Weights in the order in which a work-item reads them: (block, tap, step of `unit` inputs, channel, input).
-
-    A vector that would pass the last channel starts earlier instead, so that kernels need no partial vectors.
-    """
-    count = ceiling(product.columns, width * vectors) * vectors
-    starts = np.minimum(np.arange(count) * width, product.columns - width)
-    channels = np.arange(product.parts)[:, None, None] * product.columns + starts[:, None] + np.arange(width)
-    taps = weights.reshape(-1, product.taps, product.depth)
-    if product.depth % unit:
-        taps = np.pad(taps, [(0, 0), (0, 0), (0, -product.depth % unit)])
-    blocks = taps.reshape(len(taps), -1, unit)[channels.reshape(-1, vectors * width)]
-    return np.ascontiguousarray(blocks.swapaxes(1, 2))
-
-
-def _integer_weights(node: Node, product: Product, mixed_sign: bool) -> tuple[Array, Array, Array, dict[str, bool]]:
-    """Weights in the signedness that the dot product wants, their zero points, each channel's constant, and the form.
-
-    sum((x - zx) * (w - zw)) = sum(x * w) - zw * sum(x) - zx * sum(w - zw); the last term is the constant.
-    """
-    source, values, zeros = node.inputs[0], product.filters, product.zeros
-    signed = source.dtype == np.int8
-    form = {"mixed": mixed_sign, "signed": signed and not mixed_sign, "flip": signed and mixed_sign}
-    wanted = np.dtype(np.int8 if signed or mixed_sign else np.uint8)
-    correction = -(source.quantization.zero_point + 128 * form["flip"]) * (
-        values.sum(1, np.int64) - zeros * values.shape[1]
-    )
-    if values.dtype != wanted:
-        values, zeros = (values.view(np.uint8) ^ 0x80).view(wanted), zeros + (128 if wanted == np.uint8 else -128)
-    return values, zeros.astype(np.int32), correction, form
+def _launches(step: Step, context: Context, option: _Option, image: bool) -> tuple[Launch]:
+    node, tiling, parameters = step.chain[0], option.tiling, Parameters(context)
+    product, layout = tiling.product, tiling.layout
+    source, packed = parameters.read("input", node.inputs[0]), layout.pack(product.filters, weight_type(layout))
+    if image:
+        weights = parameters.image("weights", packed.reshape(len(packed), -1, 4))
+    else:
+        weights = parameters.read("weights", packed)
+    zeros = np.zeros(product.depth, context.stored(node.inputs[0]))
+    padding = parameters.read("padding", zeros) if tiling.edge_rows else None
+    epilogue = weighted_epilogue(step, context, product, layout.width)
+    bias = None
+    if node.inputs[2:]:
+        bias = parameters.read(
+            "bias", np.broadcast_to(node.inputs[2].constant, node.output.shape[-1:]).astype(np.float32)
+        )
+    finish_weighted(epilogue, replace(node, inputs=node.inputs[:2]))
+    kernel = Convolution(tiling, source, weights, padding, bias, option.step)
+    work = node.layer.flops(node)
+    launch = generate("convolution", parameters, tiling.items, work, kernel=kernel, epilogue=epilogue.complete())
+    return (replace(launch, group=option.group, arithmetic="float16" if kernel.in_halves else "float32"),)

@@ -8,8 +8,7 @@ import numpy as np
 
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters
-from armnn_cl.compiler.ops.convolution import weighted_epilogue
-from armnn_cl.compiler.ops.product import Product, without_denormals
+from armnn_cl.compiler.ops.product import Product, weighted_epilogue, without_denormals
 from armnn_cl.compiler.ops.teams import in_teams, team_sizes
 from armnn_cl.compiler.ops.window import finish_weighted
 from armnn_cl.ir.sizes import (

@@ -1,46 +1,61 @@
 """Lowers a product with a few rows on a GPU, from the packed weights that the tiles of other plans read too."""
 
+import math
 from collections.abc import Iterator
-from typing import Any
-
-import numpy as np
+from dataclasses import dataclass
 
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters
-from armnn_cl.compiler.ops.convolution import arithmetic, packed_weights, weighted_epilogue
-from armnn_cl.compiler.ops.product import FEW_ROWS, Product, ranked_tiles
-from armnn_cl.compiler.ops.teams import in_teams, team_sizes
+from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameter, Parameters, generate
+from armnn_cl.compiler.ops.convolution import float_layout, weight_type
+from armnn_cl.compiler.ops.product import FEW_ROWS, Product, arithmetic, weighted_epilogue
+from armnn_cl.compiler.ops.teams import MIN_SHARE
+from armnn_cl.compiler.ops.weight_layout import WeightLayout
 from armnn_cl.compiler.ops.window import finish_weighted
-from armnn_cl.ir.sizes import (
-    ceiling,
-    is_open,
-)
+from armnn_cl.ir.sizes import is_open
 
-LONG = 256  # terms of a sum that is worth a work-group's barriers
+LONG = 64  # terms of a sum that is worth a work-group's barriers
+WAVES = 4  # launches of `busy_items` that it takes to hide the latency of memory
+
+
+@dataclass(frozen=True)
+class MatrixVector:
+    """What `matrix_vector.mako` takes. The `team` shares each sum, and a member takes `step` inputs at a time."""
+
+    layout: WeightLayout
+    input: Parameter
+    weights: Parameter
+    step: int
+    team: int
+
+    @property
+    def block_vectors(self) -> int:
+        """The vectors of columns in a block of weights, and so in a work-group."""
+        return self.layout.slots * self.layout.lanes
 
 
 def matrix_vector(step: Step, context: Context, product: Product) -> Iterator[tuple[Candidate, bool]]:
-    """Yield the candidate, if the product has a few rows in a model with open sizes, and whether it beats the tiles."""
-    node, target, mode = step.chain[0], context.target, arithmetic(step, context)
-    few_rows = context.shares_weights and not is_open(product.rows) and product.rows <= FEW_ROWS
-    if not few_rows or target.serial or mode == "integer" or product.window or product.parts > 1:
+    """Yield the candidate, if the product has a few rows, and whether it beats the tiles."""
+    node, target = step.chain[0], context.target
+    few_rows = not is_open(product.rows) and product.rows <= FEW_ROWS
+    if not few_rows or target.serial or arithmetic(step, context) == "integer" or product.window or product.parts > 1:
         return
-    width = context.width(product.columns)
-    tile = ranked_tiles(product, context, mode, width)[0]
-    lanes, walks = min(tile.depth, 4), product.rows * ceiling(product.columns, width)
-    team = team_sizes(context, 1, product.depth // lanes)[0]
+    layout = float_layout(step, context, product)
+    inputs, vectors = math.gcd(product.depth, 4), layout.slots * layout.lanes
+    if inputs < layout.inputs or vectors > min(target.limits.group_size, target.limits.group_sides[0]):
+        return
+    idle = WAVES * target.busy_items * target.compute_units // (product.rows * layout.blocks * vectors)
+    wanted = min(max(idle, target.warp // vectors), product.depth // inputs // MIN_SHARE, target.team)
+    most = min(wanted, min(4 * target.team, target.limits.group_size) // vectors, target.limits.group_sides[1])
+    team = 1 << max(most, 1).bit_length() - 1
 
     def launches() -> tuple[Launch]:
-        parameters, dtype = Parameters(context), np.dtype(np.float16 if mode == "half" else np.float32)
-        epilogue = weighted_epilogue(step, context, product, width)
+        parameters, epilogue = Parameters(context), weighted_epilogue(step, context, product, layout.width)
         finish_weighted(epilogue, node)
-        fields: dict[str, Any] = {
-            "input": parameters.read("input", node.inputs[0]),
-            "weights": parameters.read(
-                "weights", packed_weights(context, product.filters, product, width, tile, dtype)
-            ),
-        }
-        fields |= {"product": product, "vectors": tile.vectors, "lanes": lanes, "epilogue": epilogue.complete()}
-        return in_teams("matrix_vector", parameters, team, walks, node.layer.flops(node), **fields)
+        source = parameters.read("input", node.inputs[0])
+        weights = parameters.read("weights", layout.pack(product.filters, weight_type(layout)))
+        kernel = MatrixVector(layout, source, weights, inputs, team)
+        items, work = (layout.blocks * vectors, product.rows * team), node.layer.flops(node)
+        group = (vectors, team) if team > 1 else None
+        return (generate("matrix_vector", parameters, items, work, group, kernel=kernel, epilogue=epilogue.complete()),)
 
-    yield Candidate(f"matrix-vector, team of {team}", launches), product.depth >= LONG
+    yield Candidate(f"matrix-vector, team of {team}", launches), product.depth >= LONG and team > 1

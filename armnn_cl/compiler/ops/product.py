@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from armnn_cl.compiler.epilogue import Epilogue
+from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Context
 from armnn_cl.compiler.ops.window import Window
 from armnn_cl.ir.graph import Node
@@ -20,10 +22,12 @@ from armnn_cl.ir.tensor import Array, Shape
 from armnn_cl.layers.convolution import Grouped, Transposed, Weighted
 from armnn_cl.layers.geometry import spans
 from armnn_cl.placement.targets import Tile
+from armnn_cl.plan.format import Arithmetic
 
 LOAD_COST = 0.5  # of a vector load, in vector multiply-adds
 FEW_ROWS = 4
 TYPICAL_ROWS = 8 * 7 * 6 * 5 * 4  # many, and whole tiles of any height
+ARITHMETIC: dict[str, Arithmetic] = {"float": "float32", "half": "float16", "integer": "int8"}
 
 
 @dataclass(frozen=True)
@@ -137,6 +141,41 @@ def ranked_tiles(extent: Extent, context: Context, mode: str, width: int, least_
 
     ranked = sorted((fitted(tile, line) for tile in target.tiles[mode]), key=cost)
     return list(dict.fromkeys(fitted(tile, extent.line) for tile in ranked))
+
+
+def arithmetic(step: Step, context: Context) -> str:
+    """Return whether a product multiplies in "integer", "half" or "float"."""
+    source = step.chain[0].inputs[0]
+    return (
+        "integer"
+        if source.quantized
+        else "half"
+        if context.half_arithmetic and context.stored(source) == np.float16
+        else "float"
+    )
+
+
+def weighted_epilogue(step: Step, context: Context, product: Product, width: int) -> Epilogue:
+    """An epilogue, as yet without stages, for a product's sums."""
+    start_type = "int" if step.chain[0].inputs[0].quantized else "float"
+    epilogue = Epilogue(step, context, len(step.outputs[0].shape) - 1, width, start_type)
+    epilogue.aligned = product.columns % width == 0
+    return epilogue
+
+
+def blocked_weights(weights: Array, product: Product, width: int, vectors: int, unit: int) -> Array:
+    """Weights in the order in which a work-item reads them: (block, tap, step of `unit` inputs, channel, input).
+
+    A vector that would pass the last channel starts earlier instead, so that kernels need no partial vectors.
+    """
+    count = ceiling(product.columns, width * vectors) * vectors
+    starts = np.minimum(np.arange(count) * width, product.columns - width)
+    channels = np.arange(product.parts)[:, None, None] * product.columns + starts[:, None] + np.arange(width)
+    taps = weights.reshape(-1, product.taps, product.depth)
+    if product.depth % unit:
+        taps = np.pad(taps, [(0, 0), (0, 0), (0, -product.depth % unit)])
+    blocks = taps.reshape(len(taps), -1, unit)[channels.reshape(-1, vectors * width)]
+    return np.ascontiguousarray(blocks.swapaxes(1, 2))
 
 
 def typical_rows(rows: int) -> int:

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate, Context, lowers
-from armnn_cl.compiler.ops.convolution import staged, tiled
+from armnn_cl.compiler.ops.convolution import tiled
 from armnn_cl.compiler.ops.inner_products import inner_products
 from armnn_cl.compiler.ops.matmul import lower_matmul
 from armnn_cl.compiler.ops.matrix_vector import matrix_vector
 from armnn_cl.compiler.ops.product import Product, arrange
+from armnn_cl.compiler.ops.staged import staged
 from armnn_cl.compiler.ops.winograd import winograd
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.sizes import (
@@ -39,8 +40,8 @@ def lower_convolution(step: Step, context: Context) -> Iterator[Candidate]:
         product = replace(product, rows=1)
     special = [
         *winograd(step, context),
-        *inner_products(step, context, product),
         *matrix_vector(step, context, product),
+        *inner_products(step, context, product),
     ]
     yield from (candidate for candidate, wins in special if wins)
     yield from staged(step, context, product)

@@ -15,8 +15,9 @@ from numpy.polynomial.polynomial import polyfromroots, polyval, polyvander
 from armnn_cl.compiler.epilogue import Epilogue
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, generate
-from armnn_cl.compiler.ops.convolution import staged, tiled
+from armnn_cl.compiler.ops.convolution import tiled
 from armnn_cl.compiler.ops.product import arrange
+from armnn_cl.compiler.ops.staged import staged
 from armnn_cl.compiler.ops.window import finish_weighted
 from armnn_cl.compiler.scratch import needs_scratch, scratch
 from armnn_cl.ir.graph import Node

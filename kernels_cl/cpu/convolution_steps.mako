@@ -1,0 +1,82 @@
+## One step of `convolution.mako` along the depth: each row's inputs times the tile's packed weights.
+<%namespace name="memory" file="/memory.mako"/>
+
+## The sum of a row's inputs is one more dot product: a scalar on a GPU, but cheapest as a whole vector on a CPU.
+<%def name="total_width()"><% return epilogue.width if dot['mixed'] else 1 %></%def>
+
+<%def name="weight_vector(index, halves=False)" buffered="True" filter="trim">
+  <% pointer = 'w + %d' % (index * epilogue.width) %>
+  % if halves or dot:
+    ${memory.stored(weights.ctype, pointer, epilogue.width, True)}
+  % else:
+    ${memory.load(weights, pointer, epilogue.width, True)}
+  % endif
+</%def>
+
+<%def name="advance(steps)" buffered="True" filter="trim">
+  w += ${steps * tile.vectors * epilogue.width};
+</%def>
+
+<%def name="float_step(pointers, depth)" buffered="True" filter="trim">
+  % for r, pointer in enumerate(pointers):
+    const ${memory.vector('float', depth)} a${r} = ${memory.load(input, pointer, depth, True)};
+  % endfor
+  % for k in range(depth):
+    % for v in range(tile.vectors):
+      const ${memory.vector('float', epilogue.width)} w${k}_${v} = ${weight_vector(k * tile.vectors + v)};
+    % endfor
+    % for r in range(tile.rows):
+      ${' '.join('sum%d_%d += %s * w%d_%d;' % (r, v, memory.lane('a%d' % r, depth, k), k, v) for v in range(tile.vectors))}
+    % endfor
+  % endfor
+  ${advance(depth)}
+</%def>
+
+## One step's products are summed as halves; the long sum stays a float.
+<%def name="half_step(pointers, depth)" buffered="True" filter="trim">
+  #ifdef HALF_ARITHMETIC
+  % for r, pointer in enumerate(pointers):
+    const ${memory.vector('half', depth)} a${r} = ${memory.stored('half', pointer, depth, True)};
+  % endfor
+  % for v in range(tile.vectors):
+    % for k in range(depth):
+      const ${memory.vector('half', epilogue.width)} w${k}_${v} = ${weight_vector(k * tile.vectors + v, True)};
+    % endfor
+    % for r in range(tile.rows):
+      sum${r}_${v} += ${memory.vector('convert_float', epilogue.width)}(${' + '.join('%s * w%d_%d' % (memory.lane('a%d' % r, depth, k), k, v) for k in range(depth))});
+    % endfor
+  % endfor
+  ${advance(depth)}
+  #else
+  ${float_step(pointers, depth)}
+  #endif
+</%def>
+
+<%def name="integer_step(pointers, depth)" buffered="True" filter="trim">
+  <% words, width = -(-depth // 4), epilogue.width %>
+  % for r, pointer in enumerate(pointers):
+    % if product.depth % 4 == 0:
+      const ${memory.vector('uint', words)} a${r} = *(global const ${memory.vector('uint', words)} *)(${pointer});
+    % elif serial:
+      ## It may read past the row, where the weights are zero. Buffers have room for that.
+      const uint a${r} = as_uint(vload4(0, ${pointer}));
+    % else:
+      const uint a${r} = ${' | '.join('(uint)(uchar)*(%s + %d) << %d' % (pointer, i, 8 * i) for i in range(depth))};
+    % endif
+  % endfor
+  % for k in range(words):
+    % for v in range(tile.vectors):
+      const ${memory.vector('uint', width)} w${k}_${v} = ${weight_vector(k * tile.vectors + v)};
+    % endfor
+    % for r in range(tile.rows):
+      const ${memory.vector('uint', width)} b${k}_${r} = ${name + '_unsigned' if dot['flip'] else ''}((${memory.vector('uint', width)})${memory.lane('a%d' % r, words, k)});
+      % for v in range(tile.vectors):
+        sum${r}_${v} = ${name}_dot${width}(sum${r}_${v}, b${k}_${r}, w${k}_${v});
+      % endfor
+      % if weight_zeros:
+        total${r} = ${name}_dot${total_width()}(total${r}, b${k}_${r}${'.s0' if total_width() < width else ''}, 0x${'01' * min(depth, 4)}u);
+      % endif
+    % endfor
+  % endfor
+  ${advance(words)}
+</%def>
