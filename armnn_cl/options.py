@@ -112,16 +112,16 @@ class Setup:
 
     def _open(self, wanted: int | str | None, target: str | None) -> None:
         from armnn_cl.runtime.opencl.backend import OpenCLBackend
-        from armnn_cl.runtime.opencl.devices import choose_device, list_devices
-        from armnn_cl.runtime.opencl.drivers import diagnose
+        from armnn_cl.runtime.opencl.devices import choose_device, survey
 
-        devices = list_devices(self._cache)
-        if not devices and wanted is None and REFERENCE in self.policy.backends:
+        found = survey(self._cache)
+        if not found.usable and wanted is None and REFERENCE in self.policy.backends:
             self.target = None
-            self.warning = f"there is no OpenCL device, so CpuRef runs every layer, in numpy. {' '.join(diagnose())}"
+            problems = " ".join(found.problems())
+            self.warning = f"there is no OpenCL device, so CpuRef runs every layer, in numpy. {problems}"
             return
-        device = choose_device(devices, wanted)
+        device = choose_device(found.usable, wanted, found.unusable)
         self.device, self.target = str(device), target_for(device.facts, target)
         self.gpu = OpenCLBackend(device, self.target, self._cache)
         if wanted is None and device.facts.is_cpu:
-            self.warning = f"GpuAcc runs on a CPU: {device}. {' '.join(diagnose())}"
+            self.warning = f"GpuAcc runs on a CPU: {device}. {' '.join(found.problems())}"

@@ -1,5 +1,7 @@
 """The commands that need no model."""
 
+from dataclasses import asdict
+
 from armnn_cl.cli import output
 from armnn_cl.cli.options import Json
 from armnn_cl.folders import cache_folder
@@ -10,10 +12,9 @@ from armnn_cl.placement.targets import target_for
 
 def devices(json: Json = False) -> None:
     """List the OpenCL devices, and say why a GPU is missing."""
-    from armnn_cl.runtime.opencl.devices import list_devices
-    from armnn_cl.runtime.opencl.drivers import diagnose
+    from armnn_cl.runtime.opencl.devices import survey
 
-    found = list_devices(cache_folder())
+    found = survey(cache_folder())
     rows = [
         {
             "index": index,
@@ -29,11 +30,13 @@ def devices(json: Json = False) -> None:
             "int8_dot": device.dot_product,
             "images": all(device.facts.limits.image_sides),
         }
-        for index, device in enumerate(found)
+        for index, device in enumerate(found.usable)
     ]
-    problems = diagnose() if all(device.facts.is_cpu for device in found) else []
+    problems = found.problems()
     if json:
-        output.as_json({"devices": rows, "problems": problems})
+        output.as_json(
+            {"devices": rows, "unusable": [asdict(device) for device in found.unusable], "problems": problems}
+        )
         return
     for row in rows:
         output.line(f"{row['index']}: {row['name']} ({row['type']}{'' if row['index'] else ', the default'})")
@@ -48,8 +51,12 @@ def devices(json: Json = False) -> None:
         output.line(f"   int8 dot  {row['int8_dot'] or 'none'}")
     if not rows:
         output.line("There is no OpenCL device.")
+    unusable = [str(device) for device in found.unusable]
+    for line in unusable:
+        output.line(line)
     for problem in problems:
-        output.message(problem)
+        if problem not in unusable:
+            output.message(problem)
 
 
 def ops(json: Json = False) -> None:

@@ -1,10 +1,11 @@
 """Lists the OpenCL devices, and picks one."""
 
 import contextlib
+import ctypes
 import re
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,9 +23,12 @@ _DOT_PRODUCTS = {
     "cl_khr_integer_dot_product": "Khronos",
 }
 _EXTENSIONS = ("cl_khr_fp16", *_DOT_PRODUCTS)
+_KHRONOS_DOT_FEATURE = "__opencl_c_integer_dot_product_input_4x8bit"
+_DOT_ACCELERATION = 0x1074  # CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_8BIT_KHR
+_OLDEST_VERSION = (1, 2)
 _OPTIONAL = (*_EXTENSIONS, "ARMNN_CL_VNNI", "__SSE2__", "__SSE4_1__", "__AVX2__", "__AVX512BW__", "__ARM_NEON")
 # A source that starts with this takes the portable branch of each `#if`, and is built as plain OpenCL C 1.2.
-PORTABLE = "".join(f"#undef {name}\n" for name in (*_OPTIONAL, "__opencl_c_integer_dot_product_input_4x8bit"))
+PORTABLE = "".join(f"#undef {name}\n" for name in (*_OPTIONAL, _KHRONOS_DOT_FEATURE))
 _NO_MEMORY = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
 
 
@@ -96,7 +100,10 @@ class Device:
     @property
     def prelude(self) -> str:
         """Return the source that undefines the macros of missing extensions: some compilers define all they know."""
-        return "".join(f"#undef {name}\n" for name in _EXTENSIONS if name not in self.extensions)
+        lacking = [name for name in _EXTENSIONS if name not in self.extensions]
+        if "cl_khr_integer_dot_product" in lacking:
+            lacking.append(_KHRONOS_DOT_FEATURE)
+        return "".join(f"#undef {name}\n" for name in lacking)
 
     def build_options(self, portable: bool) -> list[str]:
         """Return what this device's compiler needs to be told."""
@@ -111,40 +118,71 @@ class Device:
         return f"{self.facts.name} ({self.platform})"
 
 
-def list_devices(cache: Path) -> list[Device]:
-    """Return every usable device, the best first.
+@dataclass(frozen=True)
+class UnusableDevice:
+    """A device that cannot run our kernels, and is never chosen."""
 
-    The drivers read their settings, `cache` too, at the first call only.
-    """
+    name: str
+    platform: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.platform}) is unusable: {self.reason}."
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the drivers show. The best usable device comes first."""
+
+    usable: list[Device]
+    unusable: list[UnusableDevice]
+
+    def problems(self) -> list[str]:
+        """Return which drivers do not load, and why no GPU can be used if none can."""
+        if any(not device.facts.is_cpu for device in self.usable):
+            return drivers.load_failures()
+        return [*map(str, self.unusable), *drivers.diagnose(has_cpu_runtime=bool(self.usable))]
+
+
+def survey(cache: Path) -> Survey:
+    """Ask the drivers for their devices. They read their settings, `cache` too, at the first call only."""
     forking.require_unforked()
     forking.note_open(True)  # before the lock is taken, which a fork might copy
-    platforms, devices, failures = [], [], []
-    with _DISCOVERY, drivers.environment(drivers.loader_settings() | pocl.settings(cache)), starting_threads():
-        with contextlib.suppress(cl.Error):
+    platforms, devices, unusable, failures = [], [], [], []
+    with _DISCOVERY, drivers.environment(pocl.settings(cache)), starting_threads():
+        with drivers.all_registered(), contextlib.suppress(cl.Error):
             platforms = cl.get_platforms()
         forking.note_open(bool(platforms))
         for handle in (handle for platform in platforms for handle in _handles(platform)):
             try:
                 pocl.name_processor(handle)
-                if handle.available and handle.compiler_available:
+                if reason := _why_unusable(handle):
+                    unusable.append(UnusableDevice(handle.name.strip(), handle.platform.name.strip(), reason))
+                else:
                     devices.append(_describe(handle))
             except cl.Error as error:  # one broken driver does not hide the others
                 failures.append(error)
     if failures and not devices:
         raise DeviceError(f"the OpenCL driver failed to describe a device: {failures[0]}")
-    return sorted(devices, key=_merit, reverse=True)
+    return Survey(sorted(devices, key=_merit, reverse=True), unusable)
 
 
-def choose_device(devices: list[Device], wanted: int | str | None) -> Device:
+def list_devices(cache: Path) -> list[Device]:
+    """Return every usable device, the best first."""
+    return survey(cache).usable
+
+
+def choose_device(devices: list[Device], wanted: int | str | None, unusable: Sequence[UnusableDevice] = ()) -> Device:
     """Return the device with this index or with this in its name, or else the best."""
     if not devices:
-        raise DeviceError(f"there is no OpenCL device. {' '.join(drivers.diagnose())}")
+        raise DeviceError(f"there is no OpenCL device. {' '.join(Survey([], list(unusable)).problems())}")
     for index, device in enumerate(devices):
         by_index = isinstance(wanted, int) or str(wanted).isdecimal()
         if wanted is None or (str(wanted) == str(index) if by_index else str(wanted).lower() in _names(device)):
             return device
     listed = "; ".join(f"{index}: {device}" for index, device in enumerate(devices))
-    raise DeviceError(f"there is no OpenCL device {wanted!r}; the devices are {listed}")
+    others = "".join(f" {device}" for device in unusable)
+    raise DeviceError(f"there is no OpenCL device {wanted!r}; the devices are {listed}.{others}")
 
 
 def _handles(platform: cl.Platform) -> list[cl.Device]:
@@ -158,6 +196,27 @@ def _names(device: Device) -> str:
     return f"{device} {device.handle.platform.version}".lower()
 
 
+def _why_unusable(handle: cl.Device) -> str | None:
+    version = re.match(r"OpenCL (\d+)\.(\d+)", handle.version)
+    if version and (int(version[1]), int(version[2])) < _OLDEST_VERSION:
+        return f"it has {version[0]}, and the kernels need 1.2"
+    if not handle.available:
+        return "its driver says that it is not available"
+    return None if handle.compiler_available else "its driver has no compiler"
+
+
+def _emulates_dot_product(handle: cl.Device) -> bool:
+    """Return whether the driver says that no instruction is behind its Khronos dot product, as Mesa 25.0 does.
+
+    pyopencl does not know this query, so it goes to the loader that pyopencl is linked with.
+    """
+    accelerated = (ctypes.c_uint32 * 6)()  # for signed, unsigned and mixed bytes, then the same with saturation
+    size = ctypes.c_size_t(ctypes.sizeof(accelerated))
+    query = ctypes.CDLL(cl._cl.__file__).clGetDeviceInfo
+    failed = query(ctypes.c_void_p(handle.int_ptr), _DOT_ACCELERATION, size, accelerated, None)
+    return not failed and not any(accelerated[:3])
+
+
 def _describe(handle: cl.Device) -> Device:
     sides = handle.max_work_item_sizes
     images = (handle.image2d_max_width, handle.image2d_max_height) if handle.image_support else (0, 0)
@@ -169,6 +228,8 @@ def _describe(handle: cl.Device) -> Device:
         handle.name.strip(), handle.vendor, is_cpu, handle.max_compute_units, handle.native_vector_width_float, limits
     )
     extensions = frozenset(handle.extensions.split())
+    if "cl_khr_integer_dot_product" in extensions and _emulates_dot_product(handle):
+        extensions -= {"cl_khr_integer_dot_product"}
     return Device(handle, facts, handle.platform.name.strip(), extensions, bool(handle.host_unified_memory))
 
 

@@ -1,10 +1,15 @@
 """Finds the drivers that the ICD loader would miss, and explains why there is no GPU."""
 
 import contextlib
+import ctypes
 import os
 import re
+import sys
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+
+from armnn_cl.errors import printable
 
 LIBRARY_FOLDERS = (
     "/usr/lib/aarch64-linux-gnu/mali",
@@ -23,68 +28,135 @@ LIBRARY_NAMES = {
     "mali": ("libMaliOpenCL.so*", "libmali-*.so*", "libmali.so*", "libGLES_mali.so"),
     "nvidia": ("libnvidia-opencl.so.1",),
 }
-VENDORS_FOLDER = Path("/etc/OpenCL/vendors")
+VENDORS_FOLDERS = (
+    Path("/etc/OpenCL/vendors"),
+    Path(sys.prefix, "etc/OpenCL/vendors"),
+)  # conda's loader reads the second
 DEVICE_NODES = Path("/dev")
 PANFROST_MODULES = (Path("/sys/module/panfrost"), Path("/sys/module/panthor"))
-GET_A_DRIVER = (
-    "On a Mali board install libmali or Mesa's Rusticl (docs/boards.md); elsewhere the GPU vendor's OpenCL driver. "
-    "To run the kernels on a CPU, install pocl-opencl-icd, or armnn-cl's 'pocl' extra."
+GET_A_GPU_DRIVER = (
+    "On a Mali board install libmali or Mesa's Rusticl (docs/boards.md); elsewhere the GPU vendor's OpenCL driver."
 )
+GET_A_CPU_RUNTIME = "To run the kernels on a CPU, install pocl-opencl-icd, or armnn-cl's 'pocl' extra."
 
 
 @contextlib.contextmanager
-def environment(settings: Mapping[str, str]) -> Iterator[None]:
-    """Set variables for a library that reads them once, without passing them on to the program's children."""
+def environment(settings: Mapping[str, str | None]) -> Iterator[None]:
+    """Set or unset variables for a library that reads them once, without passing that on to the program's children."""
     before = {name: os.environ.get(name) for name in settings}
-    os.environ.update(settings)
+    _apply(settings)
     try:
         yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
+        _apply(before)
 
 
-def registered() -> list[str]:
-    """Return the libraries that ICD files and the loader's variables name."""
-    vendors = Path(os.environ.get("OCL_ICD_VENDORS") or VENDORS_FOLDER)
-    libraries = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if name]
-    if not vendors.is_dir() and vendors.suffix != ".icd":
-        return [*libraries, str(vendors)]
-    for file in sorted(vendors.glob("*.icd")) if vendors.is_dir() else [vendors]:
+def _apply(settings: Mapping[str, str | None]) -> None:
+    for name, value in settings.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
+def _load_name(library: str) -> bytes:
+    """Return a library's name without links, since a driver may look for its parts beside the file that was opened."""
+    return os.fsencode(os.path.realpath(library) if os.sep in library else library)
+
+
+def load_error(library: str) -> str | None:
+    """Return why the ICD loader cannot use this library, in the dynamic linker's words, or None if it can."""
+    # ctypes would resolve every symbol at once, and so refuse libraries that the loader takes.
+    system = ctypes.CDLL(None)
+    dlopen, dlsym, dlerror = system.dlopen, system.dlsym, system.dlerror
+    dlopen.restype, dlsym.restype, dlerror.restype = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p
+    handle = dlopen(_load_name(library), os.RTLD_LAZY)
+    if handle and dlsym(ctypes.c_void_p(handle), b"clGetExtensionFunctionAddress"):  # the loader's way into a driver
+        return None
+    return os.fsdecode(dlerror())
+
+
+def in_icd_files() -> list[str]:
+    """Return the libraries that ICD files name. OCL_ICD_VENDORS may name their folder, one of them, or a library."""
+    chosen = os.environ.get("OCL_ICD_VENDORS") or os.environ.get("OPENCL_VENDOR_PATH")
+    if not chosen:
+        files = [file for folder in VENDORS_FOLDERS for file in sorted(folder.glob("*.icd"))]
+    elif Path(chosen).is_dir():
+        files = sorted(Path(chosen).glob("*.icd"))
+    elif chosen.endswith(".icd"):
+        files = [Path(chosen)] if os.sep in chosen else [VENDORS_FOLDERS[0] / chosen, Path(chosen)]
+    else:
+        return [chosen]
+    libraries = []
+    for file in files:
         with contextlib.suppress(OSError):
-            libraries.append(file.read_text(errors="replace").strip())
-    return libraries
+            libraries.append(os.fsdecode(file.read_bytes()).strip())
+    return [library for library in libraries if library]
 
 
-def unregistered() -> list[Path]:
-    """Return GPU drivers that lie in the usual places, of vendors for which the loader knows none."""
-    known = " ".join(Path(library).name for library in registered()).lower()
+def in_variable() -> list[str]:
+    """Return the libraries that the user has named in OCL_ICD_FILENAMES."""
+    return [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if name]
+
+
+def unregistered() -> list[str]:
+    """Return a GPU driver from the usual places for each vendor of which no registered library loads.
+
+    It is the best one that loads, or else the best one, whose error is worth reporting.
+    """
+    registered = [*in_variable(), *in_icd_files()]
     folders = [
         Path(name) for name in (*os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep), *LIBRARY_FOLDERS) if name
     ]
     found = []
     for vendor, patterns in LIBRARY_NAMES.items():
+        if any(vendor in Path(library).name.lower() and not load_error(library) for library in registered):
+            continue
         matches = (path for pattern in patterns for folder in folders for path in sorted(folder.glob(pattern)))
-        usable = (path for path in matches if path.is_file() and "hook" not in path.name)
-        if vendor not in known and (library := next(usable, None)):
-            found.append(library.resolve())
+        candidates = [str(path.absolute()) for path in matches if path.is_file() and "hook" not in path.name]
+        if candidates:
+            found.append(next((library for library in candidates if not load_error(library)), candidates[0]))
     return found
 
 
-def loader_settings() -> dict[str, str]:
-    """Return the variable that makes the loader open the unregistered drivers too."""
-    libraries = [os.environ.get("OCL_ICD_FILENAMES", ""), *map(str, unregistered())]
-    return {"OCL_ICD_FILENAMES": os.pathsep.join(filter(None, libraries))} if any(libraries) else {}
+@contextlib.contextmanager
+def all_registered() -> Iterator[None]:
+    """Make a loader that starts meanwhile open the drivers that have no ICD file too.
+
+    Every loader reads a folder of ICD files, but only recent ones read OCL_ICD_FILENAMES. So it is given a temporary
+    folder with a file for each driver.
+    """
+    more = [*in_variable(), *unregistered()]
+    settings: dict[str, str | None] = {"OCL_ICD_FILENAMES": None}  # an empty one overruns a recent loader's table
+    with contextlib.ExitStack() as stack:
+        if more:
+            try:
+                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="armnn_cl-vendors-"))
+                for index, library in enumerate(dict.fromkeys([*more, *in_icd_files()])):
+                    Path(folder, f"{index:03}.icd").write_bytes(_load_name(library) + b"\n")
+                settings["OCL_ICD_VENDORS"] = folder
+            except OSError:  # a read-only or full file system
+                settings["OCL_ICD_FILENAMES"] = os.pathsep.join(more)
+        with environment(settings):
+            yield
 
 
-def diagnose() -> list[str]:
+def _load_errors() -> dict[str, str | None]:
+    return {library: load_error(library) for library in (*in_variable(), *in_icd_files(), *unregistered())}
+
+
+def load_failures() -> list[str]:
+    """Return a sentence for each driver that is registered or was found, but does not load."""
+    errors = _load_errors().items()
+    return [printable(f"The driver {library} does not load: {error}.") for library, error in errors if error]
+
+
+def diagnose(has_cpu_runtime: bool = False) -> list[str]:
     """Return what may keep a GPU from being listed, each with its mend."""
-    libraries = [*registered(), *map(str, unregistered())]
-    libmali = [library for library in libraries if re.search("mali", Path(library).name, re.IGNORECASE)]
-    rusticl = any("rusticl" in library.lower() for library in libraries)
+    errors = _load_errors()
+    libmali = [library for library in errors if re.search("mali", Path(library).name, re.IGNORECASE)]
+    working_libmali = [library for library in libmali if not errors[library]]
+    rusticl = [library for library in errors if "rusticl" in library.lower()]
     panfrost = any(module.exists() for module in PANFROST_MODULES)
     mali = DEVICE_NODES / "mali0"
     problems = []
@@ -101,11 +173,15 @@ def diagnose() -> list[str]:
             if panfrost
             else f"A container needs --device {mali}."
         )
-        problems.append(f"{libmali[0]} is installed, but {mali} is missing. {mend}")
-    elif libmali and not problems:
-        problems.append(f"{libmali[0]} shows no device. It may not match the kernel's Mali driver: see dmesg.")
+        problems.append(f"{(working_libmali or libmali)[0]} is installed, but {mali} is missing. {mend}")
+    elif working_libmali and not problems:
+        problems.append(f"{working_libmali[0]} shows no device. It may not match the kernel's Mali driver: see dmesg.")
     if rusticl and not os.environ.get("RUSTICL_ENABLE"):
         problems.append("Rusticl is installed but not enabled. For a Mali, set RUSTICL_ENABLE=panfrost.")
     elif panfrost and not rusticl:
         problems.append("The kernel runs Panfrost. Install mesa-opencl-icd and set RUSTICL_ENABLE=panfrost.")
-    return problems or [f"No OpenCL driver for a GPU was found. {GET_A_DRIVER}"]
+    if not problems and not libmali:
+        problems.append(f"No OpenCL driver for a GPU was found. {GET_A_GPU_DRIVER}")
+        if not has_cpu_runtime:
+            problems[0] += f" {GET_A_CPU_RUNTIME}"
+    return [*load_failures(), *map(printable, problems)]
