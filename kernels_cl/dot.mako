@@ -42,22 +42,23 @@
     const pairs odd = __builtin_astype(__builtin_astype(x, unsigned_pairs) >> 8, pairs);
     sum += as_${ints}(__builtin_ia32_pmaddwd${x86[1]}(even, __builtin_astype(w, pairs) << 8 >> 8));
     sum += as_${ints}(__builtin_ia32_pmaddwd${x86[1]}(odd, __builtin_astype(w, pairs) >> 8));
-    #elif defined(__opencl_c_integer_dot_product_input_4x8bit)
-  % elif dot['mixed']:
-    #if defined(__opencl_c_integer_dot_product_input_4x8bit)
-  % else:
+    #else
+  ## Mixed signs are a CPU's form. It takes no built-in: a call for each lane keeps Intel's compiler busy for minutes.
+  % elif not dot['mixed']:
     #if defined(cl_arm_integer_dot_product_accumulate_int8)
     ${each('arm_dot_acc({x}, {w}, %s{sum})' % ('' if dot['signed'] else '(uint)'))}
     #elif defined(cl_arm_integer_dot_product_int8)
     ${each('{sum} + arm_dot({x}, {w})')}
     #elif defined(__opencl_c_integer_dot_product_input_4x8bit)
-  % endif
     ${each('{sum} + dot({x}, {w})')}
     #else
+  % endif
   % for shift in (24, 16, 8, 0):
     sum += ${byte('x', width, input_type, shift)} * ${byte('w', width, weight_type, shift)};
   % endfor
+  % if x86 or not dot['mixed']:
     #endif
+  % endif
     return sum;
   }
 </%def>
