@@ -14,7 +14,7 @@ from armnn_cl.compiler.forecast import Forecast, forecast, typical_shape
 from armnn_cl.compiler.lowering import Lowering
 from armnn_cl.compiler.selection import NoKernelError, choose
 from armnn_cl.compiler.tracing import OpenShape, Solutions, TracedStage, Tracer
-from armnn_cl.errors import DeviceError, InputError, ModelError
+from armnn_cl.errors import DeviceError, InputError, ModelError, UnsupportedError
 from armnn_cl.ir.graph import Model, Node
 from armnn_cl.ir.guards import aside
 from armnn_cl.ir.sizes import example
@@ -31,6 +31,7 @@ from armnn_cl.plan.observations import Observation
 from armnn_cl.plan.refusals import Refusals
 from armnn_cl.plan.sizes import Conditions, Numbers
 
+_SMALL_LENGTH = 32
 _ANY_RANK = TensorInfo((None, None), DataType.Float32)  # what is assumed of an input without a shape
 
 
@@ -115,7 +116,9 @@ class Compiler:
         """Return what an executor says of its model before the first run."""
         found = self.forecast()
         report = self.report(found, device)
-        require_placed((x.type, x.name, x.reasons) for x in report.layers if x.backend is None)
+        unplaced = [(x.type, x.name, x.reasons) for x in report.layers if x.backend is None]
+        if unplaced and not (self._is_open and self._runs_when_small(device)):
+            require_placed(unplaced)
         whole = found.stages[-1].network if found.is_complete else None
         varies = not found.is_certain or self._is_open
         outputs = {
@@ -162,6 +165,20 @@ class Compiler:
         found = forecast(self._tracer, pinned.forecast().shapes)
         self._remember(found)
         return found
+
+    def _runs_when_small(self, device: str | None) -> bool:
+        """Return whether each layer has a backend at small sizes, so that only the assumed ones were too large."""
+        shapes = {
+            name: tuple(
+                size if fixed is not None else min(size, _SMALL_LENGTH)
+                for size, fixed in zip(self._assumed(name, info), info.shape, strict=False)
+            )
+            for name, info in self.inputs.items()
+        }
+        with contextlib.suppress(ModelError, UnsupportedError):
+            found = forecast(self._tracer, shapes)
+            return found.problem is None and all(x.backend for x in self.report(found, device).layers)
+        return False
 
     def _lower(self, depth: int, settings: Settings) -> Compiled:
         """Return the plan of one of the stages that were traced last."""

@@ -40,6 +40,7 @@ class OpenCLProgram:
         self._present: set[int] = set()  # tensors with buffers of their own that already hold what they should
         self._uploaded: WeakValueDictionary[int, DeviceArray] = WeakValueDictionary()  # into the resident inputs
         self._unlaunched = {number for number, steps in enumerate(self._steps) if steps}
+        self._warmed: SizedGraph | None = None
         forking.spare_in_children(self)
 
     @property
@@ -57,6 +58,10 @@ class OpenCLProgram:
 
     def warm_up(self) -> None:
         """Launch the kernels on whatever the buffers hold, if the driver compiles them only then."""
+        if self._compiles_at_launch and not self._plan.joined_source and self._warmed is not self._graph:
+            # PoCL compiles a kernel again for a large range, or for one with an offset, so new sizes start afresh.
+            self._unlaunched.update(number for number, steps in enumerate(self._steps) if steps)
+            self._warmed = self._graph
         for number in sorted(self._unlaunched) if self._compiles_at_launch else ():
             self._present.clear()
             with self._running(number):
