@@ -8,8 +8,9 @@ from pathlib import Path
 from armnn_cl import DataType, layers
 from armnn_cl.importers.onnx import converters  # noqa: F401 (they register themselves)
 from armnn_cl.importers.onnx.operator import CONVERTERS
-from armnn_cl.importers.tflite.conversion import ON_VARIABLES
+from armnn_cl.importers.tflite import conversion  # noqa: F401 (it imports the converters)
 from armnn_cl.importers.tflite.operator import BUILTINS, CUSTOMS
+from armnn_cl.importers.tflite.subgraphs import ON_VARIABLES
 from armnn_cl.ir.graph import ALIASES, choices
 from armnn_cl.placement.checks import CHECKS
 from armnn_cl.placement.policy import BACKENDS

@@ -39,12 +39,19 @@ class _ResizableExecutor(Executor):
     def keep_state_in(self, variables: _Variables) -> None:
         self._states = cast(dict[str, Value], variables)
 
-    def resize(self, shapes: Mapping[str, Shape]) -> None:
-        """Load the plan for these shapes, even where the file fixes others, as LiteRT does."""
+    def resize(self, shapes: Mapping[str, Shape]) -> dict[str, Shape]:
+        """Load the plans for these shapes, even where the file fixes others, as LiteRT does.
+
+        Return the outputs' shapes. Where data decides them they are guesses, or missing.
+        """
         with self._lock:
             self._plans.prepare({name: shapes[name] for name in self.inputs})
             self.inputs = {name: replace(info, shape=shapes[name]) for name, info in self.inputs.items()}
-            self.outputs = {name: tensor.info for name, tensor in self._plans.latest[-1].outputs.items()}
+            last = self._plans.latest[-1]
+            found = {} if last.plan.continuation else {name: tensor.info for name, tensor in last.outputs.items()}
+            if len(self._plans.latest) == 1:
+                self.outputs = found or self.outputs
+            return {name: cast(Shape, info.shape) for name, info in found.items()}
 
 
 class Subgraph:
@@ -93,14 +100,13 @@ class Subgraph:
             return
         shapes = {name: self._shapes[index] for name, index in self._inputs.items()}
         if self.executor is None:
-            self.executor = self._load(shapes)
-        self.executor.resize(shapes)
-        ends = ((self._inputs, self.executor.inputs), (self._outputs, self.executor.outputs))
+            self.executor = _ResizableExecutor(self._contents, signature=self._signature, **self._options)
+            self.executor.keep_state_in(self._variables)
+        found, outputs = self.executor.resize(shapes), self.executor.outputs
         self._arrays = {
-            index: np.zeros(cast(Shape, infos[name].shape), infos[name].dtype)
-            for indices, infos in ends
-            for name, index in indices.items()
-        }
+            index: np.zeros(found.get(name, self.graph.tensors[index].default_shape), outputs[name].dtype)
+            for name, index in self._outputs.items()
+        } | {index: np.zeros(shapes[name], self.executor.inputs[name].dtype) for name, index in self._inputs.items()}
         self._shapes |= {index: array.shape for index, array in self._arrays.items()}
         self.reset_variable_tensors()
 
@@ -143,19 +149,11 @@ class Subgraph:
         for name, index in self._outputs.items():
             if results[name].shape == arrays[index].shape:
                 arrays[index][...] = results[name]  # in place, for the views that `tensor` gave
-            else:  # a stand-in decides its own shapes
+            else:  # data or a stand-in has decided the shape
                 arrays[index], self._shapes[index] = results[name], results[name].shape
 
     def reset_variable_tensors(self) -> None:
         self._variables.maps[0].clear()
-
-    def _load(self, shapes: Mapping[str, Shape]) -> _ResizableExecutor:
-        """The shapes that the file allows are planned first, since its default sizes may be too small to work."""
-        declared = {name: self.graph.tensors[index].info.shape for name, index in self._inputs.items()}
-        allowed = {name: shape for name, shape in shapes.items() if _fits(shape, declared[name])}
-        executor = _ResizableExecutor(self._contents, input_shapes=allowed, signature=self._signature, **self._options)
-        executor.keep_state_in(self._variables)
-        return executor
 
     def _record(self, index: int) -> TensorRecord:
         tensors = self.graph.tensors

@@ -105,8 +105,9 @@ class Compiler:
         elif not found.is_complete:
             notes.append("the layers behind that are missing here, since they depend on its real value")
         placements = {node: where for stage in found.stages for node, where in stage.placements.items()}
-        reached = {node.name for node in placements}
-        placements |= place([x for x in self.model.unknown if x.name not in reached], self._policy, self._target)
+        reached = {(node.name, node.operation) for node in placements}  # subgraphs may use the same names
+        unreached = [x for x in self.model.unknown if (x.name, x.operation) not in reached]
+        placements |= place(unreached, self._policy, self._target)
         if found.is_certain:  # otherwise it may name a layer of another branch
             check_overrides(self._policy, placements)
         networks = [stage.network for stage in found.stages]

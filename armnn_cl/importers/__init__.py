@@ -56,7 +56,7 @@ def open_model(source: ModelFile | Network, signature: str | None = None, stand_
         if contents[4:8] == b"TFL3":
             from armnn_cl.importers.tflite.model import TFLiteModel
 
-            return TFLiteModel(contents[:], label, signature)
+            return TFLiteModel(contents[:], label, signature, stand_ins)
         refuse_by_content(contents, label)
 
         from armnn_cl.importers.onnx.file import parse

@@ -69,6 +69,7 @@ from armnn_cl.layers.resize import Resize
 from armnn_cl.layers.sampling import GridSample, RoiAlign
 from armnn_cl.layers.selection import NonMaxSuppression, NonZero, Truncate, Unique
 from armnn_cl.layers.shapes import Rank, Shape
+from armnn_cl.layers.soft_suppression import SoftNonMaxSuppression
 from armnn_cl.layers.special import Debug, Map, MemCopy, MemImport, Merge, PreCompiled, StandIn, Switch, Unmap
 
 __all__ = [
@@ -150,6 +151,7 @@ __all__ = [
     "ScatterNd",
     "Shape",
     "Slice",
+    "SoftNonMaxSuppression",
     "Softmax",
     "SpaceToBatchNd",
     "SpaceToDepth",

@@ -32,7 +32,7 @@ _CAUSES: list[tuple[str, str, str | None]] = [
         "Mend the other causes first: this layer may need nothing.",
     ),
     (
-        r"(DetectionPostProcess|NonMaxSuppression|NonZero|Unique|Truncate) is not supported",
+        r"(DetectionPostProcess|(?:Soft)?NonMaxSuppression|NonZero|Unique|Truncate) is not supported",
         r"\1 runs only on the host",
         _ON_HOST,
     ),

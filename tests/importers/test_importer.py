@@ -77,14 +77,12 @@ def branching(draw, condition):
 
 
 @pytest.mark.parametrize("taken", [True, False])
-@pytest.mark.parametrize(
-    ("constant", "placement"), [(True, ("ElementwiseBinary", "GpuAcc")), (False, ("If", "CpuRef"))]
-)
-def test_if(taken, constant, placement):
+@pytest.mark.parametrize("constant", [True, False])
+def test_if(taken, constant):
     draw = Draw()
     contents = branching(draw, draw.constant([taken]) if constant else draw.source((1,), BOOL, values=[taken]))
-    executor = Executor(contents)
-    assert placed(executor) == [placement]
+    executor = Executor(contents, ["GpuAcc"])
+    assert placed(executor) == [("ElementwiseBinary", "GpuAcc")]
     assert_same(executor.run(draw.feed), litert(contents, draw.feed))
 
 
@@ -114,8 +112,7 @@ def looping(draw, limit):
 def test_while(turns, constant):
     draw = Draw()
     contents = looping(draw, draw.integers(turns) if constant else draw.source((), I32, values=turns))
-    executor = Executor(contents, ["GpuAcc"] if constant else ["GpuAcc", "CpuRef"])
-    assert constant or placed(executor) == [("While", "CpuRef")]
+    executor = Executor(contents, ["GpuAcc"])
     assert_same(executor.run(draw.feed), litert(contents, draw.feed))
 
 
@@ -124,7 +121,7 @@ def test_a_long_loop_is_unrolled_only_in_part(monkeypatch):
     draw = Draw()
     contents = looping(draw, draw.integers(12))
     executor = Executor(contents, ["CpuRef"])
-    assert ("While", "CpuRef") in placed(executor)
+    assert 2 < sum(layer.operation == "Mul" for layer in executor.report.layers) < 12
     assert_same(executor.run(draw.feed), litert(contents, draw.feed), error=0)
 
 

@@ -66,9 +66,8 @@ def test_an_invalid_svdf_is_refused(rank, state, words):
         armnn_cl.check(contents)
 
 
-def test_an_endless_sequence_is_refused():
+def test_a_long_sequence_is_one_layer():
     model = Recurrent()
     inputs = [model.input((BATCH, 2**24, DEPTH), "f4"), *model.cell()]
     result = model.operator("UNIDIRECTIONAL_SEQUENCE_RNN", inputs, [model.tensor((1,), "f4")], "SequenceRNN")
-    with pytest.raises(armnn_cl.UnsupportedError, match="the limit is"):
-        armnn_cl.check(model.finish(result))
+    assert [layer.type for layer in armnn_cl.check(model.finish(result)).layers] == ["Rnn"]

@@ -1,13 +1,13 @@
 """Converts nodes until the graph ends, or until data decides what comes next: that ends a stage."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.errors import Error, ModelError, UnsupportedError
+from armnn_cl.errors import ModelError, UnsupportedError
 from armnn_cl.importers.loops import Body, Passed, end_before_loop
 from armnn_cl.importers.onnx import converters  # noqa: F401 (they register themselves)
 from armnn_cl.importers.onnx.definitions import has_type
@@ -19,14 +19,14 @@ from armnn_cl.importers.onnx.operator import (
     Operator,
     Repetition,
     Results,
-    ValueNeededError,
     graph_of,
 )
 from armnn_cl.importers.onnx.sequence import TensorSequence, replaced, unpacked
 from armnn_cl.importers.refusal import NotUnderstoodError
-from armnn_cl.ir.graph import Continuation, Network, Node, budget_of, require
-from armnn_cl.ir.guards import aside, forget_latest_comparison
-from armnn_cl.ir.tensor import Array, DataType, Tensor, TensorInfo
+from armnn_cl.importers.staging import Postponed, ValueNeededError, filled
+from armnn_cl.ir.graph import Network, Node, budget_of, require
+from armnn_cl.ir.guards import forget_latest_comparison
+from armnn_cl.ir.tensor import DataType, Tensor, TensorInfo
 from armnn_cl.passes import rewrite_and_fuse
 from armnn_cl.passes.folding import add_or_fold
 
@@ -90,11 +90,7 @@ def unknown_nodes(graph: GraphRecord) -> Iterator[Node]:
 
 
 class Conversion:
-    """Converts one stage into a network.
-
-    A loop, or a node that needs a value or a stand-in's result, is put off with all that depends on it. The other nodes
-    go on, so that everything that one stage can find out is read back at once.
-    """
+    """Converts one stage into a network."""
 
     def __init__(
         self,
@@ -108,10 +104,7 @@ class Conversion:
         self.tensors: dict[Key, Tensor | str] = {}
         self._waiting = list(waiting)  # the next node is the last
         self._guessed = set(guessed)  # tensors behind a StandIn that nobody runs, whose shapes the file may not give
-        self._put_off: list[_Pending] = []
-        self._blocked: set[Key | None] = set()  # the tensors that only the next stage may read
-        self._needed: dict[Tensor, Sequence[Array]] = {}  # each with its guesses
-        self._observed: dict[Tensor, TensorInfo | None] = {}
+        self._postponed = Postponed[_Pending]()
         self._loop: tuple[_Pending, Repetition] | None = None  # the first that was put off
 
     def enter(self, scope: Scope) -> None:
@@ -132,7 +125,7 @@ class Conversion:
     def _convert_all(self) -> Network:
         while self._waiting:
             pending = self._waiting.pop()
-            if self._blocked and not self._blocked.isdisjoint(pending.read):
+            if self._postponed.blocks(pending.read):
                 self._postpone(pending)
                 continue
             forget_latest_comparison()
@@ -144,9 +137,9 @@ class Conversion:
                 self._note_needs(pending, needed)
                 self._postpone(pending)
         forget_latest_comparison()
-        if self._loop and not (self._needed or self._observed):
+        if self._loop and not self._postponed.awaits_run:
             return self._cut_before_loop(*self._loop)
-        if self._put_off:
+        if self._postponed.steps:
             return self._cut()
         for name in self._main.graph.outputs:
             if isinstance(tensor := self._tensor((self._main, name)), str):
@@ -157,29 +150,16 @@ class Conversion:
         return rewrite_and_fuse(self.network)
 
     def _postpone(self, pending: _Pending) -> None:
-        self._put_off.append(pending)
-        self._blocked.update(filter(None, pending.outputs))
+        self._postponed.add(pending, filter(None, pending.outputs))
 
     def _note_needs(self, pending: _Pending, needed: ValueNeededError) -> None:
-        """Note a value that a node needs, and try the node with its guess, to learn whether it needs others too."""
-        assert pending.record
-        inputs = [x if isinstance(x := key and self.tensors[key], Tensor) else None for key in pending.inputs]
-        while True:
-            self._needed.setdefault(tensor := needed.tensor, needed.guesses)
-            guess = Tensor(tensor.name, tensor.resized(needed.guesses[0].shape), needed.guesses[0])
-            inputs = [guess if other is tensor else other for other in inputs]
-            if not any(other and other.value is None for other in inputs[1:]):
-                return
-            try:
-                with aside():  # nothing of the try is kept
-                    _translate(Operator(Network(), pending.record, "", inputs, pending.scope.repeats), ())
-            except ValueNeededError as further:
-                if further.tensor in inputs:
-                    needed = further
-                    continue
-            except (Error, NotUnderstoodError):
-                pass
-            return
+        def attempt(inputs: list[Tensor | None]) -> None:
+            assert pending.record
+            if any(other and other.value is None for other in inputs[1:]):
+                _translate(Operator(Network(), pending.record, "", inputs, pending.scope.repeats), ())
+
+        found = [x if isinstance(x := key and self.tensors[key], Tensor) else None for key in pending.inputs]
+        self._postponed.need(needed, found, attempt)
 
     def _tensor(self, key: Key) -> Tensor | str:
         require(key in self.tensors, f"{key[1]!r} is read before anything writes it")
@@ -243,25 +223,24 @@ class Conversion:
         like = inputs[0].info if inputs else TensorInfo((), DataType.Float32)
         found = (pending.scope.graph.declared.get(name) for name in operator.record.outputs)
         declared = [info if isinstance(info, TensorInfo) else None for info in found]
-        outputs = tuple(_filled(info, like) if info else like for info in declared)
+        outputs = tuple(filled(info, like) if info else like for info in declared)
         layer = layers.StandIn(operation=operator.record.operator, outputs=outputs or (like,), reason=reason)
         results = add_or_fold(self.network, layer, inputs, layer.outputs, operator.name)
         for key, tensor, info in zip(pending.outputs, results, declared, strict=False):
             if key and layer.operation in self._stand_ins and (info is None or None in info.shape):
-                self._observed[tensor] = info
-                self._blocked.add(key)
+                self._postponed.observe(key, tensor, info)
         return results
 
     def _live(self) -> dict[Key, Tensor | str]:
         """Return the tensors that later stages read."""
-        read = [key for pending in self._put_off for key in pending.read]
+        read = [key for pending in self._postponed.steps for key in pending.read]
         read += [(self._main, name) for name in self._main.graph.outputs]
         return {key: self.tensors[key] for key in read if key in self.tensors}
 
     def _cut_before_loop(self, loop: _Pending, repetition: Repetition) -> Network:
         """End the stage. A turn is converted as if the body were a model, and the rest takes the loop's results."""
         main, stand_ins, live = self._main, self._stand_ins, self._live()
-        waiting = [pending for pending in reversed(self._put_off) if pending is not loop]
+        waiting = [pending for pending in reversed(self._postponed.steps) if pending is not loop]
         guessed, is_guessed = frozenset(self._guessed.intersection(live)), not self._guessed.isdisjoint(loop.read)
         fits = len(loop.outputs) <= len(repetition.body.outputs) - 1
         require(fits, f"{repetition.head.name!r}: its graph has the wrong number of inputs or outputs")
@@ -291,35 +270,15 @@ class Conversion:
     def _cut(self) -> Network:
         """End the stage. What the rest reads becomes its outputs, and then the next stage's inputs."""
         live = self._live()
-        computed = (tensor for tensor in unpacked(live.values()) if tensor.value is None)
-        names = {tensor: f"{number}:{tensor.name}" for number, tensor in enumerate(dict.fromkeys(computed))}
-        self.network.outputs.update({name: tensor for tensor, name in names.items()})
-        main, stand_ins, waiting = self._main, self._stand_ins, self._put_off[::-1]
+        main, stand_ins, waiting = self._main, self._stand_ins, self._postponed.steps[::-1]
         guessed = frozenset(self._guessed.intersection(live))
 
-        def resume(network: Network, tensors: Mapping[str, Tensor]) -> Network:
-            rest, passed = (
-                Conversion(network, main, stand_ins, waiting, guessed),
-                {x: tensors[y] for x, y in names.items()},
-            )
+        def resume(network: Network, passed: Passed) -> Network:
+            rest = Conversion(network, main, stand_ins, waiting, guessed)
             rest.tensors = {key: replaced(value, lambda old: passed.get(old, old)) for key, value in live.items()}
             return rest.finish()
 
-        guesses = [
-            {names[tensor]: own[min(rank, len(own) - 1)] for tensor, own in self._needed.items()}
-            for rank in range(max(map(len, self._needed.values()), default=1))
-        ]
-        observed = {names[tensor]: info for tensor, info in self._observed.items() if tensor in names}
-        network = rewrite_and_fuse(self.network)
-        network.continuation = Continuation(observed, list(guesses[0]), guesses, resume)
-        return network
-
-
-def _filled(declared: TensorInfo, like: TensorInfo) -> TensorInfo:
-    """Guess the open sizes of a stand-in's result: those of its first input if it has that rank, and otherwise 1."""
-    guesses = like.shape if len(like.shape) == len(declared.shape) else (1,) * len(declared.shape)
-    shape = tuple(guess if size is None else size for size, guess in zip(declared.shape, guesses, strict=True))
-    return replace(declared, shape=shape)
+        return self._postponed.cut(self.network, unpacked(live.values()), rewrite_and_fuse, resume)
 
 
 def _translate(operator: Operator, unreadable: Sequence[str]) -> Results:

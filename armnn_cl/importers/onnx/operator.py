@@ -13,27 +13,17 @@ from armnn_cl.importers.loops import LoopHead
 from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord, constant
 from armnn_cl.importers.onnx.sequence import TensorSequence
 from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.importers.staging import ValueNeededError
 from armnn_cl.ir.graph import Layer, Network, budget_of, infer, require
-from armnn_cl.ir.guards import aside
 from armnn_cl.ir.limits import MAX_OPERATORS, check_operators, check_shape
 from armnn_cl.ir.reals import has_open
-from armnn_cl.ir.sizes import example, example_shape, is_open, known_alike
+from armnn_cl.ir.sizes import example, is_open, known_alike
 from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo, describe
 from armnn_cl.layers.sizes import Indices
 from armnn_cl.passes.folding import add_or_fold
 from armnn_cl.passes.size_folding import tensor_of_numbers
 
 Kind = TensorInfo | np.dtype[Any] | type[np.generic] | None  # a result's type and quantization; None for the default
-
-
-class ValueNeededError(Exception):
-    """Data decides a shape or a branch here. The stage ends, and the node is converted anew with the value."""
-
-    def __init__(self, tensor: Tensor, *guesses: ArrayLike) -> None:
-        self.tensor, shape = tensor, example_shape(tensor.shape)
-        with aside():
-            likely = [np.asarray(guess).astype(tensor.dtype) for guess in guesses]
-        self.guesses = [np.resize(x, shape) if x.ndim else np.broadcast_to(x, shape) for x in likely]
 
 
 @dataclass(frozen=True)

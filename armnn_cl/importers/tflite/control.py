@@ -1,77 +1,64 @@
-"""Converters for branches, loops and composites. What constants decide is inlined, to reach the GPU."""
+"""Converters for branches, loops and composites. Their subgraphs are inlined, or become stages, to reach the GPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
-from armnn_cl import layers
-from armnn_cl.errors import ModelError
-from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts
+from armnn_cl.importers.tflite.operator import Expansion, Operator, Outcome, Repetition, Results, converts
+from armnn_cl.importers.tflite.variables import Handle
 from armnn_cl.importers.tflite.views import relabelled
-from armnn_cl.ir.graph import Layer, Network, budget_of, require, with_budget
+from armnn_cl.ir.graph import budget_of, require
 from armnn_cl.ir.limits import MAX_UNROLLED_OPERATORS
-from armnn_cl.ir.tensor import Tensor
-from armnn_cl.passes import rewrite
+from armnn_cl.ir.sizes import is_open
 
 
-def _inner(operator: Operator, subgraph: int, inputs: Sequence[Tensor], fixed: Sequence[bool]) -> Network:
-    """A subgraph as a network of its own. A `fixed` input that is a constant is one inside too, and can fold."""
-    network = with_budget(budget_of(operator.network))
-    own = [network.input(str(index), tensor.info) for index, tensor in enumerate(inputs)]
-    seen = [
-        outer if same and outer.value is not None else inner
-        for outer, inner, same in zip(inputs, own, fixed, strict=True)
-    ]
-    for index, tensor in enumerate(operator.caller.call(subgraph, seen, network)):
-        network.output(str(index), tensor)
-    return rewrite(network)
-
-
-def _add(operator: Operator, layer: Layer, inputs: Sequence[Tensor]) -> Results:
-    try:
-        return operator.add(layer, *inputs)
-    except ModelError as error:
-        raise NotUnderstoodError(f"the shapes of its results depend on data: {error}") from None
-
-
-def _decided(condition: Results) -> bool | None:
-    require(len(condition) == 1 and condition[0].size == 1, "its condition must be one value")
-    return None if condition[0].value is None else bool(condition[0].constant.item())
+def _handed_on(operator: Operator) -> Results:
+    return operator.present
 
 
 @converts("IF")
-def _if(operator: Operator, *, then_subgraph_index: int = 0, else_subgraph_index: int = 0) -> Results:
-    values, taken = operator.present[1:], _decided([operator[0]])
-    if taken is not None:
-        return operator.caller.call(then_subgraph_index if taken else else_subgraph_index, values, operator.network)
-    first, second = (
-        _inner(operator, index, values, [True] * len(values)) for index in (then_subgraph_index, else_subgraph_index)
-    )
-    return _add(operator, layers.If(then_branch=first, else_branch=second), operator.present)
+def _if(operator: Operator, *, then_subgraph_index: int = 0, else_subgraph_index: int = 0) -> Outcome:
+    require(operator[0].size == 1, "its condition must be one value")
+    taken = then_subgraph_index if operator.numbers(0, "condition", True, False)[0] else else_subgraph_index
+    return Expansion(_handed_on, taken, operator.present[1:])
 
 
 @converts("WHILE")
-def _while(operator: Operator, *, cond_subgraph_index: int = 0, body_subgraph_index: int = 0) -> Results:
-    values: Results = operator.present
-    while budget_of(operator.network).operators < MAX_UNROLLED_OPERATORS:
-        going = _decided(operator.caller.call(cond_subgraph_index, values, operator.network))
-        if going is None:
-            break
-        if not going:
-            return values
-        values = operator.caller.call(body_subgraph_index, values, operator.network)
+def _while(operator: Operator, *, cond_subgraph_index: int = 0, body_subgraph_index: int = 0) -> Outcome:
+    """A loop is written out for as long as constants decide it, so that its turns fuse and need no wait."""
+    count, graphs = len(operator.present), operator.graphs
+    require(0 <= body_subgraph_index < len(graphs), f"it cannot call subgraph {body_subgraph_index}")
+    body = graphs[body_subgraph_index]
+    fits = len(body.inputs) == len(body.outputs) == count == len(operator.declared)
+    require(fits, f"its body takes {len(body.inputs)} values and gives {len(body.outputs)}, for its {count}")
 
-    trial = _inner(operator, body_subgraph_index, values, [False] * len(values))
-    require(len(trial.outputs) == len(values), f"its body gives {len(trial.outputs)} values for {len(values)}")
-    unchanged = [trial.outputs[name] is tensor for name, tensor in trial.inputs.items()]
-    condition, body = (
-        _inner(operator, index, values, unchanged) for index in (cond_subgraph_index, body_subgraph_index)
-    )
-    return _add(operator, layers.While(condition=condition, body=body), values)
+    def tested(then: Callable[[Operator], Outcome]) -> Callable[[Operator], Outcome]:
+        return lambda step: Expansion(then, cond_subgraph_index, step.present, kept=step.present)
+
+    def turn(step: Operator) -> Outcome:
+        return Expansion(tested(_handed_on), body_subgraph_index, step.present)
+
+    def decide(step: Operator) -> Outcome:
+        require(len(step.present) == count + 1 and step[0].size == 1, "its condition must be one value")
+        condition, *values = step.present
+        if condition.value is not None and not condition.constant.item():
+            return values
+        # A count that follows from an open size looks constant too, but each new size would then be a new plan.
+        is_fixed = condition.value is not None and not any(x.numbers or is_open(*x.shape) for x in values)
+        if is_fixed and budget_of(step.network).operators < MAX_UNROLLED_OPERATORS:
+            return Expansion(tested(decide), body_subgraph_index, values)
+        changed = [place for place in range(count) if body.inputs[place] != body.outputs[place]]
+        return Repetition(turn, [place for place in changed if not isinstance(values[place], Handle)])
+
+    return tested(decide)(operator)
 
 
 @converts("STABLEHLO_COMPOSITE")
-def _composite(operator: Operator, *, decomposition_subgraph_index: int = 0) -> Results:
+def _composite(operator: Operator, *, decomposition_subgraph_index: int = 0) -> Outcome:
     """A composite means what its decomposition computes. Its name and attributes are only hints for accelerators."""
-    results = operator.caller.call(decomposition_subgraph_index, operator.present, operator.network)
+    return Expansion(_as_declared, decomposition_subgraph_index, operator.present)
+
+
+def _as_declared(operator: Operator) -> Results:
+    results = operator.present
     types, declared = ([str(x.info.dtype) for x in tensors] for tensors in (results, operator.declared))
     require(types == declared, f"its decomposition gives {types}; must give {declared}")
     return [

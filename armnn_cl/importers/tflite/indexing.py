@@ -5,15 +5,28 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from armnn_cl import layers
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts
-from armnn_cl.importers.tflite.views import move, single_integer
+from armnn_cl.importers.tflite.views import move, single_size
 from armnn_cl.importers.tflite.weights import as_signed
 from armnn_cl.ir.graph import require
+from armnn_cl.ir.sizes import is_open, known_equal
 from armnn_cl.ir.tensor import DataType, Quantization, Shape, Tensor
 from armnn_cl.layers.geometry import require_rank
+
+
+def _grid(operator: Operator, size: Shape, dtype: np.dtype[Any]) -> Tensor:
+    """Return a tensor that holds, along a further axis, the indices of each place in a shape."""
+    if not is_open(*size):
+        operator.reserve(len(size) * math.prod(size))
+        return operator.made(np.asarray(np.moveaxis(np.indices(size), 0, -1), dtype))
+    columns: list[Tensor] = []
+    for axis, length in enumerate(size):
+        upright = layers.Reshape(shape=(length, *[1] * (len(size) - 1 - axis)))
+        column = operator.add_inner(upright, operator.indices(length, dtype))
+        columns += operator.add_inner(layers.BroadcastTo(shape=size), *column)
+    return operator.add_inner(layers.Stack(axis=-1), *columns)[0]
 
 
 def _box(operator: Operator, start: Tensor, size: Shape, source: Tensor, clamped: bool = False) -> Tensor:
@@ -23,14 +36,15 @@ def _box(operator: Operator, start: Tensor, size: Shape, source: Tensor, clamped
         fits, f"its start is {start.info} and its size {size}; each must have an integer for each of {source.shape}"
     )
     rooms = [extent - length for extent, length in zip(source.shape, size, strict=True)]
-    require(size and min(*size, *rooms) >= 0, f"a box of {size} does not fit the shape {source.shape}")
-    depth = 1 + max((axis for axis, room in enumerate(rooms) if room), default=0)
-    steps: dict[Any, ArrayLike] = {"Maximum": 0, "Minimum": rooms[:depth]} if clamped else {}
-    operator.reserve(depth * math.prod(size[:depth]))
-    steps["Add"] = np.moveaxis(np.indices(size[:depth]), 0, -1)
+    require(size and all(x >= 0 for x in (*size, *rooms)), f"a box of {size} does not fit the shape {source.shape}")
+    depth = 1 + max((axis for axis, room in enumerate(rooms) if not known_equal(room, 0)), default=0)
+    steps: dict[Any, Tensor] = {}
+    if clamped:
+        steps["Maximum"] = operator.made(np.zeros((), start.dtype))
+        steps["Minimum"] = operator.of_numbers(rooms[:depth], start.dtype)
+    steps["Add"] = _grid(operator, size[:depth], start.dtype)
     (tuples,) = operator.add_inner(layers.Slice(begin=(0,), size=(depth,)), start)
-    for operation, values in steps.items():
-        other = operator.made(np.asarray(values, start.dtype))
+    for operation, other in steps.items():
         (tuples,) = operator.add_inner(layers.ElementwiseBinary(operation=operation), tuples, other)
     if not clamped and depth < len(size):
         # The box must start at 0 on the axes that it spans. Only that start finds the zero in this table.
@@ -43,10 +57,11 @@ def _box(operator: Operator, start: Tensor, size: Shape, source: Tensor, clamped
 
 @converts("SLICE")
 def _slice(operator: Operator) -> Results:
-    source, begin, size = operator[0], operator[1], operator.integers(2, "size")
-    if begin.value is not None or -1 in size:
-        return move(operator, layers.Slice(begin=operator.integers(1, "begin"), size=size), source)
-    return move(operator, layers.GatherNd(bounds="NonNegative"), source, _box(operator, begin, size, source))
+    """A box of a known size is gathered from where data puts it, so that the stage need not end."""
+    source = operator[0]
+    if operator.is_known(2) and not operator.is_known(1) and -1 not in (size := operator.sizes(2, "size")):
+        return move(operator, layers.GatherNd(bounds="NonNegative"), source, _box(operator, operator[1], size, source))
+    return move(operator, layers.Slice(begin=operator.sizes(1, "begin", 0), size=operator.sizes(2, "size")), source)
 
 
 @converts("DYNAMIC_UPDATE_SLICE")
@@ -58,7 +73,7 @@ def _dynamic_update_slice(operator: Operator) -> Results:
 
 @converts("SPARSE_TO_DENSE")
 def _sparse_to_dense(operator: Operator, *, validate_indices: bool = False) -> Results:
-    shape = operator.integers(1, "shape")  # LiteRT does not validate the order of the indices either
+    shape = operator.result_shape(1, "shape")  # LiteRT does not validate the order of the indices either
     (tuples,) = operator.add_inner(layers.Reshape(shape=(-1, len(shape))), operator[0])
     (values,) = operator.add_inner(layers.BroadcastTo(shape=tuples.shape[:1]), operator[2])
     (background,) = operator.add_inner(layers.BroadcastTo(shape=shape), operator[3])
@@ -108,11 +123,11 @@ def _scatter_nd(operator: Operator) -> Results:
         (updates,) = operator.add_inner(layers.Reshape(shape=updates.shape), updates, like=[raw])
     layer = layers.ScatterNd(operation="Max" if updates.data_type == DataType.Boolean else "Add", bounds="NonNegative")
     zero = Tensor("zero", updates.resized(()), np.zeros((), updates.dtype))
-    (zeros,) = operator.add_inner(layers.Fill(shape=operator.integers(2, "shape")), zero)
+    (zeros,) = operator.add_inner(layers.Fill(shape=operator.result_shape(2, "shape")), zero)
     return move(operator, layer, zeros, indices, updates)
 
 
 @converts("ONE_HOT")
 def _one_hot(operator: Operator, *, axis: int = 0) -> Results:
-    layer = layers.OneHot(depth=single_integer(operator, 1, "depth"), axis=axis)
+    layer = layers.OneHot(depth=single_size(operator, 1, "depth"), axis=axis)
     return move(operator, layer, operator[0], operator[2], operator[3])

@@ -1,21 +1,21 @@
 """A TFLite file as a model: its inputs and outputs, and a network for any input shapes."""
 
-import numpy as np
+from collections.abc import Collection
 
 from armnn_cl.errors import InputError, UnsupportedError
 from armnn_cl.importers.tflite.conversion import Conversion
 from armnn_cl.importers.tflite.schema import read_file
+from armnn_cl.importers.tflite.subgraphs import Subgraphs
 from armnn_cl.importers.tflite.variables import Variables
 from armnn_cl.ir.graph import Network, unique
-from armnn_cl.passes import rewrite
 
 
 class TFLiteModel:
     """The first subgraph under its tensors' names, or a signature under its own."""
 
-    unknown = any_rank = ()
+    any_rank = ()
 
-    def __init__(self, contents: bytes, label: str, signature: str | None) -> None:
+    def __init__(self, contents: bytes, label: str, signature: str | None, stand_ins: Collection[str] = ()) -> None:
         file = read_file(contents, label)
         self._graphs, self.metadata, self.stored_bytes = file.graphs, file.metadata, len(contents)
         if signature is None:
@@ -25,6 +25,8 @@ class TFLiteModel:
             self._index, self._inputs, self._outputs = file.signatures[signature]
         else:
             raise InputError(f"{label} has no signature {signature!r}; it has {list(file.signatures) or 'none'}")
+        self._subgraphs, self._stand_ins = Subgraphs(file.graphs, self._index), frozenset(stand_ins)
+        self.unknown = list(self._subgraphs.unknown_nodes())
         tensors = file.graphs[self._index].tensors
         self.inputs = {name: tensors[index].info for name, index in self._inputs.items()}
         self.default_shapes = {name: tensors[index].default_shape for name, index in self._inputs.items()}
@@ -33,15 +35,11 @@ class TFLiteModel:
             raise UnsupportedError(f"the inputs of {label} are not supported: {'; '.join(problems)}")
 
     def convert(self, network: Network) -> Network:
-        """Convert the operators into a network that has the inputs already."""
+        """Convert the operators into a network that has the inputs already, and return the first stage."""
         network.metadata = self.metadata
-        conversion = Conversion(self._graphs, (self._index,), network, Variables(network))
-        conversion.tensors.update({index: network.inputs[name] for name, index in self._inputs.items()})
-        with np.errstate(all="ignore"):  # a model's own numbers may overflow
-            conversion.convert_all()
-        for name, index in self._outputs.items():
-            network.output(name, conversion.tensor(index))
-        return rewrite(network)
+        conversion = Conversion(self._subgraphs, self._stand_ins, network, Variables(network))
+        inputs = {index: network.inputs[name] for name, index in self._inputs.items()}
+        return conversion.convert(self._index, inputs, self._outputs)
 
     def _named(self, indices: list[int]) -> dict[str, int]:
         named: dict[str, int] = {}

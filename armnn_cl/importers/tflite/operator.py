@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from armnn_cl.importers.refusal import NotUnderstoodError as NotUnderstoodError
-from armnn_cl.importers.tflite.schema import OperatorRecord, TensorRecord
+from armnn_cl.importers.staging import ValueNeededError
+from armnn_cl.importers.tflite.schema import GraphRecord, OperatorRecord, TensorRecord
 from armnn_cl.ir.graph import Layer, Network, State, budget_of, infer, require
 from armnn_cl.ir.limits import MAX_OPERATORS
 from armnn_cl.ir.rounding import UNCLAMPED, Clamp
+from armnn_cl.ir.sizes import example, is_open
 from armnn_cl.ir.tensor import Array, Quantization, Shape, Tensor, TensorInfo, describe
+from armnn_cl.layers.sizes import Indices
 from armnn_cl.passes.folding import add_or_fold
+from armnn_cl.passes.size_folding import tensor_of_numbers
 
 _FUSED_CLAMPS: dict[int, Clamp] = {0: UNCLAMPED, 1: (0.0, UNCLAMPED[1]), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
-
-
-class Caller(Protocol):
-    """What converts the subgraphs of a branch or a loop."""
-
-    def call(self, index: int, inputs: Sequence[Tensor], network: Network) -> Sequence[Tensor]:
-        """Add a subgraph's operators to a network."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Operator:
     declared: list[TensorRecord]  # its outputs
     records: list[TensorRecord]  # all of the subgraph's tensors
     variables: dict[int, State]
-    caller: Caller
+    graphs: Sequence[GraphRecord]  # all of the file's
 
     def has(self, index: int) -> bool:
         """Whether an optional input is there."""
@@ -51,17 +51,50 @@ class Operator:
         return [tensor for tensor in self.inputs if tensor is not None]
 
     def constant(self, index: int, role: str) -> Array:
-        """The value of an input that the layer takes as a parameter."""
+        """Return the value of an input that holds weights."""
         if self[index].value is None:
             raise NotUnderstoodError(f"its {role} is computed at run time")
         return self[index].constant
 
-    def integers(self, index: int, role: str) -> Shape:
-        """The elements of a constant input of sizes or axes."""
-        values = self.constant(index, role)
-        require(values.dtype.kind in "iu", f"its {role} is {values.dtype}; must be integers")
-        require(values.size <= MAX_OPERATORS, f"its {role} has {values.size} numbers; the limit is {MAX_OPERATORS}")
-        return tuple(values.ravel().tolist())
+    def is_known(self, index: int) -> bool:
+        """Return whether an input follows from constants and sizes alone."""
+        return self[index].value is not None or self[index].numbers is not None
+
+    def numbers(self, index: int, role: str, guess: ArrayLike = 1, *others: ArrayLike) -> tuple[Any, ...]:
+        """Return the elements of an input that a layer takes as a field. Any may be a `Size` or a `Real`.
+
+        Where data decides them the stage ends. `check` assumes `guess`, and `prepare` also gets ready for the `others`.
+        """
+        tensor = self[index]
+        require(tensor.size <= MAX_OPERATORS, f"its {role} has {tensor.size} numbers; the limit is {MAX_OPERATORS}")
+        if not self.is_known(index):
+            self.reserve(example(tensor.size))
+            raise ValueNeededError(tensor, guess, *others)
+        return tuple(tensor.constant.ravel().tolist()) if tensor.numbers is None else tensor.numbers
+
+    def sizes(self, index: int, role: str, guess: ArrayLike = 1, *others: ArrayLike) -> Shape:
+        """Like `numbers`, for integers."""
+        require(self[index].dtype.kind in "iu", f"its {role} is {self[index].dtype}; must be integers")
+        return self.numbers(index, role, guess, *others)
+
+    def integers(self, index: int, role: str, guess: ArrayLike = 0) -> Shape:
+        """Like `sizes`, for axes and the like, which must be plain ints. Each new value then costs a new plan."""
+        return tuple(map(int, self.sizes(index, role, guess)))
+
+    def result_shape(self, index: int, role: str, axes: slice = slice(None)) -> Shape:
+        """Like `sizes`, for an input that gives some axes of the result. The file's own shape for it is the guess."""
+        return self.sizes(index, role, self.declared[0].default_shape[axes] or 1)
+
+    def of_numbers(self, numbers: Sequence[int], dtype: DTypeLike) -> Tensor:
+        """Return a new vector with these elements, of which any may be open."""
+        return tensor_of_numbers(self.network, numbers, describe((len(numbers),), np.dtype(dtype)), self.name)
+
+    def indices(self, count: int, dtype: DTypeLike) -> Tensor:
+        """Return the vector 0, 1, 2 and so on, whose length may be open."""
+        if is_open(count):
+            return self.add_inner(Indices(count=count, data_type=describe((), np.dtype(dtype)).data_type))[0]
+        self.reserve(count)
+        return self.made(np.arange(count).astype(dtype))
 
     def reserve(self, elements: int) -> None:
         """Account for an array that the converter is about to build."""
@@ -94,9 +127,37 @@ class Operator:
 
 
 Results = Sequence[Tensor]
-Converter = TypeVar("Converter", bound=Callable[..., Results])
-BUILTINS: dict[str, Callable[..., Results]] = {}
-CUSTOMS: dict[str, Callable[..., Results]] = {}
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """An operator's work in two parts, between which the stage may end.
+
+    First `subgraph`, if there is one, is called with `inputs`. Then the operator goes on as `then`, whose inputs are
+    the subgraph's outputs and the `kept` tensors.
+    """
+
+    then: Callable[[Operator], "Outcome"]
+    subgraph: int | None = None
+    inputs: Sequence[Tensor] = ()
+    kept: Sequence[Tensor] = ()
+
+
+@dataclass(frozen=True)
+class Repetition:
+    """A loop whose body becomes a stage. The operator's inputs are the first condition, and then the loop's values.
+
+    `turn` gets those values as an operator's inputs, and gives the next condition and the next values.
+    """
+
+    turn: Callable[[Operator], "Outcome"]
+    carried: Sequence[int]  # the places of the values that a turn may change
+
+
+Outcome = Results | Expansion | Repetition
+Converter = TypeVar("Converter", bound=Callable[..., Outcome])
+BUILTINS: dict[str, Callable[..., Outcome]] = {}
+CUSTOMS: dict[str, Callable[..., Outcome]] = {}
 
 
 def converts(*names: str, custom: bool = False) -> Callable[[Converter], Converter]:
@@ -107,6 +168,18 @@ def converts(*names: str, custom: bool = False) -> Callable[[Converter], Convert
         return converter
 
     return register
+
+
+def converter_of(record: OperatorRecord, problems: Sequence[str]) -> Callable[..., Outcome]:
+    """Return an operator's converter, unless it has none, an unknown option, or `problems` with its tensors."""
+    converter = (CUSTOMS if record.custom else BUILTINS).get(record.name)
+    if converter is None:
+        raise NotUnderstoodError("it is a custom operator" if record.custom else "the importer has no layer for it")
+    understood = converter.__kwdefaults__ or {}
+    unknown = [f"it has {name} = {value}" for name, value in record.options.items() if name not in understood]
+    if problems or unknown:
+        raise NotUnderstoodError("; ".join([*problems, *unknown]))
+    return converter
 
 
 def fused_clamp(activation: int) -> Clamp:

@@ -116,9 +116,9 @@ def _direction(
     one_step = layers.QLstm if source.quantized else layers.Lstm
     layer = (one_step if operator.record.name == "LSTM" else layers.UnidirectionalSequenceLstm)(**fields)
     require(len(source.shape) == layer.rank, f"its input has the shape {source.shape}; must have rank {layer.rank}")
-    # A file may give the states any shape of the right size.
+    # A file may give the states any shape of the right size. That size is fixed, and so the batch is too.
     indices = (places.states, places.states + 1)
-    states = [_reshaped(operator, operator[index], (layer.batch(source), -1)) for index in indices]
+    states = [_reshaped(operator, operator[index], (int(layer.batch(source)), -1)) for index in indices]
     output, *nexts = _add(operator, layer, [source, *states, *constants], [result])
     for index, state in zip(indices, nexts, strict=True):
         operator.assign(index, _reshaped(operator, state, operator[index].shape))

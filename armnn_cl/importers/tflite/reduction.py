@@ -4,17 +4,12 @@ from typing import Any
 
 from armnn_cl import layers
 from armnn_cl.importers.tflite.operator import Operator, Results, converts
+from armnn_cl.importers.tflite.views import single_axis, single_size
 from armnn_cl.ir.graph import require
 
 _REDUCTIONS: dict[str, Any] = {"SUM": "Sum", "MEAN": "Mean"}
 _REDUCTIONS |= {f"REDUCE_{name.upper()}": name for name in ("Max", "Min", "Prod", "Any", "All")}
 _PARTS: dict[str, Any] = {"REAL": "Real", "IMAG": "Imaginary", "COMPLEX_ABS": "Abs"}
-
-
-def _integer(operator: Operator, role: str) -> int:
-    values = operator.integers(1, role)
-    require(len(values) == 1, f"its {role} is {values}; must be one number")
-    return values[0]
 
 
 @converts(*_REDUCTIONS)
@@ -28,18 +23,18 @@ def _reduce(operator: Operator, *, keep_dims: bool = False) -> Results:
 def _arg_min_max(operator: Operator, *, output_type: int = 0) -> Results:
     """The result's own type says the same as `output_type`."""
     largest = operator.record.name == "ARG_MAX"
-    layer = layers.ArgMinMax(operation="Max" if largest else "Min", axis=_integer(operator, "axis"))
+    layer = layers.ArgMinMax(operation="Max" if largest else "Min", axis=single_axis(operator, 1))
     return operator.add(layer, operator[0])
 
 
 @converts("TOPK_V2")
 def _top_k(operator: Operator) -> Results:
-    return operator.add(layers.TopK(k=_integer(operator, "k")), operator[0])
+    return operator.add(layers.TopK(k=single_size(operator, 1, "k")), operator[0])
 
 
 @converts("CUMSUM")
 def _cumulative_sum(operator: Operator, *, exclusive: bool = False, reverse: bool = False) -> Results:
-    layer = layers.CumSum(axis=_integer(operator, "axis"), exclusive=exclusive, reverse=reverse)
+    layer = layers.CumSum(axis=single_axis(operator, 1), exclusive=exclusive, reverse=reverse)
     return operator.add(layer, operator[0])
 
 
@@ -68,7 +63,7 @@ def _local_response(
 
 @converts("RFFT2D")
 def _fourier_transform(operator: Operator) -> Results:
-    lengths = operator.integers(1, "fft_length")
+    lengths = operator.integers(1, "fft_length", 2)
     require(len(lengths) == 2, f"its fft_length is {lengths}; must be two numbers")
     return operator.add(layers.RealDft(lengths=lengths), operator[0])
 

@@ -1,20 +1,21 @@
-"""Converters for RNN and SVDF, which are spelled out in plain layers. A sequence is unrolled over time."""
+"""Converters for RNN and SVDF. Their single steps are spelled out in plain layers."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts, fused_clamp
 from armnn_cl.importers.tflite.weights import as_floats
-from armnn_cl.ir.graph import Layer, budget_of, require
+from armnn_cl.ir.graph import Layer, infer, require
 from armnn_cl.ir.rounding import UNCLAMPED
+from armnn_cl.ir.sizes import known_alike
 from armnn_cl.ir.tensor import DataType, Quantization, Shape, Tensor, TensorInfo
 from armnn_cl.layers.geometry import require_rank
+from armnn_cl.passes.folding import add_or_fold
 
 _NONE, _RELU, _TANH = 0, 1, 4  # of the schema's fused activations
-_LAYERS_PER_STEP = 4
 _FORWARD, _BACKWARD = 1, 5  # where a direction's weights, recurrent weights, bias and state start
 _AUXILIARY_INPUT, _FORWARD_AUXILIARY, _BACKWARD_AUXILIARY = 9, 10, 11
 _INTEGERS = TensorInfo((), DataType.Signed32)
@@ -25,7 +26,7 @@ def _apply(operator: Operator, layer: Layer, *inputs: Tensor, like: TensorInfo |
 
 
 def _reshaped(operator: Operator, tensor: Tensor, shape: Shape) -> Tensor:
-    return tensor if tensor.shape == shape else _apply(operator, layers.Reshape(shape=shape), tensor)
+    return tensor if known_alike(tensor.shape, shape) else _apply(operator, layers.Reshape(shape=shape), tensor)
 
 
 def _activated(operator: Operator, values: Tensor, activation: int) -> Tensor:
@@ -46,35 +47,31 @@ def _product(operator: Operator, source: Tensor, weights: int, *bias: Tensor) ->
     return _apply(operator, layers.FullyConnected(keep_dimensions=True), source, as_floats(operator, weights), *bias)
 
 
-def _recur(operator: Operator, first: int, steps: Sequence[Tensor], activation: int) -> list[Tensor]:
-    """The state after each step, given what the input adds to it. The last one is kept for the next run."""
-    state, states = operator[first + 3], []
-    for step in steps:
-        require(step.shape == state.shape, f"its state has the shape {state.shape}; must have {step.shape}")
-        total = _apply(operator, layers.Addition(), _product(operator, state, first + 1), step)
-        states.append(state := _activated(operator, total, activation))
-    operator.assign(first + 3, state)
-    return states
+def _gate_function(activation: int) -> dict[str, Any]:
+    """Return the fields that give an Rnn this fused activation."""
+    if activation == _TANH:
+        return {"activations": ("Tanh",)}
+    low, high = fused_clamp(activation)
+    return {"activations": ("Affine" if low else "Relu",), "gate_clip": None if high == UNCLAMPED[1] else high}
 
 
 def _sequence(
     operator: Operator, first: int, source: Tensor, activation: int, time_major: bool, auxiliary: int | None = None
 ) -> Tensor:
-    """One direction's output. The input's share of every step is one product, since it does not wait for the state."""
+    """Add one direction and keep its state. An auxiliary input is just more features."""
     require_rank("input", source, 3)
-    sums = _product(operator, source, first, operator[first + 2])
+    weights = as_floats(operator, first)
     if auxiliary is not None:
-        extra = _product(operator, operator[_AUXILIARY_INPUT], auxiliary)
-        require(extra.shape == sums.shape, f"its auxiliary input gives the shape {extra.shape}; must give {sums.shape}")
-        sums = _apply(operator, layers.Addition(), sums, extra)
-    axis, order = 0 if time_major else 1, -1 if first == _BACKWARD else 1
-    length, batch, units = sums.shape[axis], sums.shape[1 - axis], sums.shape[2]
-    if not length:
-        return sums
-    budget_of(operator.network).convert(_LAYERS_PER_STEP * length)
-    parts = operator.add_inner(layers.Splitter(axis=axis, sizes=(1,) * length), sums)
-    steps = [_reshaped(operator, part, (batch, units)) for part in parts]
-    return _apply(operator, layers.Stack(axis=axis), *_recur(operator, first, steps[::order], activation)[::order])
+        extra = operator[_AUXILIARY_INPUT]
+        fits = extra.shape[2:] == operator[auxiliary].shape[1:]
+        require(fits, f"its auxiliary input {extra.shape} does not go with the weights {operator[auxiliary].shape}")
+        source = _apply(operator, layers.Concat(axis=2), source, extra)
+        weights = _apply(operator, layers.Concat(axis=1), weights, as_floats(operator, auxiliary))
+    layer = layers.Rnn(time_major=time_major, reverse=first == _BACKWARD, **_gate_function(activation))
+    inputs = [source, operator[first + 3], weights, as_floats(operator, first + 1), operator[first + 2]]
+    output, state = add_or_fold(operator.network, layer, inputs, infer(layer, inputs, operator.name), operator.name)
+    operator.assign(first + 3, state)
+    return output
 
 
 @converts("RNN")
@@ -84,7 +81,11 @@ def _rnn(
     _require_floats(operator)
     require_rank("input", operator[0], 2)
     step = _product(operator, operator[0], _FORWARD, operator[_FORWARD + 2])
-    return _recur(operator, _FORWARD, [step], fused_activation_function)
+    state = operator[_FORWARD + 3]
+    require(step.shape == state.shape, f"its state has the shape {state.shape}; must have {step.shape}")
+    total = _apply(operator, layers.Addition(), _product(operator, state, _FORWARD + 1), step)
+    operator.assign(_FORWARD + 3, output := _activated(operator, total, fused_activation_function))
+    return [output]
 
 
 @converts("UNIDIRECTIONAL_SEQUENCE_RNN")

@@ -8,6 +8,7 @@ from armnn_cl import layers
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts, fused_clamp
 from armnn_cl.importers.tflite.weights import as_floats
 from armnn_cl.ir.graph import require
+from armnn_cl.ir.sizes import known_at_least, known_equal, maximum
 from armnn_cl.ir.tensor import DataType, Shape, Tensor
 from armnn_cl.layers.convolution import Transposed
 from armnn_cl.layers.geometry import Padding, require_rank, require_steps, spans, window_positions
@@ -18,13 +19,19 @@ _WITH_OLD_WEIGHTS = ("CONV_2D", "FULLY_CONNECTED")  # LiteRT refuses uint8 weigh
 _INT32 = 2  # in the schema's tensor types
 
 
+def _same_padding(size: int, span: int, step: int) -> int:
+    """Return what the last window overhangs. Only a step past the window can make that negative."""
+    overhang = (size - 1) // step * step + span - size
+    return 0 if known_equal(span, 1) else overhang if known_at_least(span, step) else maximum(overhang, 0)
+
+
 def explicit_padding(scheme: int, shape: Shape, window: Shape, stride: Shape, dilation: Shape = ()) -> Padding:
     """What a padding scheme means for a channels-last tensor of this shape."""
     require(len(shape) == len(window) + 2, f"a tensor has the shape {shape}; must have rank {len(window) + 2}")
     require(scheme in (SAME, VALID), f"it has the unknown padding scheme {scheme}")
     require_steps(len(window), stride=stride)
     totals = [
-        max((size - 1) // step * step + span - size, 0) if scheme == SAME else 0
+        _same_padding(size, span, step) if scheme == SAME else 0
         for size, span, step in zip(shape[1:-1], spans(window, dilation or (1,) * len(window)), stride, strict=True)
     ]
     return tuple((total // 2, total - total // 2) for total in totals)
@@ -49,7 +56,7 @@ def _with_bias_type(operator: Operator, inputs: list[Tensor], bias_type: int) ->
 
 def _add_transposed(operator: Operator, layer: Transposed, inputs: list[Tensor]) -> Results:
     """Add the layer, if the convolution that it transposes would turn the output shape into the input's."""
-    source, weights, shape = inputs[0], inputs[1], operator.integers(0, "output shape")
+    source, weights, shape = inputs[0], inputs[1], operator.result_shape(0, "output shape")
     result = Tensor("output", source.resized(shape))
     sides = window_positions(result, layer.window(weights), layer.stride, layer.dilation, layer.padding)
     fits = (shape[0], *sides) == source.shape[:-1] and shape[-1] == weights.shape[layer.channel_axis]
@@ -81,7 +88,7 @@ def _convolution(
     }
     if operator.record.name == "DEPTHWISE_CONV_2D":
         return operator.add(layers.DepthwiseConvolution2d(**fields), *_weighted_inputs(operator))
-    groups = max(source.shape[3] // max(weights.shape[3], 1), 1)
+    groups = max(int(source.shape[3]) // max(int(weights.shape[3]), 1), 1)
     inputs = _with_bias_type(operator, _weighted_inputs(operator), quantized_bias_type)
     return operator.add(layers.Convolution2d(groups=groups, **fields), *inputs)
 
@@ -96,7 +103,7 @@ def _transpose_convolution(
     fused_activation_function: int = 0,
     quantized_bias_type: int = 0,
 ) -> Results:
-    shape, stride = operator.integers(0, "output shape"), (stride_h, stride_w)
+    shape, stride = operator.result_shape(0, "output shape"), (stride_h, stride_w)
     require_rank("weights", operator[1], 4)
     layer = layers.TransposeConvolution2d(
         stride=stride,
@@ -122,7 +129,7 @@ def _convolution_3d(
     fused_activation_function: int = 0,
 ) -> Results:
     transposed = operator.record.name == "CONV_3D_TRANSPOSE"
-    shape = operator.integers(0, "output shape") if transposed else operator[0].shape
+    shape = operator.result_shape(0, "output shape") if transposed else operator[0].shape
     require_rank("weights", operator[1], 5)
     stride, dilation = (stride_d, stride_h, stride_w), (dilation_d_factor, dilation_h_factor, dilation_w_factor)
     fields: dict[str, Any] = {
@@ -183,7 +190,7 @@ def _pooling(
 
 @converts("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
 def _resize(operator: Operator, *, align_corners: bool = False, half_pixel_centers: bool = False) -> Results:
-    size = operator.integers(1, "size")
+    size = operator.result_shape(1, "size", slice(1, 3))
     if len(size) != 2:
         raise NotUnderstoodError(f"its size {size} is not a height and a width")
     layer = layers.Resize(

@@ -9,11 +9,16 @@ from armnn_cl.ir.tensor import Shape, Tensor
 from armnn_cl.passes.folding import add_or_fold
 
 
-def single_integer(operator: Operator, index: int, role: str) -> int:
-    """A constant input that holds one size or axis."""
-    values = operator.integers(index, role)
+def single_size(operator: Operator, index: int, role: str, guess: int = 1) -> int:
+    """Return the one size that an input holds, which may be open."""
+    values = operator.sizes(index, role, guess)
     require(len(values) == 1, f"its {role} is {values}; must be one number")
     return values[0]
+
+
+def single_axis(operator: Operator, index: int) -> int:
+    """Return the one axis that an input holds."""
+    return int(single_size(operator, index, "axis", 0))
 
 
 def move(operator: Operator, layer: Layer, *inputs: Tensor) -> Results:

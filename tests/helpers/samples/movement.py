@@ -203,6 +203,13 @@ def non_max_suppression(sample, data_type, operation):
     sample.apply(layer, *(sample.source(shape, data_type) for shape in shapes))
 
 
+@samples("SoftNonMaxSuppression")
+def soft_non_max_suppression(sample, data_type, operation):
+    (boxes,) = sample.shape(1)
+    layer = layers.SoftNonMaxSuppression(max_detections=sample.size(0, 9))
+    sample.apply(layer, *(sample.source(shape, data_type) for shape in [(boxes, 4), (boxes,), (), ()]))
+
+
 @samples("BitCast")
 def bit_cast(sample, data_type, operation):
     source = any_source(sample, data_type, 0)

@@ -11,13 +11,12 @@ from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord
 from armnn_cl.importers.onnx.operator import Expansion, Operator, Repetition, Results, converts, graph_of
 from armnn_cl.importers.onnx.sequence import TensorSequence
 from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.importers.staging import likely_counts
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.limits import MAX_SEQUENCE_TURNS, MAX_WRITTEN_TURNS
-from armnn_cl.ir.sizes import example, is_open
+from armnn_cl.ir.sizes import is_open
 from armnn_cl.ir.tensor import Tensor, TensorInfo
 from armnn_cl.layers.geometry import checked_axis
-
-_LIKELY_COUNTS = (10, 0, 1)  # of selected elements: some, and the two that most often need a plan of their own
 
 
 def _graph(graph: GraphRecord | None, name: str) -> GraphRecord:
@@ -55,7 +54,7 @@ def _call(operator: Operator, *, body: GraphRecord | None = None) -> Results:
 
 @converts("#Truncate")
 def _truncate(operator: Operator, *, axis: int = 0) -> Results:
-    (count,) = operator.sizes(1, *(min(example(operator[0].shape[axis]), count) for count in _LIKELY_COUNTS))
+    (count,) = operator.sizes(1, *likely_counts(operator[0].shape[axis]))
     return operator.add(layers.Truncate(count=count, axis=axis), operator[0])
 
 
