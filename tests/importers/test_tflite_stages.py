@@ -94,6 +94,15 @@ def test_sizes_from_data_are_read_back_together(compiled):
         executor.run(feeds[0] | {"n": np.int32([10])})
 
 
+def test_data_may_not_change_a_slice_whose_shape_the_file_fixes():
+    draw = Draw()
+    inputs = [draw.input((6,), F32, name="x"), draw.integers([0]), draw.input((1,), I32, name="n")]
+    feed = {"x": noise(6), "n": np.int32([3])}
+    executor = agree(draw.finish(draw.operator("SLICE", inputs, [draw.tensor((3,), F32)])), [feed])
+    with pytest.raises(armnn_cl.InputError, match=r"the file fixes \(3,\)"):
+        executor.run(feed | {"n": np.int32([5])})
+
+
 @pytest.mark.parametrize("sigma", [None, 0, 0.4])
 def test_non_max_suppression(sigma):
     draw = Draw()

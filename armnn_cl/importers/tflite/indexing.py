@@ -10,8 +10,9 @@ from armnn_cl import layers
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts
 from armnn_cl.importers.tflite.views import move, single_size
 from armnn_cl.importers.tflite.weights import as_signed
+from armnn_cl.ir.expressions import symbols_of
 from armnn_cl.ir.graph import require
-from armnn_cl.ir.sizes import is_open, known_equal
+from armnn_cl.ir.sizes import is_open, known_equal, terms_of
 from armnn_cl.ir.tensor import DataType, Quantization, Shape, Tensor
 from armnn_cl.layers.geometry import require_rank
 
@@ -61,7 +62,13 @@ def _slice(operator: Operator) -> Results:
     source = operator[0]
     if operator.is_known(2) and not operator.is_known(1) and -1 not in (size := operator.sizes(2, "size")):
         return move(operator, layers.GatherNd(bounds="NonNegative"), source, _box(operator, operator[1], size, source))
-    return move(operator, layers.Slice(begin=operator.sizes(1, "begin", 0), size=operator.sizes(2, "size")), source)
+    begin, size = operator.sizes(1, "begin", 0), operator.result_shape(2, "size")
+    results = move(operator, layers.Slice(begin=begin, size=size), source)
+    declared, shape = operator.declared[0].info.shape, results[0].shape
+    from_data = any(symbol.kind == "value" for length in size for symbol in symbols_of(terms_of(length)))
+    if from_data and len(declared) == len(shape) and None not in declared:  # LiteRT too holds data to the file's word
+        require(shape == declared, f"it gives the shape {shape}, but the file fixes {declared}")
+    return results
 
 
 @converts("DYNAMIC_UPDATE_SLICE")
