@@ -24,6 +24,7 @@ def test_on_the_reference():
     assert sum(result == "passed" for result, _ in outcomes.values()) >= LEAST_SHARE * len(outcomes)
 
 
+@pytest.mark.slow
 def test_a_sample_with_every_axis_open():
     sample = [case for case in node_cases()[::OPEN_SAMPLE] if not case.name.endswith("expanded")]
     passing = [case for case in sample if outcome(case, backends=["CpuRef"])[0] == "passed"]
