@@ -33,7 +33,7 @@ class _Search:
 
     def __init__(self, plan: Plan, variants: Sequence[Variant], history: Sequence[Observation]) -> None:
         self._plan, self._variants = plan, variants
-        self._solutions = [solution for variant in variants for solution in variant.solutions]
+        self._solutions = [x for variant in variants for x in variant.solutions if not x.is_unchanged]
         self._real: Symbols = ()
         axes: list[int] = []
         for observation in history:
@@ -69,8 +69,8 @@ class _Search:
 
     def _changed(self, symbols: Symbols, axes: Sequence[int], size: int) -> Symbols:
         changed = [size if number in axes else old for number, old in enumerate(symbols)]
-        for symbol, offset, terms in reversed(self._solutions):
-            changed[symbol] = offset + sum(factor * changed[other] for other, factor in terms)
+        for solution in reversed(self._solutions):
+            changed[solution.symbol] = solution.offset + sum(factor * changed[x] for x, factor in solution.terms)
         return tuple(changed)
 
     def _is_allowed(self, symbols: Symbols) -> bool:
