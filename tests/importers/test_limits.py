@@ -224,7 +224,8 @@ def test_a_tflite_converter_builds_no_vast_array():
 def test_nested_tflite_loops_end_at_a_limit(monkeypatch):
     refused(hostile.nested_whiles(40), ModelError, "nested more than 32 deep")
     monkeypatch.setattr(limits, "MAX_OPERATORS", 500)
-    refused(hostile.nested_whiles(30), UnsupportedError, "the limit is 500")
+    layers = armnn_cl.check(hostile.nested_whiles(12)).layers  # each body is converted once, not once for each turn
+    assert [layer.operation for layer in layers].count("Neg") == 1
 
 
 def test_tables_that_share_a_vector_cannot_multiply_a_file():

@@ -7,7 +7,8 @@ from armnn_cl.errors import UnsupportedError
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, converter_of
 from armnn_cl.importers.tflite.schema import GraphRecord, OperatorRecord, TensorRecord
 from armnn_cl.importers.tflite.variables import variable_name
-from armnn_cl.ir.graph import Node, unique
+from armnn_cl.ir.graph import Node, require, unique
+from armnn_cl.ir.limits import MAX_NESTING
 from armnn_cl.ir.tensor import Tensor
 
 ON_VARIABLES = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE")
@@ -47,6 +48,10 @@ class Subgraphs:
         for index, record in records:
             for callee in callees(record):
                 callers.setdefault(callee, []).append(index)
+        level = {main}  # the subgraphs that are so many calls away; a stage would find too many only in a run
+        for _ in range(MAX_NESTING):
+            level = {callee for callee, own in callers.items() if not level.isdisjoint(own)} - {main}
+        require(not level, f"a subgraph calls itself, or subgraphs are nested more than {MAX_NESTING} deep")
         self._with_variables: set[int] = set()
         found = [index for index, record in records if self.uses_variables(graphs[index], record)]
         while found:
