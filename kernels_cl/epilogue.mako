@@ -43,13 +43,34 @@
     % endif
     const ${vector(stage.type)} x${loop.index + 1} = ${getattr(local, stage.kind)('x%d' % loop.index, **stage.fields)};
   % endfor
-    <%
-      alias, result = epilogue.alias, 'x%d' % len(epilogue.stages)
-      row = '%s + %s' % (alias.buffer, memory.offset('row', alias.terms)) if alias else 'row * %s' % str(epilogue.columns)
-      result = 'round_to_half%d(%s)' % (epilogue.width, result) if epilogue.rounds else result
-    %>\
-    ${memory.store(epilogue.output, memory.at(epilogue.output, row, 'column'), epilogue.width, epilogue.aligned and epilogue.alias_aligned, result)}
+    <% result = f'x{len(epilogue.stages)}' %>\
+  % for place in epilogue.stores:
+    % if not place.first and place.end is None:
+      ${store(place, f'round_to_half{epilogue.width}({result})' if epilogue.rounds else result)}
+    % elif place.whole_vectors and epilogue.aligned:
+      if (${takes(place, 'column')}) ${store(place, result)}
+    % else:
+      % for lane in range(epilogue.width):
+        if (${takes(place, f'column + {lane}')}) ${store(place, memory.lane(result, epilogue.width, lane), lane)}
+      % endfor
+    % endif
+  % endfor
   }
+</%def>
+
+## Whether a `Store` takes a column.
+<%def name="takes(place, column)" buffered="True" filter="trim">
+  ${' && '.join([f'{column} >= {place.first}'] * bool(place.first) + [f'{column} < {place.end}'] * bool(place.end))}
+</%def>
+
+## Stores the vector at (row, column), or one of its lanes.
+<%def name="store(place, value, lane=None)" buffered="True" filter="trim">
+  <%
+    shift = (lane or 0) - place.first
+    row = [*filter(None, [place.start]), memory.offset('row', place.terms)]
+    pointer = memory.at(place.buffer, *row, f'(column + {shift})' if shift else 'column')
+  %>
+  ${memory.store(place.buffer, pointer, epilogue.width if lane is None else 1, epilogue.aligned and place.aligned, value)}
 </%def>
 
 <%def name="vector(type)" buffered="True">${memory.vector(type, epilogue.width)}</%def>

@@ -1,21 +1,20 @@
-"""Concatenates without copies: a part that nothing else reads is written straight into the whole."""
+"""Concatenates without copies: the step that makes a part writes it straight into the whole."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from armnn_cl.compiler.fusion.moves import Selecting
-from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.ir.sizes import (
-    known_equal,
-    known_multiple,
-)
+from armnn_cl.compiler.fusion.steps import Part, Step
+from armnn_cl.ir.sizes import known_alike, known_equal, known_multiple
 from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers import Concat
+
+MAX_COPIES = 2  # of one tensor: each is a store in every unrolled epilogue
 
 
 @dataclass(frozen=True)
@@ -27,34 +26,107 @@ class ConcatAlias:
     run: int
     pitch: int
 
-
-def find_aliases(
-    steps: Sequence[Step], uses: Counter[Tensor], stored: Callable[[Tensor], np.dtype[Any]]
-) -> dict[Tensor, ConcatAlias]:
-    """Return the parts that need no copy, and the tensors of which they are views."""
-    producers = {step.outputs[0]: step for step in steps}
-    aliases: dict[Tensor, ConcatAlias] = {}
-    for node in (step.chain[0] for step in steps):
-        if not isinstance(node.layer, Concat):
-            continue
-        whole, start = node.output, 0
-        rows = math.prod(whole.shape[: node.layer.axis % len(whole.shape)])
-        for part in node.inputs:
-            views, run = [part], part.size // rows
-            while views[-1] in producers and producers[views[-1]].is_view:
-                views.append(producers[views[-1]].inputs[0])
-            unchanged = stored(part) == stored(whole) and node.layer.table(part, whole) is None
-            unshared = all(uses[x] == 1 and x.dtype == part.dtype for x in views)
-            if unchanged and unshared and _writes_runs(producers.get(views[-1]), rows, run):
-                aliases |= dict.fromkeys(views, ConcatAlias(whole, start, run, whole.size // rows))
-            start += run
-    return aliases
+    def within(self, outer: "ConcatAlias | None") -> "ConcatAlias":
+        """Return the same place, given where `whole` lies itself: in one run, or in a run for each of its rows."""
+        if outer is None:
+            return self
+        pitch = self.pitch if known_equal(outer.run, self.whole.size) else outer.pitch
+        return ConcatAlias(outer.whole, outer.start + self.start, self.run, pitch)
 
 
-def _writes_runs(step: Step | None, rows: int, run: int) -> bool:
-    """Return whether a step can write its result in runs, which none of its vectors may span."""
-    if step is None:
-        return False
-    if isinstance(step.chain[0].layer, Selecting):
-        return known_equal(rows, 1)
-    return step.stores_anywhere and known_multiple(run, math.prod(step.outputs[0].shape[-1:]))
+class Aliases:
+    """Where the parts of concatenations lie, and what each step stores to bring them there.
+
+    A part that nothing else reads lies only in the whole. If `may_copy`, any other is stored there a second time,
+    which spares a launch and a read.
+    """
+
+    def __init__(
+        self, steps: Sequence[Step], uses: Counter[Tensor], stored: Callable[[Tensor], np.dtype[Any]], may_copy: bool
+    ) -> None:
+        self._uses, self._stored, self._may_copy = uses, stored, may_copy
+        self._producers = {tensor: step for step in steps for tensor in step.writes}
+        self._copies: dict[Tensor, list[Tensor]] = defaultdict(list)
+        self.places: dict[Tensor, ConcatAlias] = {}
+        self.in_place: set[tuple[Tensor, int]] = set()  # a concatenation's result, and the number of an input
+        for step in reversed(steps):  # an outer concatenation comes before those within it
+            if step.joined:
+                self._join(step)
+            elif isinstance(step.chain[0].layer, Concat):
+                self._concatenate(step, step.chain[0].layer)
+        # What each epilogue stores, by its result, if that is not just the result.
+        self.stores = {
+            step.outputs[0]: self._stores(step) for step in steps if step.parts or step.outputs[0] in self._copies
+        }
+
+    def _join(self, step: Step) -> None:
+        """Place the inputs of layers that run as one. Fusion has made sure that their steps can store anywhere."""
+        for part, place in _side_by_side(step.chain[0].inputs[0], -1, step.joined):
+            if part not in self.places and self._uses[part] == step.joined.count(part):
+                self.places[part] = place
+            else:
+                self._copy(part, place)
+
+    def _concatenate(self, step: Step, layer: Concat) -> None:
+        whole = step.outputs[0]
+        for number, (part, place) in enumerate(_side_by_side(whole, layer.axis, step.chain[0].inputs)):
+            views = [part]
+            while views[-1] in self._producers and self._producers[views[-1]].is_view:
+                views.append(self._producers[views[-1]].inputs[0])
+            root, producer = views[-1], self._producers.get(views[-1])
+            unchanged = all(x.dtype == part.dtype and self._stored(x) == self._stored(whole) for x in views)
+            if not (producer and unchanged and layer.table(part, whole) is None and _writes(producer, root, place.run)):
+                continue
+            if all(self._uses[x] == 1 for x in views):
+                self.places |= dict.fromkeys(views, place.within(self.places.get(whole)))
+            elif self._may_copy and producer.stores_anywhere and len(self._copies.get(root, ())) < MAX_COPIES:
+                self._copy(root, place.within(self.places.get(whole)))
+            else:
+                continue
+            self.in_place.add((whole, number))
+
+    def _copy(self, tensor: Tensor, place: ConcatAlias) -> None:
+        self._copies[tensor].append(Tensor(f"{tensor.name}/copy", tensor.info))
+        self.places[self._copies[tensor][-1]] = place
+
+    def _stores(self, step: Step) -> list[Part]:
+        """Return a step's stores. Parts that are neighbours both in its result and in a whole take only one."""
+        stores: list[Part] = []
+        for tensor, first in step.parts or [Part(step.outputs[0], 0)]:
+            for part in (Part(x, first) for x in (tensor, *self._copies.get(tensor, ()))):
+                before = next((x for x in stores if self._are_neighbours(x, part)), None)
+                if before is None:
+                    stores.append(part)
+                    continue
+                columns = before.tensor.shape[-1] + tensor.shape[-1]
+                both = Tensor(tensor.name, tensor.resized((*tensor.shape[:-1], columns)))
+                self.places[both] = replace(self.places[before.tensor], run=columns)
+                stores[stores.index(before)] = Part(both, before.first)
+        return stores
+
+    def _are_neighbours(self, left: Part, right: Part) -> bool:
+        first, second = self.places.get(left.tensor), self.places.get(right.tensor)
+        if first is None or second is None or first.whole is not second.whole:
+            return False
+        columns = (*left.tensor.shape[-1:], *right.tensor.shape[-1:])
+        return known_alike(
+            (first.run, second.run, second.pitch, second.start, right.first),
+            (*columns, first.pitch, first.start + first.run, left.first + first.run),
+        )
+
+
+def _side_by_side(whole: Tensor, axis: int, parts: Sequence[Tensor]) -> Iterator[tuple[Tensor, ConcatAlias]]:
+    rows, start = math.prod(whole.shape[: axis % len(whole.shape)]), 0
+    for part in parts:
+        yield part, ConcatAlias(whole, start, part.size // rows, whole.size // rows)
+        start += part.size // rows
+
+
+def _writes(step: Step, result: Tensor, run: int) -> bool:
+    """Return whether a step can write a result in runs, which none of its vectors or axes may span."""
+    layer, shape = step.chain[0].layer, result.shape
+    if isinstance(layer, Selecting):
+        return any(known_equal(run, math.prod(shape[axis:])) for axis in range(len(shape) + 1))
+    if isinstance(layer, Concat):
+        return known_equal(run, result.size) or known_equal(run, math.prod(shape[layer.axis :]))
+    return step.stores_anywhere and known_multiple(run, math.prod(shape[-1:]))

@@ -27,8 +27,8 @@ def with_costs(step: Step, context: Context, launches: Sequence[Launch]) -> tupl
 
 def step_bytes(step: Step, context: Context) -> int:
     """Return the size of the tensors that a step reads and writes. Of a slice's input, only the slice counts."""
-    node = step.nodes[0]
-    return node.layer.moved_bytes(node, {x: context.stored(x).itemsize for x in (*step.inputs, *step.outputs)})
+    node = step.chain[0]
+    return node.layer.moved_bytes(node, {x: context.stored(x).itemsize for x in (*step.reads, *step.writes)})
 
 
 def _flops(step: Step, launch: Launch, alone: bool) -> int:

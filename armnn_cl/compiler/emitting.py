@@ -122,7 +122,7 @@ class Emitter:
         assert self._lowering
         launches = choice.candidate.launches
         flags |= {flag.number: flag.message for launch in launches for flag in launch.flags}
-        touched = (*step.inputs, *step.outputs)
+        touched = (*step.reads, *step.writes)
         return format.Step(
             nodes=tuple(map(self._node, step.nodes)),
             tensors=self._numbered([tensor for tensor in touched if tensor.value is None]),

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from armnn_cl.compiler.fusion.steps import Step
+from armnn_cl.compiler.fusion.steps import Part, Step
 from armnn_cl.compiler.kernel import Context, Parameter, Parameters, divides
-from armnn_cl.compiler.strides import aligned_shape, broadcast_strides, offset_terms
+from armnn_cl.compiler.strides import Terms, aligned_shape, broadcast_strides, offset_terms
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.rounding import UNCLAMPED, Clamp, Ties, along_axis, dequantize, fixed_point, stored_limits
 from armnn_cl.ir.sizes import (
@@ -44,6 +44,22 @@ class Operand:
 
 
 @dataclass(frozen=True)
+class Store:
+    """A buffer that takes the results of the columns from `first` up to `end`, where None is the last.
+
+    A row lies at the offset of `terms`, behind `start` if the buffer is a concatenation's.
+    """
+
+    buffer: Parameter
+    start: Parameter | None
+    terms: Terms
+    first: int
+    end: int | None
+    aligned: bool  # whether rows start at whole vectors
+    whole_vectors: bool  # whether each aligned vector lies either inside or outside its columns
+
+
+@dataclass(frozen=True)
 class Earlier:
     """The value after so many stages."""
 
@@ -70,18 +86,29 @@ class Epilogue:
         self.aligned = divides(width, self.columns)
         self.start_type = start_type
         self.parameters = Parameters(context)
-        self.output = self.parameters.write("output", step.outputs[0])
+        self.stores = [self._store(number, part) for number, part in enumerate(context.stores_of(step))]
+        self.output = self.stores[0].buffer
+        self.alias = self.stores[0].start is not None  # whether the result lies within another tensor
         self.stages: list[Stage] = []
         self._earlier: dict[Tensor, Earlier] = {}
         self.streams: list[Parameter] = []  # the operands that are as large as the result
         self.rounds = step.outputs[0] in context.widened
-        self.alias: Operand | None = None  # of a result that lies within another tensor; its buffer is the start
-        self.alias_aligned = True
-        if alias := context.aliases.get(step.outputs[0]):
-            rows = (step.outputs[0].size // alias.run, alias.run // self.columns)
-            start = self.parameters.integer("output_start", alias.start)
-            self.alias = Operand(start, offset_terms(rows, (alias.pitch, self.columns)), True)
-            self.alias_aligned = divides(width, alias.start, 0 if known_equal(rows[0], 1) else alias.pitch)
+
+    def _store(self, number: int, part: Part) -> Store:
+        tensor, name = part.tensor, f"output{number or ''}"
+        columns = tensor.shape[-1] if self._step.parts else self.columns
+        buffer, start = self.parameters.write(name, tensor), None
+        terms: Terms = [(1, None, columns)]
+        aligned = not self._step.parts or divides(self.width, columns)
+        if alias := self.parameters.context.aliases.get(tensor):
+            rows = (tensor.size // alias.run, alias.run // columns)
+            start, terms = (
+                self.parameters.integer(f"{name}_start", alias.start),
+                offset_terms(rows, (alias.pitch, columns)),
+            )
+            aligned &= divides(self.width, alias.start, 0 if known_equal(rows[0], 1) else alias.pitch)
+        end = None if known_equal(part.first + columns, self.columns) else part.first + columns
+        return Store(buffer, start, terms, part.first, end, aligned, divides(self.width, part.first, end or 0))
 
     @property
     def visible(self) -> dict[str, object]:
@@ -369,13 +396,13 @@ def working_type(tensor: Tensor) -> str:
     return "float" if tensor.dtype.kind == "f" else "long" if tensor.dtype.itemsize == 8 else "int"
 
 
-def widest_split(shape: Shape, operands: Sequence[Tensor | Array], run: int) -> int:
-    """The first axis from which vectors can span the rest, within a `run`: each operand is whole or broadcast."""
+def widest_split(shape: Shape, operands: Sequence[Tensor | Array], runs: Sequence[int]) -> int:
+    """The first axis from which vectors can span the rest, within all `runs`: each operand is whole or broadcast."""
     shapes = [aligned_shape(tensor.shape, shape) for tensor in operands]
     return next(
         axis
         for axis in range(len(shape) + 1)
-        if known_multiple(run, math.prod(shape[axis:]))
+        if all(known_multiple(run, math.prod(shape[axis:])) for run in runs)
         if all(_is_whole_or_one(other, shape, axis) for other in shapes)
     )
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from armnn_cl.compiler.aliases import ConcatAlias
-from armnn_cl.compiler.fusion.steps import Step
+from armnn_cl.compiler.fusion.steps import Part, Step
 from armnn_cl.compiler.registry import Registry
 from armnn_cl.compiler.rendering import Kernel, Rendered, render_kernel, size_name
 from armnn_cl.ir.graph import Node
@@ -41,6 +41,9 @@ class Context:
     halves: frozenset[Tensor] = frozenset()
     widened: frozenset[Tensor] = frozenset()  # halves that are stored as floats
     aliases: Mapping[Tensor, ConcatAlias] = field(default_factory=dict, repr=False)
+    # The rest of what `Aliases` has found.
+    stores: Mapping[Tensor, Sequence[Part]] = field(default_factory=dict, repr=False)
+    in_place: frozenset[tuple[Tensor, int]] = field(default=frozenset(), repr=False)
     half_arithmetic: bool = False
     # Whether the model has open sizes. It may then have several plans, which must lay their weights out alike.
     shares_weights: bool = False
@@ -52,6 +55,10 @@ class Context:
     def stored(self, tensor: Tensor) -> np.dtype[Any]:
         """The type in which a tensor lies on the device."""
         return np.dtype(np.float16 if tensor in self.halves else np.float32 if tensor in self.widened else tensor.dtype)
+
+    def stores_of(self, step: Step) -> Sequence[Part]:
+        """Return the tensors in which a step's epilogue stores its result, or ranges of it."""
+        return self.stores.get(step.outputs[0]) or [Part(step.outputs[0], 0)]
 
     def width(self, extent: int) -> int:
         """Return the widest vector that fits into so many elements; `Lowering` covers a shorter open extent."""

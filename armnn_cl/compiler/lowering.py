@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from armnn_cl.compiler import ops  # noqa: F401 (its modules register the lowerings)
-from armnn_cl.compiler.aliases import find_aliases
+from armnn_cl.compiler.aliases import Aliases
 from armnn_cl.compiler.costs import with_costs
+from armnn_cl.compiler.fusion.channels import ChannelFusion
 from armnn_cl.compiler.fusion.steps import Step, count_uses, fuse
 from armnn_cl.compiler.kernel import Candidate, Context, Flag, Launch, lowering_of
 from armnn_cl.compiler.precision import choose_halves, widened_tensors
@@ -28,12 +29,21 @@ class Lowering:
     def __init__(
         self, segments: Sequence[Segment], target: Target, policy: Policy, shares_weights: bool = False
     ) -> None:
-        self.steps_by_segment = dict(zip(segments, fuse(segments, target), strict=True))
-        self.steps = [step for steps in self.steps_by_segment.values() for step in steps]
-        self._halved, halves = choose_halves(self.steps, segments, policy)
+        fused, uses = fuse(segments, target), count_uses(segments)
+        self._halved, halves = choose_halves([step for steps in fused for step in steps], segments, policy)
+        if not target.serial:  # a CPU runs a segment as one launch anyway
+            fusion = ChannelFusion(uses, self._halved, halves, target.vector_width)
+            fused = [fusion.fuse(steps) for steps in fused]
+            self._halved, halves = fusion.halved, frozenset(fusion.halves)
+        self.steps_by_segment = dict(zip(segments, fused, strict=True))
+        self.steps = [step for steps in fused for step in steps]
         widened = widened_tensors(self.steps, segments) if target.serial else frozenset()
         context = Context(target, halves, widened, shares_weights=shares_weights, flags=_flags(self.steps))
-        self.context = replace(context, aliases=find_aliases(self.steps, count_uses(segments), context.stored))
+        aliases = Aliases(self.steps, uses, context.stored, may_copy=not target.serial)
+        halves |= {tensor for tensor, place in aliases.places.items() if place.whole in halves}
+        self.context = replace(
+            context, halves=halves, aliases=aliases.places, stores=aliases.stores, in_place=frozenset(aliases.in_place)
+        )
 
     def context_of(self, step: Step) -> Context:
         """Return what a step's kernels depend on."""

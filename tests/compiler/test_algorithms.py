@@ -103,8 +103,10 @@ def test_steps_that_spare_copies(model, target):
     check(*model(), target=target)
 
 
-def test_only_parts_with_other_readers_are_copied():
-    assert [count for kind, count in launches_by_type(algorithm_models.concatenations) if kind == "Concat"] == [1, 0, 3]
+@pytest.mark.parametrize(("target", "copies"), [("cpu", [1, 0, 3]), ("mali-g610", [1, 0, 0])])
+def test_only_parts_that_no_step_can_store_in_place_are_copied(target, copies):
+    launches = launches_by_type(algorithm_models.concatenations, target)
+    assert [count for kind, count in launches if kind == "Concat"] == copies
 
 
 def test_runs_of_moves_are_one_launch_or_none():

@@ -4,19 +4,26 @@ from collections import Counter
 from collections.abc import Sequence
 
 from armnn_cl.compiler.fusion.attention import Attention, attention, transposed_attention
+from armnn_cl.compiler.fusion.concatenations import (
+    Interleaved,
+    concatenated_slices,
+    transposed_concatenation,
+    transposed_slices,
+)
 from armnn_cl.compiler.fusion.matcher import Matcher
 from armnn_cl.compiler.fusion.moves import Strided, moves, padding
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.tensor import Tensor
 
-__all__ = ["Attention", "Strided", "fuse_patterns"]
+__all__ = ["Attention", "Interleaved", "Strided", "fuse_patterns"]
 
-_RULES = (padding, attention, transposed_attention, moves)
+_RULES = (padding, attention, transposed_attention, moves, transposed_concatenation)
+_GPU_RULES = (*_RULES, concatenated_slices, transposed_slices)  # a CPU does better with several copies of long vectors
 
 
-def fuse_patterns(nodes: Sequence[Node], uses: Counter[Tensor]) -> dict[Node, tuple[Node, ...]]:
+def fuse_patterns(nodes: Sequence[Node], uses: Counter[Tensor], serial: bool) -> dict[Node, tuple[Node, ...]]:
     """Return the nodes to lower, in order, each with those that it stands for."""
-    matcher = Matcher(uses)
+    matcher, rules = Matcher(uses), _RULES if serial else _GPU_RULES
     for node in nodes:
-        matcher.add(node, *next(filter(None, (rule(matcher, node) for rule in _RULES)), (node, [])))
+        matcher.add(node, *next(filter(None, (rule(matcher, node) for rule in rules)), (node, [])))
     return matcher.origins

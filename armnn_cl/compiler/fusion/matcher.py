@@ -1,7 +1,7 @@
 """Holds the nodes that the rules of fusion look back at."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from types import UnionType
 
 from armnn_cl.ir.graph import Layer, Node
@@ -19,10 +19,19 @@ class Matcher:
         self._positions: dict[Node, int] = {}
         self.origins: dict[Node, tuple[Node, ...]] = {}
 
+    def producer(self, tensor: Tensor, kind: type[Layer] | UnionType) -> Node | None:
+        """Return the node that makes a tensor, if it is of this kind."""
+        node = self._producers.get(tensor)
+        return node if node and isinstance(node.layer, kind) else None
+
+    def serve_only(self, nodes: Collection[Node], last: Node) -> bool:
+        """Return whether nothing but these nodes and `last` needs their results."""
+        reads = Counter(tensor for node in (*nodes, last) for tensor in node.inputs)
+        return all(self._uses[node.output] == reads[node.output] for node in nodes)
+
     def sole_producer(self, tensor: Tensor, kind: type[Layer] | UnionType, uses: int = 1) -> Node | None:
         """Return the node that makes a tensor, if it is of this kind and nothing else needs the tensor."""
-        node = self._producers.get(tensor)
-        return node if node and isinstance(node.layer, kind) and self._uses[tensor] == uses else None
+        return self.producer(tensor, kind) if self._uses[tensor] == uses else None
 
     def add(self, original: Node, fused: Node, absorbed: Sequence[Node]) -> None:
         """Go on with the network's next node, in whose place `fused` runs."""

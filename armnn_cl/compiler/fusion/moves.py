@@ -1,6 +1,7 @@
 """Fuses runs of transposes, slices and reshapes into one copy, and padding into the convolution behind it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from armnn_cl import layers
@@ -13,14 +14,14 @@ from armnn_cl.ir.sizes import (
     known_multiple,
 )
 from armnn_cl.ir.tensor import Shape, Tensor
-from armnn_cl.layers.movement import Movement, Span, View
+from armnn_cl.layers.movement import Picking, Span, View
 from armnn_cl.passes.fusions.weights import with_padding
 
 MAX_PATH = 8  # nodes to look back over
 
 
 @dataclass(frozen=True, kw_only=True)
-class Strided(Movement):
+class Strided(Picking):
     """The input's elements from `start` on, by these strides."""
 
     shape: Shape
@@ -36,6 +37,16 @@ class Strided(Movement):
     def is_dense(self) -> bool:
         """Return whether the elements are certain to lie as those of a tensor of this shape are stored."""
         return known_equal(self.start, 0) and known_alike(self.strides, row_major(self.shape))
+
+    def has_strides(self, strides: Sequence[int]) -> bool:
+        """Return whether these are certain to be its strides, along the axes that have more than one element."""
+        axes = zip(self.shape, self.strides, strides, strict=True)
+        return all(known_equal(size, 1) or known_equal(own, other) for size, own, other in axes)
+
+    def is_all_of(self, source: Tensor) -> bool:
+        """Return whether these are certain to be all of a tensor's elements, in their order."""
+        row = self._reshaped((source.size,)) if known_equal(math.prod(self.shape), source.size) else None
+        return row is not None and row.is_dense
 
     def then(self, node: Node) -> "Strided | None":
         """Return what a node of `Selecting` or a view makes of these elements, if strides can say it."""
@@ -99,19 +110,25 @@ def strided_view(tensor: Tensor, path: list[Node]) -> tuple[Tensor, Strided, lis
     return tensor, Strided.dense(tensor.shape), []
 
 
+def moves_before(matcher: Matcher, tensor: Tensor, shared: bool = False) -> list[Node]:
+    """Return the path back from a tensor, through selections and views. Only if `shared` may others need them."""
+    path: list[Node] = []
+    producer = matcher.producer if shared else matcher.sole_producer
+    while len(path) < MAX_PATH and (before := producer(tensor, Selecting | View)):
+        path.append(before)
+        tensor = before.inputs[0]
+    return path
+
+
 def moves(matcher: Matcher, node: Node) -> Match | None:
     """Match a node that selects elements and those before it. They become one copy, or none if they cancel."""
     if not isinstance(node.layer, Selecting):
         return None
-    path = [node]
-    while len(path) < MAX_PATH and (before := matcher.sole_producer(path[-1].inputs[0], Selecting | View)):
-        path.append(before)
-    source, view, absorbed = strided_view(node.output, path)
+    source, view, absorbed = strided_view(node.output, [node, *moves_before(matcher, node.inputs[0])])
     if not any(isinstance(earlier.layer, Selecting) for earlier in absorbed[1:]):
         return None
-    row = view._reshaped((source.size,)) if known_equal(node.output.size, source.size) else None
-    flat = row is not None and row.is_dense
-    return Node(node.name, layers.Reshape(shape=view.shape) if flat else view, (source,), node.outputs), absorbed[1:]
+    layer = layers.Reshape(shape=view.shape) if view.is_all_of(source) else view
+    return Node(node.name, layer, (source,), node.outputs), absorbed[1:]
 
 
 def padding(matcher: Matcher, node: Node) -> Match | None:

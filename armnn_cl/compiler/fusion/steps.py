@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from armnn_cl.compiler.fusion import fuse_patterns
 from armnn_cl.compiler.strides import aligned_shape
@@ -21,15 +22,26 @@ MAX_NODES = 8  # in a chain: keeps a kernel's arguments within the 1,024 bytes t
 Chain = tuple[Node, ...]
 
 
+class Part(NamedTuple):
+    """A tensor that is a range of a result's last axis, from the channel `first` on."""
+
+    tensor: Tensor
+    first: int
+
+
 @dataclass(frozen=True, eq=False)
 class Step:
     """Work of which only the last node's results are stored.
 
     `nodes` are the network's. `chain` is what is lowered: the same, unless its first node was fused from several.
+    If it has `parts`, those are stored in place of the chain's result. If it has `joined` tensors, the chain's first
+    input is those side by side.
     """
 
     nodes: Chain
     chain: Chain
+    parts: tuple[Part, ...] = ()
+    joined: tuple[Tensor, ...] = ()
 
     @classmethod
     def of(cls, node: Node) -> "Step":
@@ -38,14 +50,24 @@ class Step:
 
     @property
     def inputs(self) -> list[Tensor]:
-        """Return what the step reads, constants too."""
+        """Return what the chain reads, constants too."""
         inner = {node.output for node in self.chain}
         return list(dict.fromkeys(tensor for node in self.chain for tensor in node.inputs if tensor not in inner))
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
-        """Return what the step writes."""
+        """Return what the chain gives."""
         return self.chain[-1].outputs
+
+    @property
+    def reads(self) -> list[Tensor]:
+        """Return the inputs as the network knows them."""
+        return [*dict.fromkeys(self.joined), *self.inputs[1:]] if self.joined else self.inputs
+
+    @property
+    def writes(self) -> tuple[Tensor, ...]:
+        """Return the network's tensors that the step stores."""
+        return tuple(part.tensor for part in self.parts) or self.outputs
 
     @property
     def is_view(self) -> bool:
@@ -81,7 +103,7 @@ def fuse(segments: Sequence[Segment], target: Target) -> list[list[Step]]:
     """
     uses, steps = count_uses(segments), []
     for segment in segments:
-        origins = fuse_patterns(segment.nodes, uses)
+        origins = fuse_patterns(segment.nodes, uses, target.serial)
         chains = _chains(origins, uses, target)
         steps.append([Step(tuple(original for node in chain for original in origins[node]), chain) for chain in chains])
     return steps

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from armnn_cl import layers
-from armnn_cl.compiler.fusion import Strided
+from armnn_cl.compiler.fusion import Interleaved, Strided
 from armnn_cl.compiler.registry import Registry
 from armnn_cl.compiler.strides import broadcast_strides, row_major
 from armnn_cl.ir.graph import Layer, Node
@@ -67,7 +67,7 @@ def _parts(whole: Tensor, axis: int, parts: Sequence[Tensor]) -> Iterator[tuple[
     """Tensors that lie side by side along an axis of a whole: each as rows, with their strides and start in it."""
     rows, start = math.prod(whole.shape[: axis % len(whole.shape)]), 0
     for part in parts:
-        yield part, (rows, part.size // rows), (whole.size // rows, 1), start
+        yield part, (rows, part.size // rows), (math.prod(whole.shape[axis:]), 1), start
         start += part.size // rows
 
 
@@ -106,6 +106,12 @@ def _select(layer: Layer, node: Node) -> Iterator[Box]:
     view = Strided.dense(node.inputs[0].shape).then(node)
     assert view is not None
     yield _whole_result(node, view.shape, view.strides, view.start)
+
+
+@copies(Interleaved)
+def _interleave(layer: Interleaved, node: Node) -> Iterator[Box]:
+    shape, strides = zip(*itertools.chain(*layer.axes), strict=True)
+    yield _whole_result(node, shape, strides, layer.start)
 
 
 @copies(Shuffle)

@@ -19,15 +19,16 @@ def lower_elementwise(step: Step, context: Context) -> Iterator[Candidate]:
     """The whole chain is an epilogue, applied to the first input."""
     source, result = step.chain[0].inputs[0], step.outputs[0]
     scales = [along_axis(tensor)[0] for node in step.chain for tensor in (*node.inputs, node.output)]
-    run = context.aliases[result].run if result in context.aliases else result.size
-    split = widest_split(result.shape, [*step.inputs, *scales], run)
+    runs = [context.aliases[x].run for x, _ in context.stores_of(step) if x in context.aliases]
+    runs = [result.shape[-1]] if step.parts else [result.size, *runs]
+    split = widest_split(result.shape, [*step.inputs, *scales], runs)
     if (
         not is_open(*result.shape[max(split - 1, 0) :])
         and math.prod(result.shape[split:]) < context.target.vector_width
     ):
         # Constants for each of a few channels, as in a picture's normalization, are repeated along a line.
         computed = [tensor for tensor in step.inputs if tensor.value is None]
-        split = max(widest_split(result.shape, computed, run), split - 1)
+        split = max(widest_split(result.shape, computed, runs), split - 1)
     columns = math.prod(result.shape[split:])
     # GPUs spell a 64-bit division out bit by bit, for each lane.
     scalar = any(is_bulky(node) and node.output.dtype.itemsize == 8 for node in step.chain)

@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from armnn_cl.compiler.aliases import ConcatAlias
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, divides, generate, lowers
 from armnn_cl.compiler.ops.boxes import Axis, Blocks, Box, boxes
 from armnn_cl.compiler.ops.transposing import transposing
+from armnn_cl.compiler.strides import row_major
 from armnn_cl.ir.sizes import (
     ceiling,
     known_alike,
@@ -49,9 +51,17 @@ def _aligned(width: int, *offsets: int | Blocks) -> bool:
     return divides(width, *(offset for part in parts for offset in part))
 
 
+def _placed(box: Box, alias: ConcatAlias) -> Box:
+    """Return a box that writes its result into a concatenation. Its first axes count the runs, if there are several."""
+    count = max((number + 1 for number, x in enumerate(box.axes) if _is(x.result_stride, alias.run)), default=0)
+    strides = row_major([axis.size for axis in box.axes[:count]])
+    outer = (replace(axis, result_stride=runs * alias.pitch) for axis, runs in zip(box.axes, strides, strict=False))
+    return replace(box, axes=[*outer, *box.axes[count:]], result_start=box.result_start + alias.start)
+
+
 def _copy(context: Context, box: Box) -> Launch:
     if alias := context.aliases.get(box.result):
-        box = replace(box, result_start=box.result_start + alias.start)
+        box = _placed(box, alias)
     *outer, last = axes = _merged(box.axes)
     if launch := transposing(context, box, axes):
         return launch
@@ -82,5 +92,6 @@ def _copy(context: Context, box: Box) -> Launch:
 def lower_movement(step: Step, context: Context) -> Iterator[Candidate]:
     """One launch for each box that is not in its place already."""
     node = step.chain[0]
-    launches = tuple(_copy(context, box) for box in boxes(node) if box.source not in context.aliases)
+    missing = (box for number, box in enumerate(boxes(node)) if (node.output, number) not in context.in_place)
+    launches = tuple(_copy(context, box) for box in missing)
     yield Candidate("plain" if launches else "in place", launches)

@@ -84,7 +84,7 @@ def elements_of(plan: Plan, tensor: int, numbers: Numbers, contents: Array) -> A
     size = math.prod(shape)
     start, run, pitch = (numbers[x] for x in storage.part) if storage and storage.part else (0, size, size)
     rows = size // max(run, 1)
-    return contents[: rows * pitch * dtype.itemsize].view(dtype).reshape(rows, pitch)[:, start : start + run]
+    return np.ndarray((rows, run), dtype, contents, start * dtype.itemsize, (pitch * dtype.itemsize, dtype.itemsize))
 
 
 def new_buffer(context: cl.Context, flags: int, size: int) -> cl.Buffer:
