@@ -8,14 +8,15 @@
 % if team > 1:
   local ${memory.vector(type, width)} scratch[${team}];
 % endif
-  const int row = down / ${blocks}, column = ${memory.start('down %% %d' % blocks, width, product.columns)};
+  const int row = down / ${blocks}, column = ${memory.start(f'down % {blocks}', width, product.columns)};
   global const ${weights.ctype} *w = weights + column * ${product.taps * product.depth};
   ${sums} ${', '.join('sum%d = 0' % c for c in columns)};
 % if window:
   <% height, length = map(str, window.source) %>\
   const int image = row / ${window.result[0] * window.result[1]};
   % for n, axis in enumerate('yx'):
-    const int first_${axis} = ${memory.coordinate('row', window.result, n)} * ${window.stride[n]} - ${window.before[n]};
+    <% position = memory.coordinate('row', window.result, n) %>\
+    const int first_${axis} = ${position} * ${window.stride[n]} - ${window.before[n]};
   % endfor
   for (int tap_y = 0; tap_y < ${window.size[0]}; ++tap_y) {
     for (int tap_x = 0; tap_x < ${window.size[1]}; ++tap_x, w += ${product.depth}) {
@@ -24,9 +25,10 @@
       const int pixel = (image * ${height} + y) * ${length} + x;
 % endif
   for (int k = across * ${lanes}; k < ${product.depth}; k += ${team * lanes}) {
-    const ${sums} a = ${memory.load(input, 'input + (%s * %d + k)' % ('pixel' if window else 'row', product.depth), lanes, True)}${' - zero' if zero else ''};
+    <% pointer = memory.at(input, f"({'pixel' if window else 'row'} * {product.depth} + k)") %>\
+    const ${sums} a = ${memory.load(input, pointer, lanes, True)}${' - zero' if zero else ''};
 % for c in columns:
-    sum${c} += a * ${memory.load(weights, 'w + (%d + k)' % (c * product.taps * product.depth), lanes, True)};
+    sum${c} += a * ${memory.load(weights, f'w + ({c * product.taps * product.depth} + k)', lanes, True)};
 % endfor
   }
 % if window:

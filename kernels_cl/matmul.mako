@@ -1,57 +1,75 @@
-## A batch of matrix products, from operands in their own layout. A work-item keeps tile.rows rows by tile.vectors
-## vectors of columns in registers. An operand whose depth is contiguous is loaded along it, and turned in registers.
+## A batch of matrix products for a `MatMul` of `compiler/ops/matmul.py`, from operands in their own layout. A work-item
+## keeps a tile of sums in registers. Weights whose depth is contiguous are loaded along it, and turned in registers.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
 <%
-  width, type = epilogue.width, epilogue.start_type
-  rows, vectors, steps = range(tile.rows), range(tile.vectors), range(tile.depth)
-  sums, run = memory.vector(type, width), memory.vector(type, tile.depth)
-  runs, height, depth, columns = ceiling(extent.rows, tile.rows), extent.rows, extent.depth, extent.columns
-  def down(r):
-      return 'min(%d, %s - 1)' % (r, height) if is_open(height) else r
-  input_zero = ' - %s' % zeros[0] if zeros else ''
+  extent, tile, left, right = kernel.extent, kernel.tile, kernel.input, kernel.weights
+  width, rows, vectors = epilogue.width, range(tile.rows), range(tile.vectors)
+  sums, run = memory.vector(epilogue.start_type, width), memory.vector(epilogue.start_type, tile.depth)
+  runs = ceiling(extent.rows, tile.rows)
 %>\
-  const int batch = down / ${runs}, row = ${memory.start('down %% %s' % runs, tile.rows, extent.rows)};
-  global const ${input.ctype} *left = input + ${memory.offset('batch', batch_terms[0])} + row${'' if transposed[0] else ' * %s' % depth};
-  global const ${weights.ctype} *right = weights + ${memory.offset('batch', batch_terms[1])};
+  const int batch = ${digit('down', runs)}, row = ${run_start(digit('down', 1, runs), tile.rows, extent.rows)};
+  uint a = ${memory.offset('batch', left.batch_terms)} + ${scaled('row', left.stride)};
 % for v in vectors:
-  const int column${v} = min((across * ${tile.vectors} + ${v}) * ${width}, ${extent.columns - width});
-  % if zeros:
-    const ${sums} zeros${v} = ${memory.load(zeros[1], '%s + column%d' % (zeros[1], v), width, epilogue.aligned)};
-  % endif
-  ${sums} ${', '.join('sum%d_%d = 0' % (r, v) for r in rows)};
-% endfor
-
-  for (int k = 0; k < ${depth}; k += ${tile.depth}) {
-% for r in rows:
-  % if transposed[0]:
-    const ${run} a${r} = (${run})(${', '.join(memory.load(input, 'left + (k + %d) * %s + %s' % (k, height, down(r)), 1, True) for k in steps)})${input_zero};
-  % else:
-    const ${run} a${r} = ${memory.load(input, 'left + %s + k' % ('%s * %s' % (down(r), depth) if is_open(height) else r * depth), tile.depth, True)}${input_zero};
-  % endif
-% endfor
-% for v in vectors:
-  % for lane in range(width) if transposed[1] else ():
-    const ${run} c${v}_${lane} = ${memory.load(weights, 'right + (column%d + %d) * %s + k' % (v, lane, depth), tile.depth, True)};
-  % endfor
-  % for k in steps:
-    <%
-      if transposed[1]:
-          loaded = '(%s)(%s)' % (sums, ', '.join(memory.lane('c%d_%d' % (v, lane), tile.depth, k) for lane in range(width)))
-      else:
-          loaded = memory.load(weights, 'right + (k + %d) * %s + column%d' % (k, columns, v), width, epilogue.aligned)
-    %>\
-    const ${sums} w${k}_${v} = ${loaded}${' - zeros%d' % v if zeros else ''};
-    ${' '.join('sum%d_%d += %s * w%d_%d;' % (r, v, memory.lane('a%d' % r, tile.depth, k), k, v) for r in rows)}
-  % endfor
-% endfor
-  }
-
-% for v in vectors:
-  % if bias:
-    const ${sums} offsets${v} = ${memory.load(bias, 'bias + column%d' % v, width, epilogue.aligned)};
+  const int column${v} = ${kernel.column(v, width)};
+  uint b${v} = ${memory.offset('batch', right.batch_terms)} + ${scaled(f'column{v}', right.stride)};
+  % if kernel.zeros:
+    const ${sums} zeros${v} = ${by_column(kernel.zeros, v)};
   % endif
   % for r in rows:
-    ${memory.within(r, height)}${self.finish('sum%d_%d' % (r, v) + (' + offsets%d' % v if bias else ''), 'batch * %s + row + %d' % (height, r), 'column%d' % v)}
+    ${sums} sum${r}_${v} = 0;
   % endfor
 % endfor
+
+  const uint end = a + ${extent.depth * left.depth_stride};
+  do {
+% for r in rows:
+  <% offset = kernel.row_offset(r) %>\
+  % if left.along_depth:
+    const ${run} a${r} = ${element(left, 'a', offset, tile.depth)}${' - input_zero' if kernel.zeros else ''};
+  % else:
+    <% lanes = [element(left, 'a', offset + k * left.depth_stride) for k in range(tile.depth)] %>\
+    const ${run} a${r} = (${run})(${', '.join(lanes)})${' - input_zero' if kernel.zeros else ''};
+  % endif
+% endfor
+% for v in vectors:
+  % for n in range(width) if right.along_depth else ():
+    const ${run} c${v}_${n} = ${element(right, f'b{v}', n * right.stride, tile.depth)};
+  % endfor
+  % for k in range(tile.depth):
+    % if right.along_depth:
+      <% lanes = [memory.lane(f'c{v}_{n}', tile.depth, k) for n in range(width)] %>\
+      const ${sums} w${k}_${v} = (${sums})(${', '.join(lanes)})${f' - zeros{v}' if kernel.zeros else ''};
+    % else:
+      <% loaded = element(right, f'b{v}', k * right.depth_stride, width, epilogue.aligned) %>\
+      const ${sums} w${k}_${v} = ${loaded}${f' - zeros{v}' if kernel.zeros else ''};
+    % endif
+    % for r in rows:
+      sum${r}_${v} += ${memory.lane(f'a{r}', tile.depth, k)} * w${k}_${v};
+    % endfor
+  % endfor
+    b${v} += ${tile.depth * right.depth_stride};
+% endfor
+    a += ${tile.depth * left.depth_stride};
+  } while (a != end);
+
+% for v in vectors:
+  % if kernel.bias:
+    const ${sums} offsets${v} = ${by_column(kernel.bias, v)};
+  % endif
+  % for r in rows:
+    <% total = f'sum{r}_{v} + offsets{v}' if kernel.bias else f'sum{r}_{v}' %>\
+    ${memory.within(r, extent.rows)}${self.finish(total, scaled(f'batch * {extent.rows} + row', 1, r), f'column{v}')}
+  % endfor
+% endfor
+<%def name="element(operand, index, offset, width=1, aligned=True)" buffered="True" filter="trim">
+  <% buffer = operand.buffer %>
+  % if is_open(offset):
+    ${memory.load(buffer, memory.at(buffer, index, offset), width, aligned)}
+  % else:
+    ${memory.load(buffer, scaled(memory.at(buffer, index), 1, offset), width, aligned)}
+  % endif
+</%def>\
+<%def name="by_column(buffer, v)" buffered="True" filter="trim">
+  ${memory.load(buffer, memory.at(buffer, f'column{v}'), epilogue.width, epilogue.aligned)}
+</%def>\

@@ -1,46 +1,43 @@
-## Winograd's transforms, matrix * tile * matrix^T, for one tile and one vector of channels.
-## Without an epilogue the tile comes from the picture; with one it comes from the products, and goes to the picture.
+## Winograd's transforms, matrix * tile * matrix^T, for a `Transform` of `compiler/ops/winograd.py`. A work-item takes
+## one tile and one vector of channels: from the picture to the products' inputs, or from their results to the picture.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
 <%
-  outward, span = 'epilogue' in context.keys(), range(side + 2)
-  floats, channels = memory.vector('float', width), result[3] if outward else source[3]
-  aligned = channels % width == 0
-  across_count, down_count = (ceiling(size, side) for size in (result[2], result[1]))
-  height, length = map(str, (result if outward else source)[1:3])
-  def combined(factors, names):
-      terms = [(factor, name) for factor, name in zip(factors, names) if factor]
-      text = ''.join(' %s %s%s' % ('+-'[factor < 0], '%rf * ' % abs(factor) if abs(factor) != 1 else '', name) for factor, name in terms)
-      return text.removeprefix(' +').strip()
-  def place(y, x):
-      return (y * len(span) + x) * channels
+  side, width, span, (_, height, length, channels) = kernel.side, kernel.width, range(kernel.side + 2), kernel.picture
+  floats, aligned, (tiles_down, tiles_across) = memory.vector('float', width), channels % width == 0, kernel.tiles
 %>\
-  const int number = down${' + min(turn * %s, %s)' % bands if bands else ''};
-  const int column = ${memory.start('across', width, channels)}, image = number / ${across_count} / ${down_count};
-  const int top = number / ${across_count} % ${down_count} * ${side}${'' if outward else ' - ' + str(padding[0])};
-  const int left = number % ${across_count} * ${side}${'' if outward else ' - ' + str(padding[1])};
+  const int number = down${f' + min(turn * {kernel.bands[0]}, {kernel.bands[1]})' if kernel.bands else ''};
+  const int column = ${memory.start('across', width, channels)}, image = number / ${tiles_across} / ${tiles_down};
+  const int top = number / ${tiles_across} % ${tiles_down} * ${side}${kernel.shift(0)};
+  const int left = number % ${tiles_across} * ${side}${kernel.shift(1)};
   const int pixel = (image * ${height} + top) * ${length} + left, tile = down * ${len(span) ** 2 * channels} + column;
 % for x in span:
   % for y in span:
-    % if outward:
-      const ${floats} v${y}_${x} = ${memory.load(input, 'input + (tile + %d)' % place(y, x), width, aligned)};
+    % if kernel.output:
+      <%
+        pointer = memory.at(kernel.input, f'((pixel + {y} * {length} + {x}) * {channels} + column)')
+        inside = f'(uint)(top + {y}) < (uint){height} && (uint)(left + {x}) < (uint){length}'
+      %>\
+      const ${floats} v${y}_${x} = ${inside} ? ${memory.load(kernel.input, pointer, width, aligned)} : (${floats})0.0f;
     % else:
-      <% value = memory.load(input, 'input + ((pixel + %d * %s + %d) * %d + column)' % (y, length, x, channels), width, aligned) %>\
-      const ${floats} v${y}_${x} = (uint)(top + ${y}) < (uint)${height} && (uint)(left + ${x}) < (uint)${length} ? ${value} : (${floats})0.0f;
+      const ${floats} v${y}_${x} = ${memory.load(kernel.input, in_scratch(kernel.input, y, x), width, aligned)};
     % endif
   % endfor
-  % for y, factors in enumerate(matrix):
-    const ${floats} t${y}_${x} = ${combined(factors, ['v%d_%d' % (i, x) for i in span])};
+  % for y in range(len(kernel.matrix)):
+    const ${floats} t${y}_${x} = ${kernel.combination(y, [f'v{i}_{x}' for i in span])};
   % endfor
 % endfor
-% for y in range(len(matrix)):
-  % for x, factors in enumerate(matrix):
-    <% value = combined(factors, ['t%d_%d' % (y, i) for i in span]) %>\
-    % if outward:
-      <% tests = ['%s + %d < %s' % test[:3] for test in (('top', y, height, result[1]), ('left', x, length, result[2])) if test[1] and not known_multiple(test[3], side)] %>\
-      ${'if (%s) ' % ' && '.join(tests) if tests else ''}${self.finish(value, 'pixel + %d * %s + %d' % (y, length, x), 'column')}
+% for y in range(len(kernel.matrix)):
+  % for x in range(len(kernel.matrix)):
+    <% value = kernel.combination(x, [f't{y}_{i}' for i in span]) %>\
+    % if kernel.output:
+      ${memory.store(kernel.output, in_scratch(kernel.output, y, x), width, aligned, value)}
     % else:
-      ${memory.store(context['output'], 'output + (tile + %d)' % place(y, x), width, aligned, value)}
+      ${kernel.guard(y, x)}${self.finish(value, f'pixel + {y} * {length} + {x}', 'column')}
     % endif
   % endfor
 % endfor
+<%def name="in_scratch(buffer, y, x)" buffered="True" filter="trim">
+  <% place = (y * (kernel.side + 2) + x) * kernel.picture[-1] %>
+  ${memory.at(buffer, f'(tile + {place})') if serial else scaled(memory.at(buffer, 'tile'), 1, place)}
+</%def>\

@@ -23,7 +23,7 @@ from armnn_cl.plan.format import Sides
 
 PAIRED_INPUTS = 4  # that meet a pair of columns in one load of half weights
 MOST_LANES = 4  # of one load, as Mesa compiles it
-INDEX_REGISTERS = 6  # for ids, offsets and an address
+OTHER_REGISTERS = 16  # for a load of weights, ids, offsets and addresses
 AXIS_REGISTERS = 3  # more for each axis along which a window has several taps
 
 
@@ -136,9 +136,9 @@ def _options(step: Step, context: Context, product: Product, layout: WeightLayou
 def _registers(tiling: Tiling, inputs: int) -> int:
     """Estimate the registers that the inner loop holds: sums, a step's inputs, one load of weights, and indices."""
     tile, layout, window = tiling.tile, tiling.layout, tiling.product.window
-    row = tile.vectors * layout.width + (inputs // 2 + 1 if layout.inputs > 1 else inputs)
+    row = tile.vectors * layout.width + (inputs // 2 if layout.inputs > 1 else inputs)
     axes = sum(taps > 1 for taps in window.size) if window else 0
-    return tile.rows * row + layout.itemsize + INDEX_REGISTERS + AXIS_REGISTERS * axes + 2 * len(tiling.edge_rows)
+    return tile.rows * row + OTHER_REGISTERS + AXIS_REGISTERS * axes + 2 * len(tiling.edge_rows)
 
 
 def _launches(step: Step, context: Context, option: _Option, image: bool) -> tuple[Launch]:

@@ -31,6 +31,8 @@ def inner_products(step: Step, context: Context, product: Product) -> Iterator[t
     width = min(context.width(product.columns), FEW)
     walks = product.rows * ceiling(product.columns, width)
     team = team_sizes(context, walks, product.depth // lanes)[0]
+    if team > 1 and product.depth // lanes >= target.warp:  # a smaller team would leave lanes of its warp idle
+        team = max(team, min(target.warp, target.limits.group_size, target.limits.group_sides[0]))
     if target.serial:  # a CPU's 8-bit products already take four inputs a lane
         wins = not node.inputs[0].quantized and FEW * product.columns <= lanes <= terms // 2
     else:

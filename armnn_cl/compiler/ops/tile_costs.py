@@ -12,6 +12,7 @@ LANES_PER_CYCLE = 64  # that a core's arithmetic units serve meanwhile
 LOAD_INSTRUCTIONS = 6  # with its address
 LOOP_INSTRUCTIONS = 6
 TRAFFIC_COST = 0.1  # in instructions, of a byte that a work-group brings into its core's cache for each work-item
+ODD_GROUP_COST = 1.04  # of a width that is no power of two, whose warps straddle cache lines
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ def _cheapest(
         columns = ceiling(items[0], across)
         warps = columns * (whole * ceiling(across * down, warp) + ceiling(across * rest, warp))
         each = step.of_warp(warp, across) + TRAFFIC_COST * step.traffic((min(across, items[0]), min(down, items[1])))
+        each *= 1 if across.bit_count() == 1 else ODD_GROUP_COST
         groups = columns * ceiling(items[1], down)
         # A launch that leaves the device idle takes as long as one that just fills it, and cores take whole groups.
         return each * max(warps * warp, busy) * (ceiling(groups, cores) * cores / groups) ** 0.5

@@ -66,13 +66,14 @@ class Tiling:
     @property
     def block(self) -> str:
         """The block that has the work-item's weights."""
-        own = digit(self._wide_item, self.layout.lanes)
+        own = digit(self._wide_item, self.layout.lanes) if self.layout.blocks > 1 else "0"
         return f"{scaled('part', self.layout.blocks)} + {own}" if self.product.parts > 1 else own
 
     @property
     def first_load(self) -> str:
         """Where the work-item's weights start within their block, in loads."""
-        lane, layout = digit(self._wide_item, 1, self.layout.lanes), self.layout
+        layout = self.layout
+        lane = digit(self._wide_item, 1, layout.lanes) if layout.blocks > 1 else self._wide_item
         if self.tile.vectors == layout.slots:
             return lane
         return f"{scaled(digit('item', layout.items), layout.place(0, 1))} + {lane}"

@@ -1,22 +1,23 @@
 """Winograd's algorithm for 3x3 convolutions: transform tiles of the input, multiply, and transform back.
 
 A tile of side m takes (m + 2)^2 products for each pair of channels, where the plain sums take 9 m^2. The products of
-all tiles are one grouped pointwise convolution, so they run on the ordinary kernel.
+all tiles are one grouped pointwise convolution, so they run on the ordinary kernel. They stay in float32 also in fp16,
+since the transforms would magnify the rounding of halves.
 """
 
 import functools
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.polynomial.polynomial import polyfromroots, polyval, polyvander
 
 from armnn_cl.compiler.epilogue import Epilogue
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, generate
+from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameter, Parameters, generate
 from armnn_cl.compiler.ops.convolution import tiled
-from armnn_cl.compiler.ops.product import arrange
+from armnn_cl.compiler.ops.product import arithmetic, arrange
 from armnn_cl.compiler.ops.staged import staged
 from armnn_cl.compiler.ops.window import finish_weighted
 from armnn_cl.compiler.scratch import needs_scratch, scratch
@@ -24,11 +25,13 @@ from armnn_cl.ir.graph import Node
 from armnn_cl.ir.sizes import (
     ceiling,
     known_equal,
+    known_multiple,
     maximum,
     typical,
 )
-from armnn_cl.ir.tensor import Array, DataType, Tensor, TensorInfo
+from armnn_cl.ir.tensor import Array, DataType, Shape, Tensor, TensorInfo
 from armnn_cl.layers import Convolution2d
+from armnn_cl.plan.format import Sides
 
 # The points at which the polynomials are evaluated, besides infinity. They are exact in binary, and those for a side
 # of 4 round several times less than 1 and 2 do.
@@ -38,15 +41,54 @@ LEAST_CHANNELS = 8
 TILES_TRIED = 2
 BAND_CACHES = 16  # the scratch of a band, in a core's caches: it has to fit the one that cores share
 LEAST_BAND = 128  # tiles that share one pass through the weights
+HALF_TIME = 0.75  # of a plain convolution in halves, as a share of one in floats
+
+
+@dataclass(frozen=True)
+class Transform:
+    """What `winograd.mako` takes. Only the input's transform has an `output`; the other ends in an epilogue."""
+
+    side: int
+    width: int
+    matrix: list[list[float]]
+    picture: Shape
+    tiles: Sides  # of one picture: down, across
+    padding: Shape
+    bands: tuple[int, int] | None  # the tiles in each, and where the last one starts
+    input: Parameter
+    output: Parameter | None
+
+    def shift(self, axis: int) -> str:
+        """Return the C term that moves a tile of results to its inputs."""
+        return f" - {self.padding[axis]}" if self.output else ""
+
+    def combination(self, row: int, names: Sequence[str]) -> str:
+        """Return the C expression for the product of a row of the matrix with these values."""
+        terms = (
+            f" {'+-'[factor < 0]} {f'{abs(factor)!r}f * ' if abs(factor) != 1 else ''}{name}"
+            for factor, name in zip(self.matrix[row], names, strict=True)
+            if factor
+        )
+        return "".join(terms).removeprefix(" +").strip()
+
+    def guard(self, y: int, x: int) -> str:
+        """Return the `if` that keeps a tile's result within the picture, unless it always is."""
+        places = zip(("top", "left"), (y, x), self.picture[1:3], strict=True)
+        tests = [f"{name} + {n} < {size}" for name, n, size in places if n and not known_multiple(size, self.side)]
+        return f"if ({' && '.join(tests)}) " if tests else ""
 
 
 def winograd(step: Step, context: Context) -> Iterator[tuple[Candidate, bool]]:
     """The candidates, the cheapest first, each with whether it should beat the plain convolution."""
     node = step.chain[0]
-    for side, share in _shares(node, context).items() if not context.half_arithmetic else ():
+    halves = arithmetic(step, context) == "half"
+    for side, share in (
+        _shares(node, context).items() if not (context.half_arithmetic and context.target.serial) else ()
+    ):
+        wins = share < WINS * (HALF_TIME if halves else 1)
         for rank in range(TILES_TRIED):
             make = functools.partial(_launches, step, context, side, rank)
-            yield Candidate(f"Winograd {side}x{side}{f', tile {rank + 1}' if rank else ''}", make), share < WINS
+            yield Candidate(f"Winograd {side}x{side}{f', tile {rank + 1}' if rank else ''}", make), wins
 
 
 @needs_scratch(Convolution2d)
@@ -123,38 +165,42 @@ def _launches(step: Step, context: Context, side: int, rank: int) -> tuple[Launc
     layer, (source, weights), result = node.layer, node.inputs[:2], node.output
     assert isinstance(layer, Convolution2d)
     tiles, (before, after) = _band(node, context, side), scratch(step, context)
-    fields: dict[str, Any] = {"side": side, "source": source.shape, "result": result.shape}
     total = _tile_count(node, side)
-    turns = (
-        None if known_equal(tiles, total) else ceiling(total, tiles)
-    )  # the last band moves back, to end with the rest
-    fields |= {
-        "padding": [pair[0] for pair in layer.padding],
-        "bands": None if turns is None else (tiles, total - tiles),
-    }
+    # The last band moves back, to end with the rest.
+    turns, bands = (None, None) if known_equal(tiles, total) else (ceiling(total, tiles), (tiles, total - tiles))
+    tile_counts = ceiling(result.shape[1], side), ceiling(result.shape[2], side)
 
-    def transform(parameters: Parameters, channels: int, width: int, matrix: Array, **own: Any) -> Launch:
-        items, work = (ceiling(channels, width), tiles), 16 * products * tiles * channels
+    def transform(picture: Tensor, inward: bool) -> Launch:
+        parameters, channels = Parameters(context), picture.shape[-1]
+        width, matrix = _width(context, channels), _matrices(side)[0 if inward else 2]
+        buffer = parameters.read("input", picture if inward else after)
+        output, epilogue = parameters.write("output", before) if inward else None, None
+        if not inward:
+            finish_weighted(epilogue := Epilogue(step, context, 3, width, "float"), node)
+            epilogue.complete()
         if turns is not None:
             parameters.turn()
-        launch = generate("winograd", parameters, items, work, width=width, matrix=matrix.tolist(), **fields, **own)
-        flops = 2 * int(np.count_nonzero(matrix)) * sum(matrix.shape) * tiles * channels
-        return replace(launch, flops=flops, moved_bytes=4 * (products + side**2) * tiles * channels)
+        padding = tuple(pair[0] for pair in layer.padding)
+        kernel = Transform(side, width, matrix.tolist(), picture.shape, tile_counts, padding, bands, buffer, output)
+        items, values = (ceiling(channels, width), tiles), tiles * channels
+        launch = generate("winograd", parameters, items, 16 * products * values, kernel=kernel, epilogue=epilogue)
+        if not context.target.serial:  # a warp's scalars fill a cache line only if they are one pixel's
+            across = math.gcd(channels, context.target.warp, context.target.limits.group_sides[0])
+            launch = replace(launch, group=_regrouped(launch.group, across))
+        flops = 2 * int(np.count_nonzero(matrix)) * sum(matrix.shape) * values
+        moved = (4 * products + context.stored(picture).itemsize * side**2) * values
+        return replace(launch, flops=flops, moved_bytes=moved)
 
-    parameters, width = Parameters(context), _width(context, source.shape[-1])
-    ends = {"input": parameters.read("input", source), "output": parameters.write("output", before)}
-    first = transform(parameters, source.shape[-1], width, _matrices(side)[0], **ends)
-
-    parameters, width = Parameters(context), _width(context, result.shape[-1])
-    epilogue = Epilogue(step, context, 3, width, "float")
-    finish_weighted(epilogue, node)
-    ends = {"input": parameters.read("input", after)}
-    last = transform(parameters, result.shape[-1], width, _matrices(side)[2], epilogue=epilogue.complete(), **ends)
-
+    first, last = transform(source, inward=True), transform(result, inward=False)
     middle = _product(
         node, context, _transformed_filters(weights.constant, side), products, (before, after), tiles, rank
     )
     return tuple(replace(launch, turns=turns) for launch in (first, middle, last))
+
+
+def _regrouped(group: Sides, across: int) -> Sides:
+    size = math.prod(group)
+    return (across, size // across) if group[0] < across <= size else group
 
 
 def _width(context: Context, channels: int) -> int:
