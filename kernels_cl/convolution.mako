@@ -40,5 +40,8 @@
 % for v in range(tile.vectors) if kernel.bias else ():
   <% pointer = memory.at(kernel.bias, f'column{v}') %>\
   const ${floats} bias_${v} = ${memory.load(kernel.bias, pointer, layout.width, epilogue.aligned)};
+  % for r in range(tile.rows):
+    sum${r}_${v} += bias_${v};
+  % endfor
 % endfor
-  ${tiles.finish_tile(tiling, ('sum{0}_{1} + bias_{1}' if kernel.bias else 'sum{0}_{1}').format, self.finish)}
+  ${tiles.finish_tile(tiling, 'sum{}_{}'.format, self.finish)}

@@ -4,13 +4,12 @@ import itertools
 
 import numpy as np
 import pytest
-from onnx import helper
 
 from armnn_cl import Executor
 from tests.helpers.harness import HALF_ERROR, assert_same, choose_candidates, lowered
-from tests.helpers.onnx_models import model, onnx_runtime
+from tests.helpers.onnx_models import onnx_runtime
+from tests.helpers.products import products
 
-# The operator, the input's shape, the weights' shape, and attributes.
 PRODUCTS = [
     ("Conv", (2, 12, 5, 9), (20, 12, 3, 3), {"pads": [1, 1, 1, 2], "strides": [1, 2]}),
     ("Conv", (1, 3, 7, 11), (7, 3, 3, 2), {"pads": [2, 0, 1, 2], "dilations": [1, 2]}),
@@ -22,21 +21,6 @@ PRODUCTS = [
 ]
 
 
-def products(cases=PRODUCTS, open_axes=()):
-    """Each product reads a sum, so that its input is stored as halves in fp16."""
-    random, nodes, feed, constants = np.random.default_rng(0), [], {}, {}
-    for n, (operator, shape, weights, attributes) in enumerate(cases):
-        feed[f"x{n}"] = random.normal(size=shape).astype(np.float32)
-        constants[f"w{n}"] = np.random.default_rng(n).normal(size=weights).astype(np.float32)
-        operands = [f"sum{n}", f"w{n}"]
-        if operator == "Conv":
-            constants[f"b{n}"] = random.normal(size=weights[0]).astype(np.float32)
-            operands.append(f"b{n}")
-        nodes.append(helper.make_node("Add", [f"x{n}", f"x{n}"], [f"sum{n}"]))
-        nodes.append(helper.make_node(operator, operands, [f"y{n}"], **attributes))
-    return model(nodes, feed, [f"y{n}" for n in range(len(cases))], constants, open_axes=open_axes), feed
-
-
 def compare(executor, proto, feed, precision):
     rights = onnx_runtime(proto, feed)
     assert_same(executor.run(feed), rights, **({"error": HALF_ERROR} if precision == "fp16" else {}))
@@ -46,7 +30,7 @@ def compare(executor, proto, feed, precision):
 @pytest.mark.parametrize("word", [pytest.param(x, marks=pytest.mark.slow) for x in ("x4x", "image")] + ["x8x"])
 def test_each_geometry(monkeypatch, precision, word):
     chosen = choose_candidates(monkeypatch, lambda found: next((x for x in found if word in x.label), found[0]))
-    proto, feed = products()
+    proto, feed = products(PRODUCTS)
     executor = Executor(proto.SerializeToString(), ["GpuAcc"], target="mali-g610", precision=precision)
     compare(executor, proto, feed, precision)
     assert sum(word in candidate.label for candidate in chosen) >= 4

@@ -4,13 +4,22 @@ import platform
 
 import pytest
 
-from perf import mali_stats
+from perf import mali_cycles, mali_stats
 from tests.helpers.algorithm_models import MODELS
 from tests.helpers.cases import FAMILIES
-from tests.helpers.harness import draw_model, gpu_cases, lowered, unavailable
+from tests.helpers.harness import command, draw_model, gpu_cases, lowered, shared, unavailable
 from tests.helpers.models import model_path
+from tests.helpers.products import products
 
 pytestmark = pytest.mark.drivers
+ESTIMATES = {"fp32": 0, "fp16": 0}  # of ResNet-8, in ms; lower them with each gain
+AWKWARD = [
+    ("Conv", (1, 48, 22, 22), (48, 48, 1, 1), {}),
+    ("Conv", (1, 58, 56, 56), (58, 58, 1, 1), {}),
+    ("Conv", (1, 27, 64, 64), (30, 27, 1, 1), {}),
+    ("Conv", (1, 12, 64, 64), (32, 12, 3, 3), {"pads": [1] * 4}),
+    ("ConvTranspose", (1, 32, 64, 64), (32, 32, 2, 2), {"strides": [2, 2]}),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -26,31 +35,36 @@ def first_choices(lowering):
 
 
 def compiled(gpu, launches, folder):
-    """The figures by kernel name. Each kernel must build without spills."""
+    """Return the kernels' names. Each must build without spills."""
     sources = {launch.name: launch.source for launch in launches}
     for name, source in sources.items():
         (folder / f"{name}.cl").write_text(source)
-    rows = dict(zip(sources, mali_stats.figures(gpu, [folder / f"{name}.cl" for name in sources]), strict=True))
-    assert not {name: row for name, row in rows.items() if isinstance(row, str) or row["spills"]}
-    return rows
+    outputs = mali_stats.compile_all(gpu, [folder / f"{name}.cl" for name in sources])
+    faults = {name: mali_stats.fault(output) for name, output in zip(sources, outputs, strict=True)}
+    assert not {name: fault for name, fault in faults.items() if fault}
+    return list(sources)
 
 
-def test_mobilenet_in_float32_on_the_g610(tmp_path):
-    lowering = lowered(model_path("mobilenet_v2_f32", tmp_path), "mali-g610")
-    chosen = first_choices(lowering)
-    assert sum(len(list(launch.ranges(launch.group, lowering.context.target))) for _, launch in chosen) <= 56
-    rows = compiled("g610", [launch for _, launch in chosen], tmp_path)
-    pointwise = [
-        rows[launch.name]
-        for step, launch in chosen
-        if step.nodes[0].type == "Convolution2d" and step.nodes[0].inputs[1].shape[1:3] == (1, 1)
-    ]
-    assert sum(row["ldst"] for row in pointwise) <= 15 * sum(row["arith"] for row in pointwise)
+@pytest.mark.parametrize(("precision", "ms"), ESTIMATES.items())
+def test_the_estimate_of_a_small_network_has_not_grown(precision, ms, tmp_path):
+    model, folder = shared("models/resnet8_cifar_f32.tflite"), tmp_path / "kernels"
+    assert command("kernels", model, "--target", "mali-g610", "--precision", precision, "-o", folder).returncode == 0
+    result = mali_cycles.estimate(folder)
+    assert not result["failures"]
+    assert result["total"]["floor_ms"] / 2 < result["total"]["estimate_ms"] <= 1.05 * ms
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("gpu", ["g610", "g52"])
+def test_products_of_awkward_sizes_do_not_spill(gpu, precision, tmp_path):
+    chosen = first_choices(lowered(products(AWKWARD)[0].SerializeToString(), f"mali-{gpu}", precision))
+    assert compiled(gpu, [launch for step, launch in chosen if "Convolution" in step.nodes[0].type], tmp_path)
 
 
 @pytest.mark.parametrize(
     ("gpu", "name", "precision"),
     [
+        ("g610", "mobilenet_v2_f32", "fp32"),
         ("g610", "mobilenet_v2_f32", "fp16"),
         ("g610", "mobilenet_v2_224_i8", "fp32"),
         ("g610", "mobilenet_v2_224_u8", "fp32"),
@@ -74,5 +88,5 @@ def test_each_template_does_not_spill(family, tmp_path):
 @pytest.mark.parametrize("gpu", ["g610", "g52"])
 def test_the_special_algorithms_do_not_spill(gpu, tmp_path):
     lowerings = [lowered(model()[0].SerializeToString(), f"mali-{gpu}") for model in MODELS]
-    rows = compiled(gpu, [launch for lowering in lowerings for _, launch in first_choices(lowering)], tmp_path)
-    assert {name.rpartition("_")[0] for name in rows} >= {"winograd", "attention", "inner_products", "transpose"}
+    names = compiled(gpu, [launch for lowering in lowerings for _, launch in first_choices(lowering)], tmp_path)
+    assert {name.rpartition("_")[0] for name in names} >= {"winograd", "attention", "inner_products", "transpose"}

@@ -24,6 +24,7 @@ from armnn_cl.plan.format import Sides
 PAIRED_INPUTS = 4  # that meet a pair of columns in one load of half weights
 MOST_LANES = 4  # of one load, as Mesa compiles it
 OTHER_REGISTERS = 16  # for a load of weights, ids, offsets and addresses
+EPILOGUE_REGISTERS = 36  # beside the sums, for the constants of a function such as exp, or for unaligned addresses
 AXIS_REGISTERS = 3  # more for each axis along which a window has several taps
 
 
@@ -112,15 +113,20 @@ def _options(step: Step, context: Context, product: Product, layout: WeightLayou
     target, in_halves = context.target, layout.inputs > 1
     itemsize = context.stored(step.chain[0].inputs[0]).itemsize
     line, lines = typical_rows(product.line), typical(product.rows // product.line)
+    epilogue = weighted_epilogue(step, context, product, layout.width).complete()
+    short_epilogue = epilogue.aligned and epilogue.alias_aligned and not epilogue.is_long
     fitted: dict[Tile, int] = {}
     for rows, vectors, depth in target.tiles["half" if in_halves else "float"]:
         height = rows if is_open(product.line) else min(rows, product.line)
         fitted[Tile(height, min(vectors, layout.slots), math.gcd(depth, product.depth))] = depth
     for tile, depth in fitted.items():
         tiling, inputs = Tiling(product, tile, layout), min(depth, product.depth)
-        if tile.rows > 1 and _registers(tiling, inputs) > target.registers:
-            continue
         results, lanes = tile.rows * tile.vectors * layout.width, min(tile.depth, MOST_LANES)
+        # Outside a loop, a step's loads are scheduled among the epilogue's.
+        plain_end = short_epilogue and product.depth % depth == 0 and product.depth > depth
+        registers = max(_loop_registers(tiling, inputs), 0 if plain_end else results + EPILOGUE_REGISTERS)
+        if tile.rows > 1 and registers > target.registers:
+            continue
         weight_lanes = min(layout.load_size, MOST_LANES)
         cost = StepCost(
             arithmetic=results * (inputs // 2 + 2 if in_halves else inputs),
@@ -133,12 +139,13 @@ def _options(step: Step, context: Context, product: Product, layout: WeightLayou
         yield _Option(tiling, depth, group, total)
 
 
-def _registers(tiling: Tiling, inputs: int) -> int:
+def _loop_registers(tiling: Tiling, inputs: int) -> int:
     """Estimate the registers that the inner loop holds: sums, a step's inputs, one load of weights, and indices."""
     tile, layout, window = tiling.tile, tiling.layout, tiling.product.window
     row = tile.vectors * layout.width + (inputs // 2 if layout.inputs > 1 else inputs)
     axes = sum(taps > 1 for taps in window.size) if window else 0
-    return tile.rows * row + OTHER_REGISTERS + AXIS_REGISTERS * axes + 2 * len(tiling.edge_rows)
+    parts = 2 * bool(tiling.product.spread or (tiling.product.parts > 1 and layout.inputs > 1))
+    return tile.rows * row + OTHER_REGISTERS + parts + AXIS_REGISTERS * axes + 2 * len(tiling.edge_rows)
 
 
 def _launches(step: Step, context: Context, option: _Option, image: bool) -> tuple[Launch]:
