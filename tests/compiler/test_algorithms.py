@@ -73,7 +73,7 @@ def test_inner_products_of_bytes_are_exact(monkeypatch):
     feed = random.integers(0, 256, x.shape, np.uint8)
     chosen = choose_candidates(monkeypatch, labelled("inner"))
     assert_same(Executor(network, ["GpuAcc"], target="mali-g610").run(feed), Executor(network, ["CpuRef"]).run(feed))
-    assert all("inner products, team of 4" in candidate.label for candidate in chosen)
+    assert all("inner products, team of 16" in candidate.label for candidate in chosen)
 
 
 @pytest.mark.parametrize(("target", "precision"), [(None, "fp32"), ("mali-g610", "fp32"), ("mali-t860", "fp16")])

@@ -12,7 +12,7 @@ from tests.helpers.models import model_path
 from tests.helpers.products import products
 
 pytestmark = pytest.mark.drivers
-ESTIMATES = {"fp32": 0, "fp16": 0}  # of ResNet-8, in ms; lower them with each gain
+ESTIMATES = {"fp32": 0.1202, "fp16": 0.0921}  # of ResNet-8, in ms; lower them with each gain
 AWKWARD = [
     ("Conv", (1, 48, 22, 22), (48, 48, 1, 1), {}),
     ("Conv", (1, 58, 56, 56), (58, 58, 1, 1), {}),
