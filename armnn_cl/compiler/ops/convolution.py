@@ -114,7 +114,8 @@ def _options(step: Step, context: Context, product: Product, layout: WeightLayou
     itemsize = context.stored(step.chain[0].inputs[0]).itemsize
     line, lines = typical_rows(product.line), typical(product.rows // product.line)
     epilogue = weighted_epilogue(step, context, product, layout.width).complete()
-    short_epilogue = epilogue.aligned and epilogue.alias_aligned and not epilogue.is_long
+    aligned = epilogue.aligned and all(store.aligned and store.whole_vectors for store in epilogue.stores)
+    short_epilogue = aligned and not epilogue.is_long
     fitted: dict[Tile, int] = {}
     for rows, vectors, depth in target.tiles["half" if in_halves else "float"]:
         height = rows if is_open(product.line) else min(rows, product.line)
