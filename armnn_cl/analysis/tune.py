@@ -15,6 +15,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from armnn_cl.analysis.progress import progress_bar
 from armnn_cl.analysis.trial import Arrays, Trial
 from armnn_cl.analysis.tuning_file import VERSION, Entry, TuningFile
 from armnn_cl.errors import Error, InputError
@@ -103,7 +104,7 @@ def tune(
     if not (isinstance(budget, int | float | np.number) and budget > 0):
         raise InputError(f"the budget is {budget!r}; must be a number of seconds above 0")
     file.store({})  # a file that cannot be written is better found now
-    with _bar(progress) as show, warnings.catch_warnings():
+    with progress_bar(progress) as show, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of candidates that do not build, which the result lists
         tuner = _Tuner(setup, file, feed, states, time.monotonic() + budget)
         with contextlib.closing(tuner.untuned):
@@ -242,16 +243,3 @@ def _alternate(old: Callable[[], Sample], new: Callable[[], Sample], effort: int
     while len(pairs) < effort * LEAST_PAIRS or (len(pairs) < effort * MOST_PAIRS and time.monotonic() < end):
         pairs.append((old(), new()))
     return pairs
-
-
-@contextlib.contextmanager
-def _bar(shown: bool) -> Iterator[Callable[[str, int, int | None], None]]:
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
-
-    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    # Drawing takes the interpreter from the thread that is being timed, so it is rare.
-    bar = Progress(*columns, console=Console(stderr=True), refresh_per_second=1, disable=not shown)
-    task = bar.add_task("", total=None)
-    with bar if shown else contextlib.nullcontext():
-        yield lambda text, done, total: bar.update(task, description=text, completed=done, total=total, refresh=True)

@@ -73,7 +73,7 @@ class _Finding:
     gain: float  # how much the accumulated error grows in it
 
 
-class _Inspection:
+class Inspection:
     """One watched run."""
 
     def __init__(
@@ -148,7 +148,7 @@ def verify(
 ) -> Verification:
     """Inspect one run. `states` stays as it is."""
     with contextlib.closing(Plans(setup, tuned)) as plans:  # the executor's kernels, with the model's own constants
-        found = _Inspection(setup, plans, feed, states, save)
+        found = Inspection(setup, plans, feed, states, save)
     steps, overrides = [finding.step for finding in found.findings], {}
     first = next((index for index, step in enumerate(steps) if not step.ok), None)
     if not found.ok:
@@ -168,7 +168,7 @@ def verify(
 
 
 def _mend(
-    found: _Inspection, may_fall_back: bool, tuned: Tuned, feed: Arrays, states: States, reopen: Reopen
+    found: Inspection, may_fall_back: bool, tuned: Tuned, feed: Arrays, states: States, reopen: Reopen
 ) -> dict[str, str]:
     """Add overrides and look again until the result is right, since one fault may hide the next."""
     overrides: dict[str, str] = {}
@@ -184,13 +184,13 @@ def _mend(
         overrides = overrides | more
         setup = reopen(overrides)
         with contextlib.closing(Plans(setup, tuned)) as plans:
-            found = _Inspection(setup, plans, feed, states)
+            found = Inspection(setup, plans, feed, states)
         if found.ok:
             mending = overrides
     return mending
 
 
-def _remedies(found: _Inspection, may_fall_back: bool) -> dict[str, str]:
+def _remedies(found: Inspection, may_fall_back: bool) -> dict[str, str]:
     """Return the overrides to try: float32 for a wrong step that has halves, else the reference."""
     remedies = {}
     for finding in found.findings:

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import typer
 
-from armnn_cl.cli import demo, inspection, machine, profiling, running, tuning, verifying
+from armnn_cl.cli import demo, inspection, machine, profiling, running, selftesting, tuning, verifying
 from armnn_cl.cli.output import message
 from armnn_cl.errors import Error
 
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    selftesting.selftest,
     machine.devices,
     machine.ops,
     inspection.check,

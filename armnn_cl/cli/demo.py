@@ -3,16 +3,21 @@
 from pathlib import Path
 
 import numpy as np
+import typer
 
 from armnn_cl.api import Executor
 from armnn_cl.cli import options, output
 from armnn_cl.cli.inspection import print_placement
 from armnn_cl.cli.profile_text import print_heaviest
+from armnn_cl.errors import DeviceError
 from armnn_cl.ir.tensor import Array
+from armnn_cl.placement.policy import REFERENCE
+from armnn_cl.plan.refusals import WRONG_RESULTS
 
 MODEL = Path(__file__).with_name("digits.tflite")  # scripts/train_digits.py makes it
 SIDE = 28
 SHOWN_DIGIT = 7
+MOST_ERROR = 0.01  # of a probability, which leaves room for fp16
 
 
 def draw_digit(digit: int, generator: np.random.Generator) -> Array:
@@ -31,7 +36,20 @@ def draw_digit(digit: int, generator: np.random.Generator) -> Array:
 def demo(
     chosen: options.Chosen,
 ) -> None:
-    """Run the packaged digit classifier: device, placement, result and kernel times."""
+    """Run the packaged digit classifier: device, placement, result and kernel times. Exits with 1 if wrong."""
+    try:
+        problem = _show(chosen)
+    except DeviceError as error:
+        if WRONG_RESULTS not in str(error):
+            raise
+        problem = str(error)
+    if problem:
+        output.message(f"error: {problem}\n`armnn-cl selftest` checks the whole driver, and writes a bug report.")
+        raise typer.Exit(1)
+
+
+def _show(chosen: options.Chosen) -> str | None:
+    """Run the classifier, and return what was wrong, if anything."""
     picture = draw_digit(SHOWN_DIGIT, np.random.default_rng(0))
     with Executor(MODEL, **chosen) as executor:
         scores = executor.run(picture[None])["probabilities"][0]
@@ -44,3 +62,9 @@ def demo(
         profile = executor.profile(picture[None])
         print_heaviest(profile)
         output.paragraph(f"A run takes {profile.wall_ms:.3f} ms. `armnn-cl profile MODEL` times a model of your own.")
+        reasons = [*executor.report.notes, *(reason for x in executor.report.layers for reason in x.reasons)]
+    with Executor(MODEL, [REFERENCE]) as reference:
+        right = reference.run(picture[None])["probabilities"][0]
+    if not np.allclose(scores, right, rtol=0, atol=MOST_ERROR):
+        return f"the answer is wrong: the reference reads {right.argmax()} ({right.max():.1%})"
+    return next((f"a kernel had to be replaced: {text}" for text in reasons if WRONG_RESULTS in text), None)

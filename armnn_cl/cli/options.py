@@ -12,14 +12,16 @@ from armnn_cl.errors import InputError
 Model = Annotated[Path, typer.Argument(help="A .tflite or .onnx file.", show_default=False, readable=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Html = Annotated[Path | None, typer.Option(help="Also write a self-contained page to this file.", show_default=False)]
+Device = Annotated[str | None, typer.Option(help="An index from `devices`, or part of a name there.")]
+Target = Annotated[str | None, typer.Option(help="Make the kernels for this profile, such as mali-g610.")]
 Chosen = dict[str, Any]
 
 
 def executor_options(
     *,
     backends: Annotated[str, typer.Option(help="In order of preference, with commas between.")] = "GpuAcc,CpuRef",
-    device: Annotated[str | None, typer.Option(help="An index from `devices`, or part of a name there.")] = None,
-    target: Annotated[str | None, typer.Option(help="Make the kernels for this profile, such as mali-g610.")] = None,
+    device: Device = None,
+    target: Target = None,
     precision: Annotated[str, typer.Option(help="fp32, or fp16 for the tensors inside GpuAcc.")] = "fp32",
     shape: Annotated[list[str] | None, typer.Option(metavar="NAME=1,224,224,3", help="An input's open sizes.")] = None,
     override: Annotated[
