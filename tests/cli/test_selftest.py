@@ -83,6 +83,7 @@ def test_a_right_driver_passes(shortened):
     done = invoke("selftest", *MALI, "--json")
     result = json.loads(done.stdout)
     assert (done.exit_code, result["ok"], result["problems"]) == (0, True, [])
+    assert set(result) == {"version", "ok", "machine", "kernels", "peaks", "peak_gbps", "networks", "problems", "notes"}
     assert result["kernels"][0]["steps"] >= 3
     assert result["networks"][0]["onnxruntime_ms"] > 0
 
