@@ -1,5 +1,7 @@
 ## The frame of every kernel. Sources are joined into one program, so what they share has an include guard,
 ## and their own functions carry their name.
+## A template may name its two global ids for what they index, by `ids` of its own.
+<%! ids = ('across', 'down') %>\
 <%namespace name="memory" file="/memory.mako"/>
 <%namespace name="stages" file="/epilogue.mako"/>
 % if serial:
@@ -33,9 +35,10 @@ ${self.helpers()}
   ${stages.define_finish(context['epilogue'])}
 % endif
 
+<% x, y = self.attr.ids %>\
 % if group:
   ${signature()}
-    const int across = get_global_id(0), down = get_global_id(1);
+    const int ${x} = get_global_id(0), ${y} = get_global_id(1);
     ${next.body()}\
   }
 % else:
@@ -43,7 +46,7 @@ ${self.helpers()}
   % for parameter in parameters:
     ${memory.declare(parameter)},
   % endfor
-    const int across, const int down
+    const int ${x}, const int ${y}
   ) {
     ${next.body()}\
   }
@@ -52,8 +55,8 @@ ${self.helpers()}
     #ifndef SEQUENCED
   % endif
   ${signature()}
-    const int across = get_global_id(0), down = get_global_id(1);
-    if (across < ${items[0]} && down < ${items[1]}) ${name}_item(${', '.join(map(str, parameters))}, across, down);
+    const int ${x} = get_global_id(0), ${y} = get_global_id(1);
+    if (${x} < ${items[0]} && ${y} < ${items[1]}) ${name}_item(${', '.join(map(str, parameters))}, ${x}, ${y});
   }
   % if serial:
     #endif

@@ -1,6 +1,6 @@
-## A chain of elementwise layers: the epilogue alone.
+## A chain of elementwise layers: the epilogue alone, applied to the `Operand` that is this kernel's input.
 <%inherit file="base.mako"/>
-<%namespace name="memory" file="memory.mako"/>
 <%namespace name="stages" file="epilogue.mako"/>
-  const int row = down, column = ${memory.start('across', epilogue.width, epilogue.columns)};
-  ${self.finish(stages.read(input), 'row', 'column')}
+<%! ids = ('vector', 'row') %>\
+  const int column = ${run_start('vector', epilogue.width, epilogue.columns)};
+  ${self.finish(stages.read(kernel), 'row', 'column')}

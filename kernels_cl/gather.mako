@@ -1,17 +1,16 @@
-## Turns (batch, outer, sizes..., columns) into (batch, outer, tuples, columns).
-## A tuple outside `sizes` gives zeros, and sets the flag if there is one.
+## Turns (batch, outer, sizes..., columns) into (batch, outer, tuples, columns), for a `Gather` of
+## `compiler/ops/indexing.py`. A tuple outside the sizes gives zeros, and sets the flag if there is one.
 <%inherit file="base.mako"/>
-<%namespace name="memory" file="memory.mako"/>
 <%namespace name="moving" file="moving.mako"/>
-<%
-  import math
-  count, length = str(tuples), str(columns)
-  source = '(down / %s * %s + (int)place) * %s + column' % (count, str(math.prod(sizes)), length)
-%>\
-  const int column = ${memory.start('across', width, columns)};
-  ${moving.locate(indices, 'down / %s * %s + down %% %s' % (str(outer * tuples), count, count), sizes, from_end)}
-% if flag:
-  if (!found) ${flag} = 1;
+<%! ids = ('vector', 'row') %>\
+<% lookup, input, width = kernel.lookup, kernel.input, kernel.lookup.width %>\
+  const int column = ${run_start('vector', width, lookup.columns)};
+  const int number = ${kernel.tuple_number};
+  ${moving.locate(lookup, 'number')}
+% if lookup.flag:
+  if (!found) ${lookup.flag} = 1;
 % endif
-  const ${moving.carried(input, width)} value = found ? ${moving.load(input, source, width, aligned)} : ${moving.spread(input, width, 'zero')};
-  ${memory.store(output, 'output + down * %s + column' % length, width, aligned, 'value')}
+  const int source = ${kernel.source_offset};
+  const ${moving.carried(input, width)} value =
+    found ? ${moving.load(input, 'source', width, lookup.aligned)} : ${moving.spread(input, width, lookup.zero)};
+  ${moving.store(kernel.output, flat(('row', 'column'), [lookup.columns]), width, lookup.aligned, 'value')}

@@ -7,7 +7,7 @@
 </%def>
 
 <%def name="load(buffer, offset, width, aligned)" buffered="True" filter="trim">
-  <% pointer = '%s + (%s)' % (buffer, offset) %>
+  <% pointer = memory.at(buffer, f'({offset})') %>
   % if buffer.working_type == 'float':
     ${memory.load(buffer, pointer, width, aligned)}
   % else:
@@ -15,20 +15,24 @@
   % endif
 </%def>
 
+<%def name="store(buffer, offset, width, aligned, value)" buffered="True" filter="trim">
+  ${memory.store(buffer, memory.at(buffer, f'({offset})'), width, aligned, value)}
+</%def>
+
 ## A scalar in every lane.
 <%def name="spread(buffer, width, value)" buffered="True" filter="trim">
   (${carried(buffer, width)})((${carried(buffer, 1)})(${value}))
 </%def>
 
-## Defines `found`: whether a tuple of indices lies within `sizes`; and then `place`: its flat index there.
+## Defines `found`: whether the tuple `number` of a `Lookup` lies within its sizes; and `place`: its flat index there.
 ## An index is compared in its own type, before anything narrows it.
-<%def name="locate(indices, number, sizes, from_end)" buffered="True" filter="trim">
+<%def name="locate(lookup, number)" buffered="True" filter="trim">
   bool found = true;
   uint place = 0;
-  % for size in map(str, sizes):
-    <% index = 'index%d' % loop.index %>\
-    const ${'long' if indices.ctype == 'long' else 'int'} ${index} = indices[(${number}) * ${len(sizes)} + ${loop.index}];
-    found = found && ${index} >= ${'-' + size if from_end else 0} && ${index} < ${size};
-    place = place * ${unsigned(sizes[loop.index])} + (uint)(${index} < 0 ? ${index} + ${size} : ${index});
+  % for axis, size in enumerate(lookup.sizes):
+    <% index, offset = f'index{axis}', scaled(number, len(lookup.sizes), axis) %>\
+    const ${'long' if lookup.indices.ctype == 'long' else 'int'} ${index} = ${load(lookup.indices, offset, 1, True)};
+    found = found && ${index} >= ${f'-{size}' if lookup.from_end else 0} && ${index} < ${size};
+    place = place * ${unsigned(size)} + (uint)(${index} < 0 ? ${index} + ${size} : ${index});
   % endfor
 </%def>

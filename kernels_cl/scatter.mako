@@ -1,33 +1,35 @@
 ## Applies to a vector of the input, in their order, the updates whose tuple of indices picks its row.
+## It takes a `Scatter` of `compiler/ops/indexing.py`.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
 <%namespace name="moving" file="moving.mako"/>
+<%! ids = ('vector', 'row') %>\
 <%
-  aligned, values = known_multiple(columns, width), memory.vector(input.working_type, width)
-  floats = input.working_type == 'float'
-  step, or_nan = ('update', ' || isnan(update)') if floats else ('(update - zero)', '')
-  combined = {
-      'Update': 'update',
-      'Add': 'value + ' + step,
-      'Sub': 'value - ' + step,
-      'Mul': 'value * update',
-      'Max': 'update > value%s ? update : value' % or_nan,
-      'Min': 'update < value%s ? update : value' % or_nan,
-  }[operation]
+  lookup, width, aligned = kernel.lookup, kernel.lookup.width, kernel.lookup.aligned
+  values, floats = memory.vector(kernel.input.working_type, width), kernel.input.working_type == 'float'
 %>\
-  const int column = ${memory.start('across', width, columns)}, offset = down * ${columns} + column;
-  ${values} value = ${memory.load(input, 'input + offset', width, aligned)};
-  for (int number = 0; number < ${tuples}; ++number) {
-    ${moving.locate(indices, 'number', sizes, from_end)}
-% if flag:
-    if (!found && across == 0 && down == 0) ${flag} = 1;
+  const int column = ${run_start('vector', width, lookup.columns)}, offset = row * ${lookup.columns} + column;
+  ${values} value = ${memory.load(kernel.input, memory.at(kernel.input, 'offset'), width, aligned)};
+  for (int number = 0; number < ${lookup.tuples}; ++number) {
+    ${moving.locate(lookup, 'number')}
+% if lookup.flag:
+    if (!found && vector == 0 && row == 0) ${lookup.flag} = 1;
 % endif
-    if (found && place == (uint)down) {
-      const ${values} update = ${memory.load(updates, 'updates + number * %s + column' % columns, width, aligned)};
-      value = ${combined};
+    if (found && place == (uint)row) {
+      const int source = number * ${lookup.columns} + column;
+      const ${values} update = ${memory.load(kernel.updates, memory.at(kernel.updates, 'source'), width, aligned)};
+% if kernel.operation in ('Add', 'Sub'):
+      value ${'+' if kernel.operation == 'Add' else '-'}= update${'' if floats else f' - {lookup.zero}'};
+% elif kernel.operation in ('Max', 'Min'):
+      value = update ${'>' if kernel.operation == 'Max' else '<'} value${' || isnan(update)' * floats} ? update : value;
+% elif kernel.operation == 'Mul':
+      value *= update;
+% else:
+      value = update;
+% endif
     }
   }
-% if limits:
-  value = clamp(value, (${values})(${limits.min}), (${values})(${limits.max}));
+% if kernel.limits:
+  value = clamp(value, (${values})(${kernel.limits.min}), (${values})(${kernel.limits.max}));
 % endif
-  ${memory.store(output, 'output + offset', width, aligned, 'value')}
+  ${moving.store(kernel.output, 'offset', width, aligned, 'value')}

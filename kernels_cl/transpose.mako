@@ -1,20 +1,22 @@
 ## Transposes a tile in registers, so that both its loads and its stores are vectors.
-## Each of `loads` and `stores` is an offset, and the numbers of the tile's elements that lie there.
+## It takes a `Transposition` of `compiler/ops/transposing.py`.
 <%inherit file="base.mako"/>
-<%namespace name="memory" file="memory.mako"/>
 <%namespace name="moving" file="moving.mako"/>
+<%! ids = ('tile', 'strip') %>\
 <%
-  held = {element: memory.lane('v%d' % n, len(elements), lane) for n, (_, elements) in enumerate(loads) for lane, element in enumerate(elements)}
-  first, second = axes
-  count = -(-second.size // sides[1])
+  source, result = kernel.source, kernel.result
+  loaded, stored = moving.carried(source.buffer, source.width), moving.carried(source.buffer, result.width)
 %>\
-  const int outer = down / ${count};
-  const int i = ${memory.start('across', sides[0], first.size)}, j = ${memory.start('down %% %d' % count, sides[1], second.size)};
-  const int source = source_start + ${memory.offset('outer', source_terms)} + i * ${first.source_stride} + j * ${second.source_stride};
-  const int result = result_start + ${memory.offset('outer', result_terms)} + i * ${first.result_stride} + j * ${second.result_stride};
-% for offset, elements in loads:
-  const ${moving.carried(input, len(elements))} v${loop.index} = ${moving.load(input, 'source + %d' % offset, len(elements), source_aligned)};
+% for name, value in kernel.coordinates.items():
+  const int ${name} = ${value};
 % endfor
-% for offset, elements in stores:
-  ${memory.store(output, 'output + (result + %d)' % offset, len(elements), result_aligned, '(%s)(%s)' % (moving.carried(input, len(elements)), ', '.join(map(held.get, elements))))}
+  const int source = ${source.corner};
+  const int result = ${result.corner};
+% for offset, _ in source.vectors:
+  <% at = scaled('source', 1, offset) %>\
+  const ${loaded} v${loop.index} = ${moving.load(source.buffer, at, source.width, source.aligned)};
+% endfor
+% for offset, elements in result.vectors:
+  <% lanes = f"({stored})({', '.join(map(source.lane_of, elements))})" %>\
+  ${moving.store(result.buffer, scaled('result', 1, offset), result.width, result.aligned, lanes)}
 % endfor

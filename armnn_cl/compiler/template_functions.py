@@ -14,6 +14,7 @@ __all__ = [
     "known_multiple",
     "maximum",
     "minimum",
+    "offset_of",
     "run_start",
     "scaled",
     "unsigned",
@@ -52,6 +53,17 @@ def digit(index: str, inner: int, size: int | None = None) -> str:
         return "0"
     quotient = index if known_equal(inner, 1) else f"{index} / {_divisor(inner)}"
     return quotient if size is None else f"{quotient} % {_divisor(size)}"
+
+
+def offset_of(index: str, terms: Sequence[tuple[int, int | None, int]]) -> str:
+    """Return the offset that `strides.offset_terms` describes."""
+    return " + ".join(scaled(_signed(index, inner, size), stride) for inner, size, stride in terms) or "0"
+
+
+def _signed(index: str, inner: int, size: int | None) -> str:
+    """A stride may be negative, and a CPU adds offsets to pointers one by one."""
+    coordinate = digit(index, inner, size)
+    return index if coordinate == index else f"(int)({coordinate})"
 
 
 def _divisor(size: int) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.helpers.algorithm_models import F32, Builder
+from tests.helpers.onnx_models import node
 
 END = 1 << 30
 
@@ -84,6 +85,15 @@ def nested(seed=0):
     turned = build("Transpose", build.input(1, 6, 3), perm=[0, 2, 1])
     middle = build("Concat", turned, inner, build("Neg", x), axis=2)
     build.outputs.append(build("Concat", np.ones((1, 2, 21), F32), middle, axis=1))
+    return build.finish()
+
+
+def copied_parts(seed=0):
+    """A concatenation of inputs, which no step can store in place, and slices of it along an outer axis."""
+    build = Builder(seed)
+    whole = build("Concat", *(build.input(4, columns) for columns in (5, 8, 2)), axis=1)
+    build.nodes.append(node("Split", [whole], ["top", "bottom"], "split", axis=0))
+    build.outputs += ["top", "bottom"]
     return build.finish()
 
 

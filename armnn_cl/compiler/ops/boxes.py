@@ -13,6 +13,7 @@ from armnn_cl.compiler.strides import broadcast_strides, row_major
 from armnn_cl.ir.graph import Layer, Node
 from armnn_cl.ir.sizes import (
     known_alike,
+    known_equal,
 )
 from armnn_cl.ir.tensor import Array, Shape, Tensor
 from armnn_cl.layers.blocks import Shuffle
@@ -27,6 +28,11 @@ class Blocks:
     side: int
     stride: int
     place_stride: int
+
+
+def is_stride(stride: int | Blocks, size: int) -> bool:
+    """Return whether it is certain to be a plain stride of this size."""
+    return not isinstance(stride, Blocks) and known_equal(stride, size)
 
 
 @dataclass(frozen=True)

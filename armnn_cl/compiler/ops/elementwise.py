@@ -37,4 +37,4 @@ def lower_elementwise(step: Step, context: Context) -> Iterator[Candidate]:
     first = epilogue.operand("input", source, parameters)
     epilogue.append(step.chain, source)
     items, work = (ceiling(columns, epilogue.width), result.size // columns), 4 * result.size * len(step.chain)
-    yield Candidate("plain", (generate("elementwise", parameters, items, work, epilogue=epilogue, input=first),))
+    yield Candidate("plain", (generate("elementwise", parameters, items, work, epilogue=epilogue, kernel=first),))

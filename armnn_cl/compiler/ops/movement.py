@@ -1,34 +1,30 @@
 """Lowers the layers that only move elements, as copies of strided boxes."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from armnn_cl.compiler.aliases import ConcatAlias
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, divides, generate, lowers
-from armnn_cl.compiler.ops.boxes import Axis, Blocks, Box, boxes
+from armnn_cl.compiler.kernel import Candidate, Context, Launch, lowers
+from armnn_cl.compiler.ops.boxes import Axis, Blocks, Box, boxes, is_stride
+from armnn_cl.compiler.ops.remapping import remapping, row_count
 from armnn_cl.compiler.ops.transposing import transposing
 from armnn_cl.compiler.strides import row_major
 from armnn_cl.ir.sizes import (
-    ceiling,
     known_alike,
-    known_divisor,
     known_equal,
 )
 from armnn_cl.layers.movement import Movement
 
-
-def _is(stride: int | Blocks, size: int) -> bool:
-    return not isinstance(stride, Blocks) and known_equal(stride, size)
+MAX_BOXES = 8  # in one launch
 
 
 def _joined(outer: Axis, inner: Axis) -> Axis | None:
     """One axis that does the work of two, if there is one."""
     if isinstance(inner.source_stride, Blocks) or isinstance(inner.result_stride, Blocks):
         return None
-    follows = _is(outer.source_stride, inner.size * inner.source_stride)
-    follows = follows and _is(outer.result_stride, inner.size * inner.result_stride)
+    follows = is_stride(outer.source_stride, inner.size * inner.source_stride)
+    follows = follows and is_stride(outer.result_stride, inner.size * inner.result_stride)
     if not follows or inner.inside is not None or outer.mode != "Constant":
         return None
     inside = None if outer.inside is None else outer.inside * inner.size
@@ -45,53 +41,34 @@ def _merged(axes: Sequence[Axis]) -> list[Axis]:
     return merged or [Axis(1, 1, 1)]
 
 
-def _aligned(width: int, *offsets: int | Blocks) -> bool:
-    """Whether every sum of multiples of these is a multiple of the width."""
-    parts = ((x.stride, x.place_stride) if isinstance(x, Blocks) else (x,) for x in offsets)
-    return divides(width, *(offset for part in parts for offset in part))
-
-
 def _placed(box: Box, alias: ConcatAlias) -> Box:
     """Return a box that writes its result into a concatenation. Its first axes count the runs, if there are several."""
-    count = max((number + 1 for number, x in enumerate(box.axes) if _is(x.result_stride, alias.run)), default=0)
+    count = max((number + 1 for number, x in enumerate(box.axes) if is_stride(x.result_stride, alias.run)), default=0)
     strides = row_major([axis.size for axis in box.axes[:count]])
     outer = (replace(axis, result_stride=runs * alias.pitch) for axis, runs in zip(box.axes, strides, strict=False))
     return replace(box, axes=[*outer, *box.axes[count:]], result_start=box.result_start + alias.start)
 
 
-def _copy(context: Context, box: Box) -> Launch:
-    if alias := context.aliases.get(box.result):
-        box = _placed(box, alias)
-    *outer, last = axes = _merged(box.axes)
-    if launch := transposing(context, box, axes):
-        return launch
-    width = context.width(last.size) if _is(last.result_stride, 1) else 1
-    # A vector is loaded as one if it lies wholly inside or wholly outside. Otherwise each lane has a load of its own.
-    unbroken = width if last.inside is None else known_divisor(width, last.size, last.before, last.inside)
-    whole = _is(last.source_stride, 1) and last.mode == "Constant" and 2 * unbroken >= width
-    width = unbroken if whole else width
-    parameters = Parameters(context)
-    buffer = parameters.read("input", box.source)
-    number = parameters.real if buffer.working_type == "float" else parameters.integer
-    fields = {
-        "input": buffer,
-        "fill": None if box.fill is None else number("fill", box.fill),
-        "table": None if box.table is None else parameters.read("table", box.table),
-        "output": parameters.write("output", box.result),
-        "source_aligned": _aligned(width, last.size, box.source_start, *(x.source_stride for x in outer)),
-        "result_aligned": _aligned(width, last.size, box.result_start, *(x.result_stride for x in outer)),
-    }
-    parameters.integer("source_start", box.source_start)
-    parameters.integer("result_start", box.result_start)
-    rows = math.prod(axis.size for axis in outer)
-    items, work = (ceiling(last.size, width), rows), 4 * rows * last.size
-    return generate("remap", parameters, items, work, None, outer=outer, last=last, width=width, whole=whole, **fields)
+def _launches(context: Context, missing: Iterable[Box]) -> Iterator[Launch]:
+    """On a GPU, boxes with the same number of rows share a launch."""
+    groups: list[list[Box]] = []
+    most = 1 if context.target.serial else MAX_BOXES
+    for whole in missing:
+        box = _placed(whole, context.aliases[whole.result]) if whole.result in context.aliases else whole
+        box = replace(box, axes=_merged(box.axes))
+        if launch := transposing(context, box):
+            yield launch
+        elif groups and len(groups[-1]) < most and known_equal(row_count(groups[-1][0]), row_count(box)):
+            groups[-1].append(box)
+        else:
+            groups.append([box])
+    yield from (remapping(context, group) for group in groups)
 
 
 @lowers(Movement)
 def lower_movement(step: Step, context: Context) -> Iterator[Candidate]:
-    """One launch for each box that is not in its place already."""
+    """Copy each box that is not in its place already."""
     node = step.chain[0]
     missing = (box for number, box in enumerate(boxes(node)) if (node.output, number) not in context.in_place)
-    launches = tuple(_copy(context, box) for box in missing)
+    launches = tuple(_launches(context, missing))
     yield Candidate("plain" if launches else "in place", launches)

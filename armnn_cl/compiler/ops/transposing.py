@@ -3,11 +3,13 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, cast
+from dataclasses import dataclass
+from typing import cast
 
-from armnn_cl.compiler.kernel import Context, Launch, Parameters, divides, generate
-from armnn_cl.compiler.ops.boxes import Axis, Blocks, Box
-from armnn_cl.compiler.strides import offset_terms
+from armnn_cl.compiler.kernel import Context, Launch, Parameter, Parameters, divides, generate
+from armnn_cl.compiler.ops.boxes import Blocks, Box
+from armnn_cl.compiler.strides import Terms, offset_terms
+from armnn_cl.compiler.template_functions import digit, offset_of, run_start, scaled
 from armnn_cl.ir.sizes import (
     ceiling,
     is_open,
@@ -17,11 +19,59 @@ from armnn_cl.ir.sizes import (
 MAX_SIDE = 8  # of a square tile: a larger one takes more shuffles for each element
 FEW = 4  # an axis up to this long, such as a picture's channels, lies whole in each tile
 
-Vectors = list[tuple[int, list[int]]]
+Vectors = list[tuple[int, list[int]]]  # each is an offset, and the numbers of the tile's elements that lie there
 
 
-def transposing(context: Context, box: Box, axes: Sequence[Axis]) -> Launch | None:
-    """A launch for a box with these merged axes, unless it pads, converts, or turns axes of open sizes."""
+@dataclass(frozen=True)
+class TileAccess:
+    """How a tile lies in the input or in the output."""
+
+    buffer: Parameter
+    start: Parameter
+    outer: Terms
+    strides: Sequence[int]  # along the tile's two axes
+    vectors: Vectors
+    aligned: bool
+
+    @property
+    def width(self) -> int:
+        """The length of each vector."""
+        return len(self.vectors[0][1])
+
+    @property
+    def corner(self) -> str:
+        """The offset of the tile's first element."""
+        outer = [offset_of("outer", self.outer)] if self.outer else []
+        return " + ".join([str(self.start), *outer, *map(scaled, "ij", self.strides)])
+
+    def lane_of(self, element: int) -> str:
+        """Return the C name of an element of the tile, once the vectors are loaded as v0, v1 and so on."""
+        number, lane = next((n, held.index(element)) for n, (_, held) in enumerate(self.vectors) if element in held)
+        return f"v{number}.s{lane:x}" if self.width > 1 else f"v{number}"
+
+
+@dataclass(frozen=True)
+class Transposition:
+    """What `transpose.mako` takes. Tiles of `sides` cover planes of `sizes`, and a strip is a row of tiles."""
+
+    source: TileAccess
+    result: TileAccess
+    sizes: Sequence[int]
+    sides: Sequence[int]
+    has_planes: bool  # whether there may be more than one
+
+    @property
+    def coordinates(self) -> dict[str, str]:
+        """The C names and values of a work-item's plane, and of its tile's corner there."""
+        strips = ceiling(self.sizes[1], self.sides[1])
+        strip = digit("strip", 1, strips if self.has_planes else None)
+        corner = dict(zip("ij", map(run_start, ("tile", strip), self.sides, self.sizes), strict=True))
+        return {"outer": digit("strip", strips), **corner} if self.has_planes else corner
+
+
+def transposing(context: Context, box: Box) -> Launch | None:
+    """Return a launch for a box with merged axes, unless it pads, converts, or turns axes of open sizes."""
+    axes = box.axes
     blocked = any(isinstance(stride, Blocks) for x in axes for stride in (x.source_stride, x.result_stride))
     if blocked or box.table is not None or any(x.inside is not None or not known_equal(x.before, 0) for x in axes):
         return None
@@ -41,23 +91,26 @@ def transposing(context: Context, box: Box, axes: Sequence[Axis]) -> Launch | No
         pair, sides = pair[::-1], sides[::-1]
 
     parameters, outer = Parameters(context), [axis for axis in axes[:-1] if axis is not read]
-    fields: dict[str, Any] = {"input": parameters.read("input", box.source), "axes": pair, "sides": sides}
-    fields["output"] = parameters.write("output", box.result)
-    for side, moves, start in (("source", "loads", box.source_start), ("result", "stores", box.result_start)):
-        strides, outer_strides = ([cast(int, getattr(x, f"{side}_stride")) for x in some] for some in (pair, outer))
-        fields[moves] = vectors = _vectors(sides, strides)
-        moved = [
-            stride * math.gcd(x.size, step)
-            for x, step, stride in zip(pair, sides, strides, strict=True)
-            if x.size > step
-        ]
-        offsets = (start, *outer_strides, *moved, *(offset for offset, _ in vectors))
-        fields[f"{side}_aligned"] = divides(len(vectors[0][1]), *offsets)
-        fields[f"{side}_terms"] = offset_terms([axis.size for axis in outer], outer_strides)
-        parameters.integer(f"{side}_start", start)
-    across, down = (ceiling(axis.size, side) for axis, side in zip(pair, sides, strict=True))
-    items = (across, down * math.prod(axis.size for axis in outer))
-    return generate("transpose", parameters, items, 4 * math.prod(axis.size for axis in axes), None, **fields)
+    sizes, planes = [axis.size for axis in pair], [axis.size for axis in outer]
+
+    def access(name: str, buffer: Parameter, start: int, strides: list[int]) -> TileAccess:
+        own, between = strides[:2], strides[2:]
+        vectors = _vectors(sides, own)
+        moves = (x * math.gcd(size, side) for x, size, side in zip(own, sizes, sides, strict=True) if size > side)
+        aligned = divides(len(vectors[0][1]), start, *between, *moves, *(offset for offset, _ in vectors))
+        return TileAccess(buffer, parameters.integer(name, start), offset_terms(planes, between), own, vectors, aligned)
+
+    reads, writes = (
+        [cast(int, x.source_stride) for x in pair + outer],
+        [cast(int, x.result_stride) for x in pair + outer],
+    )
+    source = access("source_start", parameters.read("input", box.source), box.source_start, reads)
+    result = access("result_start", parameters.write("output", box.result), box.result_start, writes)
+    tiles, strips = map(ceiling, sizes, sides)
+    items, work = (tiles, strips * math.prod(planes)), 4 * math.prod(sizes + planes)
+    return generate(
+        "transpose", parameters, items, work, kernel=Transposition(source, result, sizes, sides, bool(outer))
+    )
 
 
 def _vectors(sides: Sequence[int], strides: Sequence[int]) -> Vectors:
