@@ -104,14 +104,16 @@ class _Check:
         stored = {tensor: np.dtype(x.dtype) for tensor, index in indices.items() if (x := plan.tensors[index].storage)}
         if (sample := draw_sample([graph.node(index) for index in step.nodes], stored)) is None:
             return None
+        places = [*indices.items(), *((graph.tensor(index), copy) for index, copy in step.copies)]
+        results = {index: tensor for tensor, index in places if tensor in sample.expected}
         # The inputs come last, since a part of a concatenation lies within the result.
-        before = {indices[tensor]: _unlike(x.value, stored[tensor]) for tensor, x in sample.expected.items()}
-        before |= {indices[tensor]: array for tensor, array in sample.inputs.items()}
+        before = {index: _unlike(sample.expected[x].value, stored[x]) for index, x in results.items()}
+        before |= {index: sample.inputs[tensor] for tensor, index in places if tensor in sample.inputs}
         flags = [] if plan.flag_tensor is None else [plan.flag_tensor]
         before |= {index: np.zeros(plan.shape(index, graph.numbers), np.int32) for index in flags}
-        after = self._prober.run(number, graph.numbers, before, [*(indices[x] for x in sample.expected), *flags])
-        for tensor, expected in sample.expected.items():
-            if problem := problem_of(tensor, judge(after[indices[tensor]], expected)):
+        after = self._prober.run(number, graph.numbers, before, [*results, *flags])
+        for index, tensor in results.items():
+            if problem := problem_of(tensor, judge(after[index], sample.expected[tensor])):
                 return problem
         if any(after[index].any() for index in flags):
             return "it refuses valid data"

@@ -47,6 +47,8 @@ class Aliases:
         self._uses, self._stored, self._may_copy = uses, stored, may_copy
         self._producers = {tensor: step for step in steps for tensor in step.writes}
         self._copies: dict[Tensor, list[Tensor]] = defaultdict(list)
+        # By a step's result: each tensor that the step reads or writes in a second place, and the tensor there.
+        self.seconds: dict[Tensor, list[tuple[Tensor, Tensor]]] = defaultdict(list)
         self.places: dict[Tensor, ConcatAlias] = {}
         self.in_place: set[tuple[Tensor, int]] = set()  # a concatenation's result, and the number of an input
         for step in reversed(steps):  # an outer concatenation comes before those within it
@@ -65,7 +67,7 @@ class Aliases:
             if part not in self.places and self._uses[part] == step.joined.count(part):
                 self.places[part] = place
             else:
-                self._copy(part, place)
+                self._copy(step, part, part, place)
 
     def _concatenate(self, step: Step, layer: Concat) -> None:
         whole = step.outputs[0]
@@ -80,14 +82,18 @@ class Aliases:
             if all(self._uses[x] == 1 for x in views):
                 self.places |= dict.fromkeys(views, place.within(self.places.get(whole)))
             elif self._may_copy and producer.stores_anywhere and len(self._copies.get(root, ())) < MAX_COPIES:
-                self._copy(root, place.within(self.places.get(whole)))
+                self._copy(step, part, root, place.within(self.places.get(whole)))
             else:
                 continue
             self.in_place.add((whole, number))
 
-    def _copy(self, tensor: Tensor, place: ConcatAlias) -> None:
-        self._copies[tensor].append(Tensor(f"{tensor.name}/copy", tensor.info))
-        self.places[self._copies[tensor][-1]] = place
+    def _copy(self, reader: Step, part: Tensor, root: Tensor, place: ConcatAlias) -> None:
+        """Have `root`, of which a step's `part` is a view, stored in one more place."""
+        copy = Tensor(f"{root.name}/copy", root.info)
+        self._copies[root].append(copy)
+        self.places[copy] = place
+        self.seconds[self._producers[root].outputs[0]].append((root, copy))
+        self.seconds[reader.outputs[0]].append((part, copy))
 
     def _stores(self, step: Step) -> list[Part]:
         """Return a step's stores. Parts that are neighbours both in its result and in a whole take only one."""

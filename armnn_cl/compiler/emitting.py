@@ -126,6 +126,7 @@ class Emitter:
         return format.Step(
             nodes=tuple(map(self._node, step.nodes)),
             tensors=self._numbered([tensor for tensor in touched if tensor.value is None]),
+            copies=[(self._tensor(x), self._tensor(copy)) for x, copy in self._lowering.copies_of(step)],
             moved_bytes=self._sizes.register(step_bytes(step, self._lowering.context)),
             label=choice.candidate.label,
             launches=[self._launch(x, choice.portable) for x in launches if x.turns is None],

@@ -40,6 +40,7 @@ class Lowering:
         widened = widened_tensors(self.steps, segments) if target.serial else frozenset()
         context = Context(target, halves, widened, shares_weights=shares_weights, flags=_flags(self.steps))
         aliases = Aliases(self.steps, uses, context.stored, may_copy=not target.serial)
+        self._seconds = aliases.seconds
         halves |= {tensor for tensor, place in aliases.places.items() if place.whole in halves}
         self.context = replace(
             context, halves=halves, aliases=aliases.places, stores=aliases.stores, in_place=frozenset(aliases.in_place)
@@ -48,6 +49,10 @@ class Lowering:
     def context_of(self, step: Step) -> Context:
         """Return what a step's kernels depend on."""
         return replace(self.context, half_arithmetic=step in self._halved)
+
+    def copies_of(self, step: Step) -> Sequence[tuple[Tensor, Tensor]]:
+        """Return each tensor that a step reads or writes in a second place, and the tensor that lies there."""
+        return self._seconds.get(step.outputs[0], ())
 
     def candidates(self, step: Step) -> Iterator[Candidate]:
         """Yield the ways to run a step, the most promising first."""

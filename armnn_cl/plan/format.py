@@ -131,6 +131,7 @@ class Step(Record, frozen=True):
 
     nodes: tuple[int, ...]
     tensors: tuple[int, ...]  # those that it reads from buffers or stores
+    copies: list[tuple[int, int]]  # one of those, and a tensor within a concatenation that has the same elements
     moved_bytes: Register
     label: str  # of the candidate that it takes
     launches: list[Launch]

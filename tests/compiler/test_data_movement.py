@@ -50,6 +50,10 @@ def test_results(model):
     check(*model())
 
 
+def test_the_check_of_new_kernels_knows_where_copies_lie(kernel_checks):
+    check(*channel_models.towers())
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("seed", "precision"), [(0, "fp32"), (1, "fp16"), (2, "fp32")])
 def test_random_graphs(seed, precision):
