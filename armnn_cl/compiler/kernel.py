@@ -262,4 +262,12 @@ def _work_group(items: Sides, work: int, target: Target) -> Sides:
 
     across = side(items[0], min(target.group[0], size, limits.group_sides[0]))
     down = side(items[1], min(size // across, limits.group_sides[1]))
-    return side(items[0], min(size // down, limits.group_sides[0])), down
+    across = side(items[0], min(size // down, limits.group_sides[0]))
+    # The lanes that a group leaves of a warp are idle anyway, so it grows along the side that rounds up least.
+    while not target.serial and 2 * across * down <= min(target.warp, size):
+        sides = limits.group_sides
+        larger = [(x, y) for x, y in ((2 * across, down), (across, 2 * down)) if x <= sides[0] and y <= sides[1]]
+        if not larger:
+            break
+        across, down = min(larger, key=lambda group: math.prod(map(ceiling, items, group)))
+    return across, down
