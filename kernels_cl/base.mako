@@ -84,10 +84,12 @@ ${self.helpers()}
 ## Combine `value` over a team, through `scratch`. Every member ends with the result.
 <%def name="share(value, scratch, combine)" buffered="True" filter="trim">
   % if team > 1:
-    ${scratch}[across] = ${value};
+    <% member = self.attr.ids[0] %>\
+    ${scratch}[${member}] = ${value};
     ${self.local_barrier()}
     % for reach in (team >> level for level in range(1, team.bit_length())):
-      if (across < ${reach}) ${scratch}[across] = ${combine % ('%s[across]' % scratch, '%s[across + %d]' % (scratch, reach))};
+      <% own, other = f'{scratch}[{member}]', f'{scratch}[{member} + {reach}]' %>\
+      if (${member} < ${reach}) ${own} = ${combine % (own, other)};
       ${self.local_barrier()}
     % endfor
     ${value} = ${scratch}[0];

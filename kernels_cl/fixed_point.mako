@@ -12,7 +12,8 @@
   const ${ints} zeros = clz(${sum}), divisor = ${sum} << (zeros - 1), shift = ${43 - bits} - zeros;
   ${ints} inverse = ${round(48 / 17 * 2**29)} + ${times('divisor', round(-32 / 17 * 2**29), width)};
   for (int turn = 0; turn < 3; ++turn) {
-    inverse += 4 * ${times('inverse', '(1 << 29) - ' + times('divisor', 'inverse', width), width)};
+    const ${ints} error = (1 << 29) - ${times('divisor', 'inverse', width)};
+    inverse += 4 * ${times('inverse', 'error', width)};
   }
   const ${ints} multiplier = shift > 31 ? (${ints})0 : add_sat(inverse, inverse), right = min(shift, 31);
 </%def>
@@ -30,5 +31,6 @@
   }
   root = ${times('root', round(0.5**0.5 * 2**31), width)} << max(pairs - 11, 0);
   const ${ints} multiplier = radicand > 1 ? root : (${ints})INT_MAX, shift = max(11 - pairs, 0);
-  const ${ints} cancelled = min(shift, ${7 if signed else 0}), factor = (${ints})128 >> cancelled, right = shift - cancelled;
+  const ${ints} cancelled = min(shift, ${7 if signed else 0});
+  const ${ints} factor = (${ints})128 >> cancelled, right = shift - cancelled;
 </%def>

@@ -22,7 +22,10 @@
 %>
 
 <%def name="define(width)">
-  <% floats, counts = memory.vector('float', width), {'Clamp': 2} | {x.name: len(x.parameters) for x in functions} %>
+  <%
+    floats = memory.vector('float', width)
+    counts = {'Clamp': 2} | {x.name: len(x.parameters) for x in kernel.functions}
+  %>
   ${library.define_exp(width)}
   % for function, count in counts.items():
     <% declared = ''.join(f', const float {parameter}' for parameter in PARAMETERS[:count]) %>
@@ -38,7 +41,7 @@
 ## The index-th of the layer's functions, of `x`.
 <%def name="apply(index, x, width)" buffered="True" filter="trim">
   <%
-    function = functions[index]
+    function = kernel.functions[index]
     clipped = x if function.clip is None else f'gate_Clamp{width}({x}, -clip{index}, clip{index})'
     arguments = [clipped, *(f'{parameter}{index}' for parameter in PARAMETERS[:len(function.parameters)])]
   %>

@@ -1,22 +1,24 @@
-## Local response normalization. A work-item walks the part of its window that lies inside the input.
+## Local response normalization, for a `LocalResponse` of `compiler/ops/local_response.py`.
+## A work-item walks the part of its window that lies inside the input.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
-<%
-  floats = memory.vector('float', epilogue.width)
-  neighbour = 'input + at' + ''.join(' + i%d * %s' % (n, axis[1]) for n, axis in enumerate(window))
-%>\
-  const int column = ${memory.start('across', epilogue.width, epilogue.columns)};
-  const int at = down * ${epilogue.columns} + column;
+<%! ids = ('vector', 'row') %>\
+<% floats = memory.vector('float', epilogue.width) %>\
+  const int column = ${run_start('vector', epilogue.width, epilogue.columns)};
+  const int centre = row * ${epilogue.columns} + column;
   ${floats} squares = 0.0f;
-% for size, stride, back, forward in window:
-  <% n = loop.index %>\
-  const int place${n} = at / ${stride} % ${size};
-  for (int i${n} = -min(${back}, place${n}); i${n} <= min(${forward}, ${size - 1} - place${n}); ++i${n}) {
+% for n, axis in enumerate(kernel.window):
+  const int place${n} = ${axis.place}, last${n} = min(${axis.forward}, ${axis.size - 1} - place${n});
+  for (int i${n} = -min(${axis.back}, place${n}); i${n} <= last${n}; ++i${n}) {
 % endfor
-    const ${floats} x = ${memory.load(input, neighbour, epilogue.width, epilogue.aligned)};
+    const ${floats} x = ${load(kernel.neighbour)};
     squares += x * x;
-% for _ in window:
+% for _ in kernel.window:
   }
 % endfor
   const ${floats} factor = pow(bias + alpha * squares, (${floats})(-beta));
-  ${self.finish('factor * ' + memory.load(input, 'input + at', epilogue.width, epilogue.aligned), 'down', 'column')}
+  ${self.finish(f"factor * {load('centre')}", 'row', 'column')}
+
+<%def name="load(offset)" buffered="True" filter="trim">
+  ${memory.load(kernel.input, memory.at(kernel.input, offset), epilogue.width, epilogue.aligned)}
+</%def>

@@ -1,29 +1,29 @@
 ## A range of an LSTM's steps, in the frame of `recurrent.mako`.
 ## The formulas come from `lstm_real.mako` or `lstm_integer.mako`; gates are numbered from the output gate back.
 <%inherit file="recurrent.mako"/>
-<%namespace name="formulas" file="${'lstm_real.mako' if context['working'].ctype == 'float' else 'lstm_integer.mako'}"/>
+<%namespace name="formulas" file="lstm_${'real' if context['kernel'].functions else 'integer'}.mako"/>
 <%
-  type, units, outputs = working.ctype, sizes.units, sizes.outputs
-  input_gate, forget_gate, cell_gate, output_gate = range(sizes.gates - 4, sizes.gates)
+  type, units, outputs = kernel.working.ctype, kernel.sizes.units, kernel.sizes.outputs
+  input_gate, forget_gate, cell_gate, output_gate = range(kernel.sizes.gates - 4, kernel.sizes.gates)
   each, meet, product = self.each, self.meet, self.product
 %>\
-    ${product(recurrent_weights, formulas.centred('state'))}
-% if layer.layer_norm:
+    ${product('recurrent_weights', formulas.centred('state'))}
+% if kernel.layer.layer_norm:
   % for gate in range(output_gate):
     ${formulas.moments(gate)}
   % endfor
     ${meet()}
 % endif
     ${each(units)} {
-% if getattr(layer, 'input_forget', False):
+% if getattr(kernel.layer, 'input_forget', False):
       const ${type} admit = ${formulas.opening(input_gate)}, forget = ${formulas.one()} - admit;
 % else:
       const ${type} forget = ${formulas.opening(forget_gate)};
-      const ${type} admit = ${formulas.one() + ' - forget' if layer.cifg else formulas.opening(input_gate)};
+      const ${type} admit = ${formulas.one() + ' - forget' if kernel.layer.cifg else formulas.opening(input_gate)};
 % endif
       cell[unit] = ${formulas.next_cell(cell_gate)};
     }
-% if layer.layer_norm:
+% if kernel.layer.layer_norm:
     ${meet()}
     ${formulas.moments(output_gate)}
 % endif
@@ -32,8 +32,8 @@
       hidden[unit] = ${formulas.hidden()};
     }
     ${meet()}
-% if layer.projection:
-    ${product(context['projection_weights'], formulas.centred('hidden'))}
+% if kernel.layer.projection:
+    ${product('projection_weights', formulas.centred('hidden'))}
     ${each(outputs)} state[unit] = ${formulas.projected()};
     ${meet()}
 % endif
@@ -41,5 +41,6 @@
 <%def name="helpers()">${formulas.helpers()}</%def>
 
 <%def name="arrays()" buffered="True" filter="trim">
-  ${self.shared()} *cell = state + ${sizes.outputs}, *hidden = ${'cell + %d' % sizes.units if layer.projection else 'state'};
+  ${self.shared()} *cell = state + ${kernel.sizes.outputs};
+  ${self.shared()} *hidden = ${f'cell + {kernel.sizes.units}' if kernel.layer.projection else 'state'};
 </%def>

@@ -17,7 +17,7 @@
     return (x + (1 << (right - 1)) - (x < 0)) >> right;
   }
   #endif
-% if layer.layer_norm:
+% if kernel.layer.layer_norm:
   #ifndef LSTM_INVERSE_ROOT
   #define LSTM_INVERSE_ROOT
   // The multiplier and exponent of 1 / sqrt(x), by five of Newton's steps with 28 fractional bits.
@@ -42,11 +42,13 @@
 
 <%def name="total(gate)" buffered="True" filter="trim">
   <%
-    at, peephole = '%d + unit' % (gate * sizes.units), min(gate, sizes.gates - 2)
-    summed = 'lstm_accumulate(given[%s], sums[%s], recurrent_scales + %d)' % (at, at, 2 * gate)
+    at, peephole = kernel.unit_of(gate), min(gate, kernel.sizes.gates - 2)
+    summed = f'lstm_accumulate(given[{at}], sums[{at}], recurrent_scales + {2 * gate})'
   %>
-  % if layer.peephole and gate != sizes.gates - 2:
-    lstm_accumulate(${summed}, peephole_weights[${peephole * sizes.units} + unit] * cell[unit], peephole_scales + ${2 * peephole})
+  % if kernel.layer.peephole and gate != kernel.sizes.gates - 2:
+    lstm_accumulate(
+      ${summed}, peephole_weights[${kernel.unit_of(peephole)}] * cell[unit], peephole_scales + ${2 * peephole}
+    )
   % else:
     ${summed}
   % endif
@@ -55,21 +57,22 @@
 ## The mean and the normalized values have 10 fractional bits.
 <%def name="moments(gate)" buffered="True" filter="trim">
   long total${gate} = 0, squares${gate} = 0;
-  for (int unit = 0; unit < ${sizes.units}; ++unit) {
+  for (int unit = 0; unit < ${kernel.sizes.units}; ++unit) {
     const int x = ${total(gate)};
     total${gate} += x;
     squares${gate} += x * x;
   }
-  const int mean${gate} = total${gate} * 1024 / ${sizes.units};
-  const int variance${gate} = (squares${gate} * ${2**20 // sizes.units} - (long)mean${gate} * mean${gate}) >> 20;
+  const int mean${gate} = total${gate} * 1024 / ${kernel.sizes.units};
+  const int variance${gate} = (squares${gate} * ${2**20 // kernel.sizes.units} - (long)mean${gate} * mean${gate}) >> 20;
   const int2 factor${gate} = lstm_inverse_root(variance${gate} < 1 ? norm_scales[${3 * gate + 2}] : variance${gate});
 </%def>
 
 <%def name="argument(gate)" buffered="True" filter="trim">
-  % if layer.layer_norm:
-    <% at = '%d + unit' % (gate * sizes.units) %>
+  % if kernel.layer.layer_norm:
+    <% at = kernel.unit_of(gate) %>
     lstm_accumulate(0, lstm_shift(
-      rescale1(${total(gate)} * 1024 - mean${gate}, factor${gate}.x, -factor${gate}.y) * norm_weights[${at}] + bias[${at}], 10
+      rescale1(${total(gate)} * 1024 - mean${gate}, factor${gate}.x, -factor${gate}.y)
+      * norm_weights[${at}] + bias[${at}], 10
     ), norm_scales + ${3 * gate})
   % else:
     ${total(gate)}
@@ -80,7 +83,8 @@
 
 <%def name="next_cell(gate)" buffered="True" filter="trim">
   clamp(
-    lstm_shift(forget * cell[unit], 15) + lstm_shift(admit * gate_tanh_table[${argument(gate)} & 65535], 30 - cell_bits),
+    lstm_shift(forget * cell[unit], 15)
+    + lstm_shift(admit * gate_tanh_table[${argument(gate)} & 65535], 30 - cell_bits),
     cell_low, cell_high
   )
 </%def>

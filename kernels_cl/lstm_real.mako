@@ -8,9 +8,9 @@
 <%def name="centred(source)" buffered="True">${source}[i]</%def>
 
 <%def name="total(gate)" buffered="True" filter="trim">
-  <% at = '%d + unit' % (gate * sizes.units) %>
-  % if layer.peephole and gate != sizes.gates - 2:
-    given[${at}] + sums[${at}] + peephole_weights[${min(gate, sizes.gates - 2) * sizes.units} + unit] * cell[unit]
+  <% at, peephole = kernel.unit_of(gate), min(gate, kernel.sizes.gates - 2) %>
+  % if kernel.layer.peephole and gate != kernel.sizes.gates - 2:
+    given[${at}] + sums[${at}] + peephole_weights[${kernel.unit_of(peephole)}] * cell[unit]
   % else:
     given[${at}] + sums[${at}]
   % endif
@@ -19,18 +19,19 @@
 ## Every member works these out for itself: that takes no longer than its share of the product.
 <%def name="moments(gate)" buffered="True" filter="trim">
   float mean${gate} = 0.0f, squares${gate} = 0.0f;
-  for (int unit = 0; unit < ${sizes.units}; ++unit) mean${gate} += ${total(gate)};
-  mean${gate} /= ${sizes.units}.0f;
-  for (int unit = 0; unit < ${sizes.units}; ++unit) {
+  for (int unit = 0; unit < ${kernel.sizes.units}; ++unit) mean${gate} += ${total(gate)};
+  mean${gate} /= ${kernel.sizes.units}.0f;
+  for (int unit = 0; unit < ${kernel.sizes.units}; ++unit) {
     const float distance = ${total(gate)} - mean${gate};
     squares${gate} += distance * distance;
   }
-  const float spread${gate} = sqrt(squares${gate} / ${sizes.units}.0f + ${epsilon}f);
+  const float spread${gate} = sqrt(squares${gate} / ${kernel.sizes.units}.0f + ${kernel.epsilon}f);
 </%def>
 
 <%def name="argument(gate)" buffered="True" filter="trim">
-  % if layer.layer_norm:
-    (${total(gate)} - mean${gate}) / spread${gate} * norm_weights[${gate * sizes.units} + unit] + bias[${gate * sizes.units} + unit]
+  % if kernel.layer.layer_norm:
+    <% at = kernel.unit_of(gate) %>
+    (${total(gate)} - mean${gate}) / spread${gate} * norm_weights[${at}] + bias[${at}]
   % else:
     ${total(gate)}
   % endif

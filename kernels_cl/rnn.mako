@@ -2,11 +2,12 @@
 <%inherit file="recurrent.mako"/>
 <%namespace name="memory" file="memory.mako"/>
 <%namespace name="gates" file="gate_functions.mako"/>
-    ${self.product(recurrent_weights, 'state[i]')}
-    ${self.each(sizes.units // lanes)} {
+<% lanes = kernel.lanes %>\
+    ${self.product('recurrent_weights', 'state[i]')}
+    ${self.each(kernel.sizes.units // lanes)} {
       const ${memory.vector('float', lanes)} total = ${self.at('sums')} + ${self.given()};
       ${self.at('state')} = ${gates.apply(0, 'total', lanes)};
     }
     ${self.meet()}
 
-<%def name="helpers()">${gates.define(lanes)}</%def>
+<%def name="helpers()">${gates.define(kernel.lanes)}</%def>

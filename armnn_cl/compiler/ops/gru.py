@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,18 +28,18 @@ def lower_gru(step: Step, context: Context) -> Iterator[Candidate]:
     layer, operands = node.layer, dict(node.operands)
     assert isinstance(layer, Gru | Rnn)
     products = input_products(step, context, operands["input_weights"], operands["bias"])
-    fields = walk_parameters(step, parameters) | {"functions": gate_parameters(parameters, layer)}
+    walk = replace(walk_parameters(step, parameters), functions=gate_parameters(parameters, layer))
 
     weights = operands["recurrent_weights"]
     rows, units = weights.shape
     parts = {"recurrent_weights": range(rows)}
     if "recurrent_bias" in operands:
-        fields["recurrent_bias"] = parameters.read("recurrent_bias", operands["recurrent_bias"])
+        walk = replace(walk, recurrent_bias=parameters.read("recurrent_bias", operands["recurrent_bias"]))
     elif isinstance(layer, Gru):  # the candidate's product must wait for the reset gate
         parts = {"recurrent_weights": range(2 * units), "candidate_weights": range(2 * units, rows)}
-    fields |= _matrices(parameters, weights, parts)
+    walk = replace(walk, matrices=_matrices(parameters, weights, parts))
     lanes = math.gcd(units, context.target.vector_width)
-    yield from walks("gru" if isinstance(layer, Gru) else "rnn", step, parameters, products, fields, lanes)
+    yield from walks("gru" if isinstance(layer, Gru) else "rnn", step, parameters, products, walk, lanes)
 
 
 def _matrices(parameters: Parameters, weights: Tensor, parts: dict[str, range]) -> dict[str, Matrix]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from armnn_cl.ir.tensor import Array, Quantization, Tensor, describe
 from armnn_cl.layers import QLstm
 from armnn_cl.layers.fixed_point import GATE_BITS, sigmoid_table, tanh_table
 from armnn_cl.layers.lstm import LstmBase
-from armnn_cl.layers.lstm_cells import NORM_EPSILON, Scales, is_integer
+from armnn_cl.layers.lstm_cells import Scales, is_integer
 
 
 @lowers(LstmBase)
@@ -30,21 +30,21 @@ def lower_lstm(step: Step, context: Context) -> Iterator[Candidate]:
     products = input_products(step, context, *_input_operands(node.name, constants, scales))
 
     parameters = Parameters(context)
-    fields: dict[str, Any] = walk_parameters(step, parameters) | {"epsilon": NORM_EPSILON}
+    walk, matrices = walk_parameters(step, parameters), {}
     for role, values in constants.items():
         if role in ("recurrent_weights", "projection_weights"):
             narrow = operands[role].dtype == np.float16 or (context.half_arithmetic and not scales)
-            fields[role] = packed(parameters, role, values.astype(np.float16) if narrow else values)
+            matrices[role] = packed(parameters, role, values.astype(np.float16) if narrow else values)
         elif role != "input_weights" and (role != "bias" or layer.layer_norm):
             parameters.read(role, values)
     if scales:
         _integer_parameters(parameters, layer, scales)
     else:
-        fields["functions"] = gate_parameters(parameters, layer)
+        walk = replace(walk, functions=gate_parameters(parameters, layer))
         parameters.real("cell_clip", layer.cell_clip or math.inf)
         if layer.projection:
             parameters.real("projection_clip", layer.projection_clip or math.inf)
-    yield from walks("lstm", step, parameters, products, fields)
+    yield from walks("lstm", step, parameters, products, replace(walk, matrices=matrices))
 
 
 def _input_operands(name: str, constants: dict[str, Array], scales: Scales | None) -> list[Tensor]:

@@ -3,15 +3,15 @@
 One matrix product gives the input's share of the gates for all steps. Then a team for each row walks through time.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameter, Parameters, generate, lowering_of
 from armnn_cl.compiler.scratch import needs_scratch, scratch
+from armnn_cl.compiler.template_functions import scaled
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.limits import MAX_GPU_ELEMENTS
 from armnn_cl.ir.sizes import (
@@ -21,7 +21,7 @@ from armnn_cl.ir.sizes import (
 from armnn_cl.ir.tensor import Array, DataType, Quantization, Tensor, TensorInfo
 from armnn_cl.layers import FullyConnected
 from armnn_cl.layers.gate_functions import GateFunction
-from armnn_cl.layers.lstm_cells import is_integer
+from armnn_cl.layers.lstm_cells import NORM_EPSILON, is_integer
 from armnn_cl.layers.recurrent import Recurrent
 from armnn_cl.placement.targets import Target
 
@@ -76,6 +76,51 @@ class Matrix:
     start: int = 0
 
 
+@dataclass(frozen=True)
+class State:
+    """An array of the working memory that starts as the operand `first`, and ends as the result `last`."""
+
+    array: str
+    count: int
+    first: Parameter
+    last: Parameter
+
+
+@dataclass(frozen=True)
+class Walk:
+    """What `recurrent.mako` and the templates that inherit it take."""
+
+    layer: Recurrent
+    sizes: Sizes
+    states: Sequence[State]
+    output: Parameter
+    lengths: Parameter | None
+    flag: str | None
+    input_sums: Parameter
+    working: Parameter
+    matrices: Mapping[str, Matrix] = field(default_factory=dict)  # by role
+    functions: Sequence[GateFunction] = ()
+    recurrent_bias: Parameter | None = None
+    epsilon: float = NORM_EPSILON
+    span: int = 1  # the steps of one launch
+    team: int = 1
+    lanes: int = 1  # the units that a work-item takes at a time
+
+    @property
+    def row(self) -> str:
+        """The row of the input's sums and of the output, for `time` and the batch's `item`."""
+        return "time * batch + item" if getattr(self.layer, "time_major", False) else "item * steps + time"
+
+    @property
+    def time(self) -> str:
+        """The time that a step of the walk works on."""
+        return "length - 1 - step" if getattr(self.layer, "reverse", False) else "step"
+
+    def unit_of(self, gate: int) -> str:
+        """Return the index of `unit` in an array that has all units of one gate, then those of the next."""
+        return scaled("unit", 1, gate * self.sizes.units)
+
+
 def packed(parameters: Parameters, name: str, weights: Array) -> Matrix:
     """Add constant weights as a parameter, in the layout of the target's tile for a single row."""
     context, rows = parameters.context, weights.reshape(-1, weights.shape[-1])
@@ -114,26 +159,27 @@ def input_products(step: Step, context: Context, *operands: Tensor) -> tuple[Lau
     return next(x.launches for x in candidates if not any(launch.fixed for launch in x.launches))
 
 
-def walk_parameters(step: Step, parameters: Parameters) -> dict[str, Any]:
-    """Add the buffers that `recurrent.mako` reads and writes, and return its fields."""
+def walk_parameters(step: Step, parameters: Parameters) -> Walk:
+    """Add the buffers that `recurrent.mako` reads and writes, and describe the walk."""
     node, (input_sums, working) = step.chain[0], scratch(step, parameters.context)
     operands, sizes = dict(node.operands), Sizes.of(node)
     results = {role: parameters.write(role, tensor) for role, tensor in node.results}
     states = [
-        (array, count, parameters.read(role, operands[role]), results[f"next_{role}"])
+        State(array, count, parameters.read(role, operands[role]), results[f"next_{role}"])
         for role, array, count in (("output_state", "state", sizes.outputs), ("cell_state", "cell", sizes.units))
         if role in operands
     ]
-    return {
-        "layer": node.layer,
-        "sizes": sizes,
-        "states": states,
-        "output": results["output"],
-        "lengths": parameters.read("lengths", operands["lengths"]) if "lengths" in operands else None,
-        "flag": parameters.flag("flags", node),
-        "input_sums": parameters.read("input_sums", input_sums),
-        "working": parameters.write("working", working),
-    }
+    assert isinstance(node.layer, Recurrent)
+    return Walk(
+        layer=node.layer,
+        sizes=sizes,
+        states=states,
+        output=results["output"],
+        lengths=parameters.read("lengths", operands["lengths"]) if "lengths" in operands else None,
+        flag=parameters.flag("flags", node),
+        input_sums=parameters.read("input_sums", input_sums),
+        working=parameters.write("working", working),
+    )
 
 
 def gate_parameters(parameters: Parameters, layer: Recurrent) -> tuple[GateFunction, ...]:
@@ -152,19 +198,20 @@ def walks(
     step: Step,
     parameters: Parameters,
     products: tuple[Launch, ...],
-    fields: dict[str, Any],
+    walk: Walk,
     lanes: int = 1,
 ) -> Iterator[Candidate]:
     """Yield a candidate for each size of team, the largest first. A team of one works on `lanes` units at a time."""
-    node, target, sizes = step.chain[0], parameters.context.target, fields["sizes"]
+    node, target, sizes = step.chain[0], parameters.context.target, walk.sizes
     parameters.turn()
     step_work = 2 * sum(x.size for role, x in node.operands if role in ("recurrent_weights", "projection_weights"))
     # A long walk is cut into launches that each stay under the watchdog. A row has one compute unit.
-    fields["span"] = span = min(max(target.launch_work // (target.compute_units * step_work), 1), MAX_GPU_ELEMENTS // 2)
-    for team in _teams(target, fields["recurrent_weights"].blocks):
+    span = min(max(target.launch_work // (target.compute_units * step_work), 1), MAX_GPU_ELEMENTS // 2)
+    for team in _teams(target, walk.matrices["recurrent_weights"].blocks):
         items, group = (team, sizes.batch), (team, 1) if team > 1 else None
         work, width = minimum(span, sizes.steps) * sizes.batch * step_work, lanes if team == 1 else 1
-        whole = generate(template, parameters, items, work, group, team=team, lanes=width, **fields)
+        kernel = replace(walk, span=span, team=team, lanes=width)
+        whole = generate(template, parameters, items, work, group, kernel=kernel)
         yield Candidate(f"team of {team}", (*products, replace(whole, turns=ceiling(sizes.steps, span))))
 
 

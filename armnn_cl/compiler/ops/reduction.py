@@ -9,12 +9,11 @@ import numpy as np
 from armnn_cl import layers
 from armnn_cl.compiler.epilogue import Epilogue
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Candidate, Context, Parameters, generate, lowers
+from armnn_cl.compiler.kernel import Candidate, Context, Parameters, lowers
 from armnn_cl.compiler.ops.teams import by_teams
 from armnn_cl.compiler.strides import offset_terms, row_major
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.sizes import (
-    as_size,
     ceiling,
     known_divisor,
     maximum,
@@ -70,47 +69,6 @@ def lower_reduce(step: Step, context: Context) -> Iterator[Candidate]:
     yield from by_teams("reduce", parameters, walks, 0 if in_order else count // lanes, layer.flops(node), **fields)
 
 
-@lowers(layers.ArgMinMax, layers.TopK)
-def lower_ranking(step: Step, context: Context) -> Iterator[Candidate]:
-    """ArgMinMax is a TopK of one, whose index goes through the epilogue in place of its value."""
-    node = step.chain[0]
-    layer, source = node.layer, node.inputs[0]
-    parameters = Parameters(context)
-    buffer = parameters.read("input", source)
-    if isinstance(layer, layers.TopK):
-        k, largest, indices = as_size(layer.k), layer.largest, parameters.write("indices", node.outputs[1])
-    else:
-        assert isinstance(layer, layers.ArgMinMax)
-        k, largest, indices = 1, layer.operation == "Max", None
-    epilogue = Epilogue(step, context, len(node.output.shape), 1, buffer.working_type if indices else "int").complete()
-    length, stride = source.shape[layer.axis], row_major(source.shape)[layer.axis]
-    fields = {"input": buffer, "indices": indices, "k": k, "largest": largest, "length": length, "stride": stride}
-    work = 4 * k * source.size
-    yield from by_teams("rank", parameters, source.size // length, length, work, epilogue=epilogue, **fields)
-
-
-@lowers(layers.CumSum, layers.CumProd)
-def lower_scan(step: Step, context: Context) -> Iterator[Candidate]:
-    """Vectors lie along the last axis, unless that is the one walked."""
-    node = step.chain[0]
-    layer, shape = node.layer, node.output.shape
-    assert isinstance(layer, layers.CumSum | layers.CumProd)
-    split = max(layer.axis % len(shape) + 1, len(shape) - 1)
-    parameters = Parameters(context)
-    buffer = parameters.read("input", node.inputs[0])
-    epilogue = Epilogue(step, context, split, context.width(math.prod(shape[split:])), buffer.working_type).complete()
-    fields: dict[str, Any] = {
-        "length": shape[layer.axis],
-        "stride": row_major(shape)[layer.axis] // epilogue.columns,
-        "multiplies": isinstance(layer, layers.CumProd),
-        "exclusive": layer.exclusive,
-        "reverse": layer.reverse,
-    }
-    items = (ceiling(epilogue.columns, epilogue.width), math.prod(shape[:split]) // shape[layer.axis])
-    launch = generate("scan", parameters, items, layer.flops(node), input=buffer, epilogue=epilogue, **fields)
-    yield Candidate("plain", (launch,))
-
-
 def _real_formula(node: Node, parameters: Parameters) -> dict[str, Any]:
     layer = node.layer
     fields: dict[str, Any] = {"formula": node.type, "input": parameters.read_real("input", node.inputs[0])}
@@ -151,22 +109,3 @@ def lower_normalizing(step: Step, context: Context) -> Iterator[Candidate]:
     walks = source.size // length if along else source.size // length // shape[-1] * ceiling(shape[-1], width)
     loads = maximum(length // width, 1) if along else length
     yield from by_teams("normalize", parameters, walks, loads, layer.flops(node), **fields)
-
-
-@lowers(layers.Normalization)
-def lower_local_response(step: Step, context: Context) -> Iterator[Candidate]:
-    """Channels come in vectors, unless the window lies across them."""
-    node = step.chain[0]
-    layer, source, shape = node.layer, node.inputs[0], node.output.shape
-    assert isinstance(layer, layers.Normalization)
-    width = context.width(shape[-1]) if layer.operation == "Within" else 1
-    epilogue = Epilogue(step, context, len(shape) - 1, width, "float")
-    epilogue.quantize(node.output)
-    parameters = Parameters(context)
-    buffer = parameters.read_real("input", source)
-    for name in ("alpha", "beta", "bias"):
-        parameters.real(name, getattr(layer, name))
-    window = [(shape[axis], row_major(shape)[axis], *reach) for axis, reach in layer.reaches(source).items()]
-    items = (ceiling(shape[-1], width), source.size // shape[-1])
-    fields: dict[str, Any] = {"input": buffer, "window": window, "epilogue": epilogue.complete()}
-    yield Candidate("plain", (generate("local_response", parameters, items, layer.flops(node), **fields),))
