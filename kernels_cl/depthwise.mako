@@ -1,53 +1,142 @@
-## Depthwise convolution. A work-item sums one vector of channels for `pixels` neighbours, which share their loads.
+## Depthwise convolution, for a `Depthwise` of `compiler/ops/depthwise.py`. A work-item keeps the sums of a patch of
+## pixels in registers. It loads each input once, and adds it to all the sums whose windows hold it.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
 <%
-  width, type = epilogue.width, weights.working_type
-  sums, lanes = memory.vector(type, width), width if multiplier == 1 else 1
-  height, length = window.result
-  runs, stride, gap = str(ceiling(length, pixels)), window.stride[1], window.dilation[1]
-  lines, line_length, bound = height, length, unsigned(window.source[1])
-  reach = (window.size[1] - unrolled) * gap
-  offsets = sorted({pixel * stride + tap * gap for pixel in range(pixels) for tap in range(unrolled)})
+  patch, window, width = kernel.patch, kernel.patch.window, epilogue.width
+  (height, length), (bands, runs) = window.result, patch.counts()
+  vectors, sums = ceiling(epilogue.columns, width), memory.vector(kernel.starts.ctype, width)
 %>\
-  const int column = ${memory.start('across', width, epilogue.columns)};
-  const int line = down / ${runs}, first = ${memory.start('down % ' + runs, pixels, length)};
-  const int top = line % ${lines} * ${window.stride[0]} - ${window.before[0]};
-  global const ${input.ctype} *image = input + line / ${lines} * ${window.source[0] * window.source[1] * window.channels} + column${' / %d' % multiplier if multiplier > 1 else ''};
-  ${sums} ${', '.join('sum%d = 0' % pixel for pixel in range(pixels))};
+  const int column = ${run_start(digit('across', 1, vectors), width, epilogue.columns)};
+  const int left = ${run_start(digit('across', vectors), patch.pixels, length)};
+  const int top = ${run_start(digit('down', 1, bands), patch.lines, height)};
+  const int image = ${digit('down', bands)};
+  const ${sums} start = ${memory.load(kernel.starts, memory.at(kernel.starts, 'column'), width, epilogue.aligned)};
+% for line in range(patch.lines):
+  % for pixel in range(patch.pixels):
+    ${sums} sum${line}_${pixel} = start;
+  % endfor
+% endfor
 
-  for (int i = 0; i < ${window.size[0]}; ++i) {
-    const int y = top + i * ${window.dilation[0]};
-% if window.overhangs(0):
-    if ((uint)y >= ${unsigned(window.source[0])}) continue;
+  // x and y count from the start of the padding.
+  int x = ${scaled('left', window.stride[1])}, y = ${scaled('top', window.stride[0])};
+  const int corner = (image * ${window.source[0]} + y - ${window.before[0]}) * ${window.source[1]} + x;
+  uint at = (uint)corner * ${window.channels} + ${digit('column', kernel.multiplier)}, w = column;
+% if patch.lines == 1:
+  ## Mesa would unroll a loop with a plain counter, and then keep so much from row to row that it spills.
+  const uint end = w + ${window.size[0] * window.size[1] * epilogue.columns};
+  do {
 % endif
-% if reach:
-    for (int j = 0; j < ${window.size[1]}; ++j) {
+% if patch.taps < window.size[1]:
+  for (int j = 0; j < ${window.size[1]}; ++j) {
+% endif
+% if kernel.in_halves:
+  #ifdef HALF_ARITHMETIC
+  ${add_rows('half')}
+  #else
+  ${add_rows('float')}
+  #endif
 % else:
-    const int j = 0;
+  ${add_rows(kernel.starts.ctype)}
 % endif
-    const int x = first * ${stride} + j * ${gap} - ${window.before[1]};
-    const int at = (y * ${window.source[1]} + x) * ${window.channels};
-% for tap in range(unrolled):
-    const ${sums} w${tap} = ${memory.load(weights, 'weights + (i * %d + j + %d) * %d + column' % (window.size[1], tap, epilogue.columns), width, epilogue.aligned)};
-% endfor
-% for offset in offsets:
-  <%
-    value = memory.load(input, 'image + (at + %d)' % (offset * window.channels), lanes, epilogue.aligned)
-    if zero_point:
-        value = memory.convert(type, lanes, '%s - %s' % (value, zero_point))
-    checked = window.may_leave(pixels, offset, offset + reach)
-  %>\
-    ${'if ((uint)(x + %d) < %s) ' % (offset, bound) if checked else ''}{
-      const ${memory.vector(type, lanes)} value = ${value};
-      ${' '.join('sum%d += value * w%d;' % (pixel, tap) for pixel in range(pixels) for tap in range(unrolled) if pixel * stride + tap * gap == offset)}
-    }
-% endfor
-% if reach:
-    }
-% endif
+  w += ${patch.taps * epilogue.columns};
+% if patch.taps < window.size[1]:
+  x += ${window.dilation[1]};
+  at += ${window.dilation[1] * window.channels};
   }
+  x -= ${window.size[1] * window.dilation[1]};
+  at -= ${window.size[1] * window.dilation[1] * window.channels};
+% endif
+% if patch.lines == 1:
+  y += ${window.dilation[0]};
+  at += ${window.dilation[0] * window.source[1] * window.channels};
+  } while (w != end);
+% endif
 
-% for pixel in range(pixels):
-  ${memory.within(pixel, line_length)}${self.finish(memory.convert('int', width, 'sum%d' % pixel) if zero_point else 'sum%d' % pixel, 'line * %s + first + %d' % (line_length, pixel), 'column')}
+  const int row = (image * ${height} + top) * ${length} + left;
+% for line in range(patch.lines):
+  % for pixel in range(patch.pixels):
+    <% total = memory.convert('int', width, f'sum{line}_{pixel}') if kernel.zero_point else f'sum{line}_{pixel}' %>\
+    ${only_if(patch.exists(line, pixel))}${self.finish(total, scaled('row', 1, line * length + pixel), 'column')}
+  % endfor
 % endfor
+##
+<%def name="only_if(test)" buffered="True">${f'if ({test}) ' if test else ''}</%def>\
+##
+## Adds each input row to the lines that read it, multiplying in `type`.
+<%def name="add_rows(type)" buffered="True" filter="trim">
+  <% patch, window, width = kernel.patch, kernel.patch.window, epilogue.width %>
+  % for row, lines in patch.rows.items():
+    {
+    global const ${kernel.weights.ctype} *taps = ${memory.at(kernel.weights, 'w')};
+    % for line, i in lines:
+      % for j in range(patch.taps):
+        <% pointer = scaled('taps', 1, (i * patch.taps + j) * epilogue.columns) %>\
+        const ${memory.vector(type, width)} w${line}_${j} = ${load(type, kernel.weights, pointer, width)};
+      % endfor
+    % endfor
+    ${only_if(patch.row_inside(row))}{
+      <% first = scaled('at', 1, row * window.source[1] * window.channels) %>\
+      global const ${kernel.input.ctype} *in = ${memory.at(kernel.input, first)};
+      ${add_columns(type, [line for line, _ in lines])}
+    % if kernel.zero_point and patch.row_inside(row):
+      } else {
+      % for line, _ in lines:
+        <% weights = ' + '.join(f'w{line}_{j}' for j in range(patch.taps)) %>\
+        const ${memory.vector(type, width)} padding${line} = (${type})zero_point * (${weights});
+        % for pixel in range(patch.pixels):
+          sum${line}_${pixel} += padding${line};
+        % endfor
+      % endfor
+    % endif
+    }
+    }
+  % endfor
+</%def>\
+##
+<%def name="add_columns(type, lines)" buffered="True" filter="trim">
+  <% patch, window, width = kernel.patch, kernel.patch.window, epilogue.width %>
+  % for n, pixels in patch.columns.items():
+    ${load_input(type, f'a{n}', scaled('in', 1, (n - window.before[1]) * window.channels), patch.column_inside(n))}
+    % for line in lines:
+      % for pixel, j in pixels:
+        % if type != 'half':
+          sum${line}_${pixel} += a${n} * w${line}_${j};
+        % elif j == 0:
+          half${width} part${line}_${pixel} = a${n} * w${line}_${j};
+        % else:
+          part${line}_${pixel} += a${n} * w${line}_${j};
+        % endif
+        % if type == 'half' and j == patch.taps - 1:
+          sum${line}_${pixel} += convert_float${width}(part${line}_${pixel});
+        % endif
+      % endfor
+    % endfor
+  % endfor
+</%def>\
+##
+## Declares an input. Halves pass the test for the padding as integers, since Mesa would unpack them where paths join.
+<%def name="load_input(type, name, pointer, inside)" buffered="True" filter="trim">
+  <%
+    lanes = epilogue.width if kernel.multiplier == 1 else 1
+    values, words = memory.vector(type, lanes), memory.vector('uint', lanes // 2)
+  %>
+  % if not inside:
+    const ${values} ${name} = ${load(type, kernel.input, pointer, lanes)};
+  % elif type == 'half':
+    const ${values} ${name} = as_${values}(${inside} ? *(global const ${words} *)(${pointer}) : (${words})0);
+  % else:
+    ${values} ${name} = (${type})${kernel.zero_point or 0};
+    if (${inside}) ${name} = ${load(type, kernel.input, pointer, lanes)};
+  % endif
+</%def>\
+##
+<%def name="load(type, buffer, pointer, lanes)" buffered="True" filter="trim">
+  % if type == 'half':
+    ${memory.stored('half', pointer, lanes, True)}
+  % elif type == buffer.working_type:
+    ${memory.load(buffer, pointer, lanes, epilogue.aligned)}
+  % else:
+    ${memory.convert(type, lanes, memory.stored(buffer.ctype, pointer, lanes, epilogue.aligned))}
+  % endif
+</%def>\

@@ -1,7 +1,9 @@
 """Launches in which a team of work-items shares one long walk."""
 
 import functools
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, generate
@@ -10,6 +12,7 @@ from armnn_cl.ir.sizes import (
 )
 
 MIN_SHARE = 4  # loads for each member, below which a team costs more in barriers than it gains
+LINE_VECTORS = 16  # the most vectors in a cache line
 
 
 def team_sizes(context: Context, walks: int, loads: int) -> list[int]:
@@ -34,3 +37,13 @@ def by_teams(
         yield Candidate(
             f"team of {team}", functools.partial(in_teams, template, parameters, team, walks, work, **fields)
         )
+
+
+def in_rows(context: Context) -> Context:
+    """Return the context for a kernel whose work-items lie side by side in memory: a warp goes along one row."""
+    target = context.target
+    if target.serial:
+        return context
+    size = math.prod(target.group)
+    across = min(max(target.warp, LINE_VECTORS), size)
+    return replace(context, target=replace(target, group=(across, size // across)))

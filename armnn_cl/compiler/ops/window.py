@@ -1,7 +1,5 @@
-"""Lowers the layers that slide a window over each channel on its own: depthwise convolution and pooling."""
+"""Describes sliding windows, finishes the sums of weighted layers, and lowers pooling."""
 
-import functools
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,23 +8,19 @@ import numpy as np
 
 from armnn_cl.compiler.epilogue import Epilogue
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, generate, lowers, with_groups
+from armnn_cl.compiler.kernel import Candidate, Context, Parameters, generate, lowers
 from armnn_cl.ir.graph import Node
-from armnn_cl.ir.rounding import UNCLAMPED, accumulator_scales, centred, float32_scales, stored_limits
+from armnn_cl.ir.rounding import UNCLAMPED, accumulator_scales, float32_scales, stored_limits
 from armnn_cl.ir.sizes import (
     as_size,
     ceiling,
     is_open,
     known_alike,
-    typical,
 )
 from armnn_cl.ir.tensor import Array, Shape
-from armnn_cl.layers import DepthwiseConvolution2d
 from armnn_cl.layers.convolution import Weighted, largest_sum
 from armnn_cl.layers.geometry import Padding
 from armnn_cl.layers.pooling import Pooling
-
-MAX_UNROLLED_TAPS = 7  # along a window's row; wider windows loop
 
 
 @dataclass(frozen=True)
@@ -75,17 +69,17 @@ class Window:
         return any(map(self.overhangs, range(len(self.size))))
 
 
-def finish_weighted(epilogue: Epilogue, node: Node, correction: Array | None = None) -> None:
+def finish_weighted(epilogue: Epilogue, node: Node, correction: Array | None = None, biased: bool = False) -> None:
     """The stages that take a weighted layer's sums to its result. `correction` joins an integer bias.
 
-    A bias that is computed at run time must be in the sums already.
+    A bias that is computed at run time must be in the sums already. With `biased`, a constant one is too.
     """
     layer = node.layer
     assert isinstance(layer, Weighted)
     biases = [tensor.value for tensor in node.inputs[2:]]
     excess = _excess(node) if layer.rounding == "Float32" and node.output.quantized else None
     addends = [values for values in (*biases, correction, None if excess is None else -excess) if values is not None]
-    if addends:
+    if addends and not biased:
         epilogue.add_bias(np.sum(addends, 0).astype(np.int32 if node.inputs[0].quantized else np.float32))
     if not node.output.quantized:
         epilogue.clamp(UNCLAMPED if node.inputs[0].quantized else layer.clamp)
@@ -112,63 +106,6 @@ def _excess(node: Node) -> Array | None:
     bias = node.inputs[2].constant.astype(np.int64)
     overflows = np.abs(bias) + largest_sum(node, node.inputs[1].value) >= 2**31
     return np.where(overflows, np.trunc(bias / 256) * 256, 0).astype(np.int64) if overflows.any() else None
-
-
-@lowers(DepthwiseConvolution2d)
-def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
-    """A work-item computes a vector of channels for a few neighbours in a row."""
-    node, target = step.chain[0], context.target
-    layer, (source, weights) = node.layer, node.inputs[:2]
-    assert isinstance(layer, DepthwiseConvolution2d)
-    window = Window.of(node, weights.shape[1:3], layer.stride, layer.dilation, layer.padding)
-    batch, (height, length), channels = source.shape[0], window.result, node.output.shape[3]
-    multiplier = channels // window.channels
-    width = context.width(channels) if multiplier == 1 else math.gcd(multiplier, target.vector_width)
-    # Float multiply-adds are faster than integer ones everywhere, and exact while the sums are short.
-    sum_type = "int" if source.quantized and largest_sum(node, weights.constant) > 2**24 else "float"
-    taps = centred(weights.constant, weights) if source.quantized else weights.constant
-    unrolled = window.size[1] if window.size[1] <= MAX_UNROLLED_TAPS else 1
-
-    def items(pixels: int) -> tuple[int, int]:
-        return ceiling(channels, width), batch * height * ceiling(length, pixels)
-
-    def cost(pixels: int) -> float:
-        offsets = {
-            pixel * window.stride[1] + tap * window.dilation[1] for pixel in range(pixels) for tap in range(unrolled)
-        }
-        each = pixels * unrolled + len(offsets) + unrolled
-        return each * max(typical(math.prod(items(pixels))), target.busy_items * target.compute_units)
-
-    runs = [tile.rows for tile in target.tiles["depthwise"]]
-
-    def launches(pixels: int) -> tuple[Launch]:
-        parameters = Parameters(context)
-        epilogue = Epilogue(step, context, 3, width, "int" if source.quantized else "float")
-        finish_weighted(epilogue, node)
-        fields: dict[str, Any] = {
-            "input": parameters.read("input", source),
-            "weights": parameters.read("weights", taps.astype(np.int32 if sum_type == "int" else np.float32)),
-            "zero_point": parameters.integer("zero_point", source.quantization.zero_point)
-            if source.quantized
-            else None,
-        }
-        epilogue.complete()
-        launch = generate(
-            "depthwise",
-            parameters,
-            items(pixels),
-            layer.flops(node),
-            window=window,
-            pixels=pixels,
-            unrolled=unrolled,
-            multiplier=multiplier,
-            epilogue=epilogue,
-            **fields,
-        )
-        return (launch,)
-
-    listed = runs if is_open(length) else sorted({min(run, length) for run in runs}, key=cost)
-    yield from with_groups([Candidate(f"{x}x{width}", functools.partial(launches, x)) for x in listed], target)
 
 
 @lowers(Pooling)
