@@ -1,137 +1,82 @@
-## Attention. Each lane is a query, so keys and values are read as they lie and the softmax needs no sums across lanes.
-## A team takes tile.vectors vectors of queries through the keys in chunks, rescaling what it has as the peak rises.
+## Attention, for a `TiledAttention` of `compiler/ops/attention.py`. Each lane of a vector is a query, so keys and
+## values are read as they lie, and the softmax needs no sums across lanes. A work-group takes its queries through the
+## keys in chunks, and rescales what it has as the peak of the scores rises.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
+<%namespace name="parts" file="attention_parts.mako"/>
+<%namespace name="steps" file="attention_steps.mako"/>
 <%namespace name="functions" file="functions.mako"/>
-<%def name="helpers()">${functions.define_exp(width)}</%def>\
+<%def name="helpers()">${functions.define_falling_exp(4)}</%def>\
 <%
-  rows, vectors, count = range(tile.rows), range(tile.vectors), tile.vectors
-  floats, space = memory.vector('float', width), 'local ' if team > 1 else ''
-  meet, own = (self.local_barrier(), 'across') if team > 1 else ('', 0)
-  runs, last = str(ceiling(query_count, count * width)), str(query_count - 1)
-  def at(matrices, row, column):
-      along = '(%s) * %s' % (column, str(matrices.column_stride)) if not known_equal(matrices.column_stride, 1) else column
-      return '%s + (%s_at + %s * %s + %s)' % (matrices.buffer, matrices.buffer, row, str(matrices.row_stride), along)
-  def load(matrices, row, column):
-      return memory.load(matrices.buffer, at(matrices, row, column), matrices.unit, True)
-  def query(v, lane):
-      return 'min(first + %s * %d + %d, %s)' % (v, width, lane, last)
-  def mask_lanes(mask, v):
-      lanes = [load(mask, query(v, lane), 'start + i') for lane in range(1 if known_equal(mask.row_stride, 0) else width)]
-      return '(%s)(%s)' % (memory.vector(mask.buffer.working_type, width), ', '.join(lanes))
+  operands, rows, blocks, members = kernel.operands, kernel.rows, kernel.blocks, kernel.members
+  queries, output, results = operands.queries, operands.output, operands.results
+  space, barrier = ('', '') if kernel.alone else ('local ', self.local_barrier())
 %>\
-  ${space}${floats} turned[${depth * count}], scores[${chunk * count}], totals[${-(-results // tile.rows) * tile.rows * count}];
-  ## Each member's running figures. A Mali has no registers for them beside a tile.
-  ${space}${floats} ${', '.join('peaks%d[%d], weights%d[%d]' % (v, team, v, team) for v in vectors)};
-% if team > 1:
-  local ${floats} ${', '.join('shared%d[%d]' % (v, team) for v in vectors)};
-% endif
-  const int batch = down / ${runs}, first = down % ${runs} * ${count * width};
-## Offsets, since a pointer takes two registers.
-% for matrices in [queries, keys, values, output] + [mask[0] for mask in masks]:
-  const int ${matrices.buffer}_at = ${matrices.start} + ${memory.offset('batch', matrices.terms)};
-% endfor
-  for (int i = across; i < ${depth // queries.unit * count}; i += ${team}) {
-    const int v = i / ${depth // queries.unit}, k = i % ${depth // queries.unit} * ${queries.unit};
-% for lane in range(width):
-    const ${memory.vector('float', queries.unit)} q${lane} = ${load(queries, query('v', lane), 'k')};
+  ${space}float4 turned[${operands.depth * blocks}], powers[${members * rows * blocks}], totals[${results}][${blocks}];
+  // Each member's running figures. A Mali has no registers for them beside a tile.
+  ${space}float4 tops[${members}][${blocks}], peaks[${members}][${blocks}], weights[${members}][${blocks}];
+  const int first_query = across * 4, block = ${digit('across', 1, blocks)};
+  const int batch = ${digit('down', members)}, member = ${digit('down', 1, members)};
+  ${parts.locate(queries)}
+  for (int k = member * ${queries.unit}; k < ${operands.depth}; k += ${members * queries.unit}) {
+% for lane in range(4):
+    <% loaded = parts.load(queries, steps.query(lane), 'k', queries.unit) %>\
+    const ${memory.vector('float', queries.unit)} q${lane} = ${loaded};
 % endfor
 % for k in range(queries.unit):
-    turned[(k + ${k}) * ${count} + v] = (${floats})(${', '.join(memory.lane('q%d' % lane, queries.unit, k) for lane in range(width))}) * scale;
+    <% lanes = ', '.join(memory.lane(f'q{lane}', queries.unit, k) for lane in range(4)) %>\
+    turned[(k + ${k}) * ${blocks} + block] = (float4)(${lanes}) * scale;
 % endfor
   }
-  for (int i = across; i < ${-(-results // tile.rows) * tile.rows * count}; i += ${team}) totals[i] = 0.0f;
-  ${' '.join('peaks%d[%s] = -INFINITY; weights%d[%s] = 0.0f;' % (v, own, v, own) for v in vectors)}
-  ${meet}
-
-  for (int start = 0; start < ${key_count}; start += ${chunk}) {
-    const int length = min(${key_count} - start, ${chunk});
-    for (int j = across * ${tile.rows}; j < length; j += ${team * tile.rows}) {
-% for r in rows:
-      const int key${r} = start + min(j + ${r}, length - 1);
-      ${floats} ${', '.join('sum%d_%d = 0.0f' % (r, v) for v in vectors)};
-% endfor
-      for (int k = 0; k < ${depth}; k += ${keys.unit}) {
-% for r in rows:
-        const ${memory.vector('float', keys.unit)} a${r} = ${load(keys, 'key%d' % r, 'k')};
-% endfor
-% for k in range(keys.unit):
-        const ${floats} ${', '.join('b%d_%d = turned[(k + %d) * %d + %d]' % (k, v, k, count, v) for v in vectors)};
-  % for r in rows:
-        ${' '.join('sum%d_%d += %s * b%d_%d;' % (r, v, memory.lane('a%d' % r, keys.unit, k), k, v) for v in vectors)}
-  % endfor
-% endfor
-      }
-% for r in rows:
-      ${' '.join('scores[(j + %d) * %d + %d] = sum%d_%d;' % (r, count, v, r, v) for v in vectors)}
-% endfor
-    }
-    ${floats} ${', '.join('top%d = peaks%d[%s]' % (v, v, own) for v in vectors)};
-    for (int j = across * ${tile.rows}; j < length; j += ${team * tile.rows}) {
-      for (int i = j; i < min(j + ${tile.rows}, length); ++i) {
-% for v in vectors:
-        ${floats} score${v} = scores[i * ${count} + ${v}];
-  % for mask, fill, where in masks:
-    % if fill:
-        score${v} = ${mask_lanes(mask, v)} ${'!=' if where else '=='} 0 ? (${floats})${fill} : score${v};
-    % else:
-        score${v} += ${mask_lanes(mask, v)};
-    % endif
-  % endfor
-  % if masks:
-        scores[i * ${count} + ${v}] = score${v};
-  % endif
-        top${v} = score${v} > top${v} ? score${v} : top${v};
-% endfor
-      }
-    }
-% for v in vectors:
-    ${self.share('top%d' % v, 'shared%d' % v, 'fmax(%s, %s)')}
-    const ${floats} level${v} = top${v} == -INFINITY ? (${floats})0.0f : top${v}, kept${v} = exp_float${width}(peaks${v}[${own}] - level${v});
-    peaks${v}[${own}] = top${v};
-    ${floats} weight${v} = weights${v}[${own}] * kept${v};
-% endfor
-    for (int i = across; i < length; i += ${team}) {
-% for v in vectors:
-      const ${floats} power${v} = exp_float${width}(scores[i * ${count} + ${v}] - level${v});
-      scores[i * ${count} + ${v}] = power${v};
-      weight${v} += power${v};
-% endfor
-    }
-    ${' '.join('weights%d[%s] = weight%d;' % (v, own, v) for v in vectors)}
-    ${meet}
-    for (int k = across * ${tile.rows}; k < ${results}; k += ${team * tile.rows}) {
-% for r in rows:
-      ${floats} ${', '.join('sum%d_%d = totals[(k + %d) * %d + %d] * kept%d' % (r, v, r, count, v, v) for v in vectors)};
-% endfor
-      for (int i = 0; i < length; ++i) {
-        const ${floats} ${', '.join('b%d = scores[i * %d + %d]' % (v, count, v) for v in vectors)};
-% for r in rows:
-  % if r % values.unit == 0:
-        const ${memory.vector('float', values.unit)} a${r} = ${load(values, '(start + i)', 'min(k + %d, %d)' % (r, results - values.unit) if results % tile.rows else 'k + %d' % r)};
-  % endif
-        ${' '.join('sum%d_%d += %s * b%d;' % (r, v, memory.lane('a%d' % (r - r % values.unit), values.unit, r % values.unit), v) for v in vectors)}
-% endfor
-      }
-% for r in rows:
-      ${' '.join('totals[(k + %d) * %d + %d] = sum%d_%d;' % (r, count, v, r, v) for v in vectors)}
-% endfor
-    }
-    ${meet}
+  for (int k = member; k < ${results}; k += ${members}) totals[k][block] = 0.0f;
+  ## If each member did this for itself, the addresses would stay in registers for the whole kernel.
+  for (int other = 0; member == 0 && other < ${members}; ++other) {
+    peaks[other][block] = ${parts.lowest_peak()};
+    weights[other][block] = 0.0f;
   }
+  ${barrier}
 
-% for v in vectors:
-  ${floats} weight${v} = weights${v}[${own}];
-  ${self.share('weight%d' % v, 'shared%d' % v, '%s + %s')}
-  const ${floats} factor${v} = 1.0f / weight${v};
-  for (int k = across * ${output.unit}; k < ${results}; k += ${team * output.unit}) {
+  for (int start = 0; start < ${operands.key_count}; start += ${members * rows}) {
+    ${steps.scores()}
+    float4 top = peaks[member][block];
+% for r in range(rows):
+    top = fmax(top, score${r});
+% endfor
+    tops[member][block] = top;
+    ${barrier}
+
+    for (int other = 1; other < ${members}; ++other) top = fmax(top, tops[(member + other) % ${members}u][block]);
+    float4 weight = 0.0f;
+% for r in range(rows):
+    score${r} = falling_exp4(score${r} - top);
+    powers[(member * ${rows} + ${r}) * ${blocks} + block] = score${r};
+    weight += score${r};
+% endfor
+    const float4 kept = falling_exp4(peaks[member][block] - top);
+    peaks[member][block] = top;
+    weights[member][block] = weights[member][block] * kept + weight;
+    ${barrier}
+
+    ${steps.add_values()}
+  }
+  ${barrier}
+
+  float4 weight = 0.0f;
+  for (int other = 0; other < ${members}; ++other) weight += weights[other][block];
+  const float4 factor = 1.0f / weight;
+  ${parts.locate(output)}
+  for (int k = member * ${output.unit}; k < ${results}; k += ${members * output.unit}) {
+% for k in range(output.unit):
+    const float4 total${k} = totals[k + ${k}][block];
+% endfor
+% for lane in range(4):
+    if (first_query + ${lane} < ${operands.query_count}) {
+      const ${memory.vector('float', output.unit)} result = (${memory.vector('float', output.unit)})(
   % for k in range(output.unit):
-    <% result = 'totals[(k + %d) * %d + %d] * factor%d' % (k, count, v, v) %>\
-    const ${floats} result${k} = ${'weight%d > 0.0f ? %s : (%s)0.0f' % (v, result, floats) if zeroes_undefined else result};
+        ${parts.result(operands, f'total{k}.s{lane}', f'weight.s{lane}', f'factor.s{lane}')}${'' if loop.last else ','}
   % endfor
-  % for lane in range(width):
-    <% row = '(%s)(%s)' % (memory.vector('float', output.unit), ', '.join(memory.lane('result%d' % k, width, lane) for k in range(output.unit))) %>\
-    ${memory.store(output.buffer, at(output, query(v, lane), 'k'), output.unit, True, row)}
-  % endfor
-  }
+      );
+      ${parts.store(output, f'(first_query + {lane})', 'k', 'result', output.unit)}
+    }
 % endfor
+  }

@@ -62,6 +62,29 @@
   #endif
 </%def>
 
+## The exponential of a softmax, whose argument is never positive. It needs half the built-in's instructions, and is
+## within three units in the last place, plus what one rounding of its argument would cause. Denormals become 0.
+<%def name="define_falling_exp(width)">
+  #ifndef FALLING_EXP
+  #define FALLING_EXP
+  INLINE float falling_exp1(const float x) {
+    // The sum rounds to a whole number n, and leaves the exponent of 2^n in its last bits.
+    const float shifted = x * 1.44269504f + 12583039.0f, r = x * 1.44269504f - (shifted - 12583039.0f);
+    const float high = 0.055507336f + r * (0.009671513f + r * 0.0013264727f);
+    const float power = (1.0f + r * (0.693147f + r * (0.24022242f + r * high))) * as_float(as_uint(shifted) << 23);
+    return x < -87.33f ? 0.0f : power;
+  }
+  #endif
+  % if width > 1:
+    #ifndef FALLING_EXP${width}
+    #define FALLING_EXP${width}
+    INLINE float${width} falling_exp${width}(const float${width} x) {
+      return (float${width})(${', '.join(f'falling_exp1(x.s{lane:x})' for lane in range(width))});
+    }
+    #endif
+  % endif
+</%def>
+
 <%def name="define_round_to_half(width)">
   <% floats = memory.vector('float', width) %>
   #ifndef ROUND_TO_HALF${width}

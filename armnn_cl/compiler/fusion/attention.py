@@ -7,12 +7,13 @@ from types import UnionType
 from armnn_cl import layers
 from armnn_cl.compiler.fusion.matcher import Match, Matcher
 from armnn_cl.compiler.fusion.moves import MAX_PATH, Selecting, Strided, strided_view
+from armnn_cl.compiler.fusion.repeats import Repeating, repeated_view
 from armnn_cl.compiler.strides import broadcast_strides
 from armnn_cl.ir.graph import Layer, Node
 from armnn_cl.ir.rounding import UNCLAMPED
 from armnn_cl.ir.sizes import (
     is_open,
-    known_equal,
+    known_at_least,
 )
 from armnn_cl.ir.tensor import Shape, Tensor
 from armnn_cl.layers.movement import View
@@ -33,7 +34,11 @@ class Mask:
 
 @dataclass(frozen=True, kw_only=True)
 class Attention(Layer):
-    """Attends over queries, keys, values and masks. Each view has the axes (batches..., position, depth)."""
+    """Attends over queries, keys, values and masks.
+
+    Each view has the axes (batches..., position, depth). All have equally many batches, but not always in the same
+    axes: heads that share their keys take two axes of that view, of which one has a stride of zero.
+    """
 
     takes_epilogue = False
 
@@ -47,8 +52,8 @@ class Attention(Layer):
 
 
 def attention(matcher: Matcher, node: Node) -> Match | None:
-    """Match the pattern that ends in the product with the values. A single query would leave most lanes idle."""
-    if not _is_product(node) or _flags(node)[0] or known_equal(node.output.shape[-2], 1):
+    """Match the pattern that ends in the product with the values."""
+    if not _is_product(node) or _flags(node)[0]:
         return None
     path, zeroing = _path(matcher, node.inputs[0], View, scaled=False), []
     if selection := matcher.sole_producer(_reached(node, path), layers.Where):
@@ -118,7 +123,7 @@ def _flags(product: Node) -> tuple[bool, bool]:
 
 
 def _source(node: Node) -> Tensor:
-    return next(tensor for tensor in node.inputs if tensor.value is None)
+    return next((tensor for tensor in node.inputs if tensor.value is None), node.inputs[0])
 
 
 def _reached(node: Node, path: list[Node]) -> Tensor:
@@ -196,8 +201,14 @@ def _operand(
 ) -> tuple[Tensor, Strided, list[Node]]:
     """Return an operand's view, for each of the product's batches. Its factors are taken too if it may be `scaled`."""
     tensor = product.inputs[index]
-    source, view, absorbed = strided_view(tensor, _path(matcher, tensor, Selecting | View, scaled))
-    view = _broadcast(view, (*product.output.shape[:-2], *view.shape[-2:]))
+    batches, path = product.output.shape[:-2], _path(matcher, tensor, Selecting | View | Repeating, scaled)
+    count = next((n for n, node in enumerate(path) if isinstance(node.layer, Repeating)), len(path))
+    if not (found := repeated_view(path, count, batches) if count < len(path) else None):
+        source, view, absorbed = strided_view(tensor, path[:count])
+        found = source, _broadcast(view, (*batches, *view.shape[-2:])), absorbed
+    if not all(known_at_least(stride, 0) for stride in found[1].strides[-2:]):  # a kernel clamps offsets, not indices
+        found = tensor, _broadcast(Strided.dense(tensor.shape), (*batches, *tensor.shape[-2:])), []
+    source, view, absorbed = found
     if transposed:
         shape, strides = ((*axes[:-2], axes[-1], axes[-2]) for axes in (view.shape, view.strides))
         view = replace(view, shape=shape, strides=strides)

@@ -1,0 +1,60 @@
+## What the kernels of attention share. Each def takes parts of an `Operands` of `compiler/ops/attention_operands.py`.
+<%namespace name="memory" file="/memory.mako"/>
+
+## Defines where the operand's matrix for `batch` starts.
+<%def name="locate(matrices)" buffered="True" filter="trim">
+  const int ${matrices.buffer}_at = ${matrices.start} + ${memory.offset('batch', matrices.terms)};
+</%def>
+
+<%def name="load(matrices, row, column, width=1)" buffered="True" filter="trim">
+  ${memory.load(matrices.buffer, memory.at(matrices.buffer, matrices.index(row, column)), width, True)}
+</%def>
+
+<%def name="store(matrices, row, column, value, width=1)" buffered="True" filter="trim">
+  ${memory.store(matrices.buffer, memory.at(matrices.buffer, matrices.index(row, column)), width, True, value)}
+</%def>
+
+## Applies a mask's element to one score.
+<%def name="apply(mask, element, score)" buffered="True" filter="trim">
+  % if mask.fill:
+    ${score} = ${element} ${'!=' if mask.where else '=='} 0 ? ${mask.fill} : ${score};
+  % else:
+    ${score} += ${element};
+  % endif
+</%def>
+
+## Where the peak of the scores starts. It is finite, so that subtracting it from a masked score gives no NaN.
+<%def name="lowest_peak()" buffered="True">-FLT_MAX</%def>
+
+## A result, from its weighted sum, the sum of the weights and the reciprocal of that.
+<%def name="result(operands, total, weight, factor)" buffered="True" filter="trim">
+  % if operands.zeroes_undefined:
+    ${weight} > 0.0f ? ${total} * ${factor} : 0.0f
+  % else:
+    ${total} * ${factor}
+  % endif
+</%def>
+
+## Defines `score`: that of the key `key` for the query `query`, which lies scaled in `asked`.
+<%def name="score(operands)" buffered="True" filter="trim">
+  <% unit = operands.keys.unit %>
+  ${memory.vector('float', unit)} products = 0.0f;
+  for (int k = 0; k < ${operands.depth // unit}; ++k) {
+    products += asked[k] * ${load(operands.keys, 'key', scaled('k', unit), unit)};
+  }
+  float score = ${' + '.join(memory.lane('products', unit, lane) for lane in range(unit))};
+  % for mask in operands.masks:
+    ${locate(mask.matrices)}
+    ${apply(mask, load(mask.matrices, 'query', 'key'), 'score')}
+  % endfor
+</%def>
+
+## The k-th vector of `asked`.
+<%def name="asked_vector(operands)" buffered="True" filter="trim">
+  <% unit = operands.keys.unit %>
+  scale * (${memory.vector('float', unit)})(
+  % for lane in range(unit):
+    ${load(operands.queries, 'query', f"({scaled('k', unit, lane)})")}${'' if loop.last else ','}
+  % endfor
+  )
+</%def>
