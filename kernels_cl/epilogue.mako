@@ -3,6 +3,7 @@
 <%namespace name="memory" file="memory.mako"/>
 <%namespace name="arithmetic" file="arithmetic.mako"/>
 <%namespace name="functions" file="functions.mako"/>
+<%namespace name="cpu" file="cpu/functions.mako"/>
 
 <%def name="define_finish(epilogue)">
   <% kinds = {stage.kind for stage in epilogue.stages} %>
@@ -19,15 +20,16 @@
     ${functions.define_divide(epilogue.width)}
   % endif
   % if epilogue.rounds:
-    ${functions.define_round_to_half(epilogue.width)}
+    ${cpu.define_round_to_half(epilogue.width)}
   % endif
-  % if any(stage.fields.get('operation') in ('Erf', 'Gelu', 'Sigmoid', 'Swish', 'ApproximateGelu', 'Exp') for stage in epilogue.stages):
+  <% operations = {stage.fields.get('operation') for stage in epilogue.stages} %>\
+  % if operations & {'Erf', 'Gelu', 'Sigmoid', 'Swish', 'ApproximateGelu', 'Exp'}:
     ${functions.define_exp(epilogue.width)}
   % endif
-  % if any(stage.fields.get('operation') in ('Erf', 'Gelu') for stage in epilogue.stages):
+  % if operations & {'Erf', 'Gelu'}:
     ${functions.define_erf(epilogue.width)}
   % endif
-  % for operation, type in sorted({(stage.fields['operation'], stage.type) for stage in epilogue.stages if stage.kind == 'binary'}):
+  % for operation, type in sorted({(x.fields['operation'], x.type) for x in epilogue.stages if x.kind == 'binary'}):
     ${functions.define_binary(operation, type, epilogue.width)}\
   % endfor
 
@@ -41,7 +43,7 @@
     % if 'flag' in stage.fields:
       if (${any_zero(stage)}) ${stage.fields['flag']} = 1;
     % endif
-    const ${vector(stage.type)} x${loop.index + 1} = ${getattr(local, stage.kind)('x%d' % loop.index, **stage.fields)};
+    const ${vector(stage.type)} x${loop.index + 1} = ${getattr(local, stage.kind)(f'x{loop.index}', **stage.fields)};
   % endfor
     <% result = f'x{len(epilogue.stages)}' %>\
   % for place in epilogue.stores:
@@ -69,8 +71,9 @@
     shift = (lane or 0) - place.first
     row = [*filter(None, [place.start]), memory.offset('row', place.terms)]
     pointer = memory.at(place.buffer, *row, f'(column + {shift})' if shift else 'column')
+    width = epilogue.width if lane is None else 1
   %>
-  ${memory.store(place.buffer, pointer, epilogue.width if lane is None else 1, epilogue.aligned and place.aligned, value)}
+  ${memory.store(place.buffer, pointer, width, epilogue.aligned and place.aligned, value)}
 </%def>
 
 <%def name="vector(type)" buffered="True">${memory.vector(type, epilogue.width)}</%def>
@@ -81,18 +84,25 @@
     x${source.stages}
   % elif not hasattr(source, 'buffer'):
     (${vector(source.ctype)})${source}
+  % elif source.fill:
+    (column < ${source.inside} ? ${load(source)} : (${vector(source.fill.ctype)})${source.fill})
   % else:
-    <%
-      terms = [memory.offset('row', source.terms)] if source.terms else []
-      pointer = memory.at(source.buffer, *terms, *['column'] * source.has_columns)
-    %>
-    % if source.buffer.ctype == 'long':
-      (${vector('long')})(${memory.stored('long', pointer, epilogue.width if source.has_columns else 1, epilogue.aligned)})
-    % elif source.has_columns:
-      ${memory.load(source.buffer, pointer, epilogue.width, epilogue.aligned)}
-    % else:
-      (${vector(source.buffer.working_type)})(${memory.load(source.buffer, pointer, 1, True)})
-    % endif
+    ${load(source)}
+  % endif
+</%def>
+
+<%def name="load(operand)" buffered="True" filter="trim">
+  <%
+    buffer, aligned = operand.buffer, epilogue.aligned and operand.aligned
+    row = [*filter(None, [operand.start]), *[memory.offset('row', operand.terms)] * bool(operand.terms)]
+    pointer = memory.at(buffer, *row, *['column'] * operand.has_columns)
+  %>
+  % if buffer.ctype == 'long':
+    (${vector('long')})(${memory.stored('long', pointer, epilogue.width if operand.has_columns else 1, aligned)})
+  % elif operand.has_columns:
+    ${memory.load(buffer, pointer, epilogue.width, aligned)}
+  % else:
+    (${vector(buffer.working_type)})(${memory.load(buffer, pointer, 1, True)})
   % endif
 </%def>
 
@@ -125,7 +135,9 @@
 
 <%def name="convert(x, type)" buffered="True">${memory.convert(type, epilogue.width, x)}</%def>
 
-<%def name="truncate(x, type)" buffered="True">convert_${vector(type)}_sat(${x} == ${x} ? ${x} : (${vector('float')})(MAXFLOAT))</%def>
+<%def name="truncate(x, type)" buffered="True" filter="trim">
+  convert_${vector(type)}_sat(${x} == ${x} ? ${x} : (${vector('float')})(MAXFLOAT))
+</%def>
 
 <%def name="wrap(x, bits, low)" buffered="True">((${x} ^ ${-low}) & ${2**bits - 1}) - ${-low}</%def>
 
@@ -150,29 +162,32 @@
 
 <%def name="shift(x, by)" buffered="True">${x} + ${by}</%def>
 
-<%def name="activation(x, operation, a, b)" buffered="True">${functions.activation(operation, x, a, b, epilogue.width)}</%def>
+<%def name="activation(x, operation, a, b)" buffered="True" filter="trim">
+  ${functions.activation(operation, x, a, b, epilogue.width)}
+</%def>
 
 <%def name="unary(x, operation, type)" buffered="True">${functions.unary(operation, x, type, epilogue.width)}</%def>
 
 <%def name="look_up(x, table)" buffered="True">${memory.look_up(table, epilogue.width, x)}</%def>
 
 <%def name="look_up_pair(x, table)" buffered="True" filter="trim">
-  (${vector('int')})(${', '.join('%s[%s]' % (table, memory.lane(x, epilogue.width, i)) for i in range(epilogue.width))})
+  (${vector('int')})(${', '.join(f'{table}[{memory.lane(x, epilogue.width, i)}]' for i in range(epilogue.width))})
 </%def>
 
 <%def name="dequantize(x, scale)" buffered="True">${convert(x, 'float')} * ${read(scale)}</%def>
 
 ## fmax comes first, so that a NaN becomes the lowest value.
 <%def name="to_steps(x, ties)" buffered="True" filter="trim">
-  ${convert('%s(fmin(fmax(%s, -65536.0f), 65536.0f))' % ('round' if ties == 'TiesAway' else 'rint', x), 'int')}
+  ${convert(f"{'round' if ties == 'TiesAway' else 'rint'}(fmin(fmax({x}, -65536.0f), 65536.0f))", 'int')}
 </%def>
 
 <%def name="quantize(x, scale, ties)" buffered="True" filter="trim">
-  ${to_steps('divide_float%d(%s, %s)' % (epilogue.width, x, read(scale)), ties)}
+  ${to_steps(f'divide_float{epilogue.width}({x}, {read(scale)})', ties)}
 </%def>
 
 <%def name="rescale(x, scale)" buffered="True" filter="trim">
-  rescale${epilogue.width}(${x}${' << ' + read(scale['left']) if 'left' in scale else ''}, ${read(scale['multiplier'])}, ${read(scale['right'])})
+  <% shifted = f"{x} << {read(scale['left'])}" if 'left' in scale else x %>
+  rescale${epilogue.width}(${shifted}, ${read(scale['multiplier'])}, ${read(scale['right'])})
 </%def>
 
 <%def name="rectify_and_rescale(x, scale)" buffered="True" filter="trim">

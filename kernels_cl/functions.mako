@@ -1,5 +1,6 @@
 ## The formulas of the elementwise layers, for scalars and vectors alike.
 <%namespace name="memory" file="memory.mako"/>
+<%namespace name="cpu" file="cpu/functions.mako"/>
 <%!
   ACTIVATIONS = {
       'Sigmoid': '1.0f / (1.0f + exp_float{width}(-{x}))',
@@ -37,27 +38,25 @@
   }
 %>
 
-<%def name="activation(operation, x, a, b, width)" buffered="True">${ACTIVATIONS[operation].format(x=x, a=a, b=b, width=width)}</%def>
+<%def name="activation(operation, x, a, b, width)" buffered="True" filter="trim">
+  ${ACTIVATIONS[operation].format(x=x, a=a, b=b, width=width)}
+</%def>
 
 <%def name="unary(operation, x, type, width)" buffered="True" filter="trim">
-  ${(ACTIVATIONS if (operation, type) == ('Abs', 'float') else UNARY)[operation].format(x=x, type=memory.vector(type, width), width=width)}
+  <% formula = (ACTIVATIONS if (operation, type) == ('Abs', 'float') else UNARY)[operation] %>
+  ${formula.format(x=x, type=memory.vector(type, width), width=width)}
 </%def>
 
 <%def name="define_exp(width)">
-  <% floats, ints = memory.vector('float', width), memory.vector('uint', width) %>
+  <% floats = memory.vector('float', width) %>
   #ifndef EXP_FLOAT${width}
   #define EXP_FLOAT${width}
   INLINE ${floats} exp_float${width}(const ${floats} x) {
-    #ifdef COMPILED_FOR_CPU
-    // Half as long as the built-in, and within two units in the last place. Denormals, which stall a CPU, become 0.
-    const ${floats} shifted = x * 1.44269504f + 12582912.0f, n = shifted - 12582912.0f;
-    const ${floats} r = (x - n * 0.693359375f) + n * 2.12194440e-4f;
-    const ${floats} power = 1.0f + r * (1.0f + r * (0.5f + r * (0.16666576f + r * (0.041666463f + r * (0.008363236f + r * 0.0013933734f)))));
-    const ${floats} scaled = as_${floats}(as_${ints}(power) + (as_${ints}(shifted) << 23));
-    return x < -87.33f ? (${floats})0.0f : x < 88.722839f ? scaled : x + INFINITY;
-    #else
+  % if serial:
+    ${cpu.exponential(width)}\
+  % else:
     return exp(x);
-    #endif
+  % endif
   }
   #endif
 </%def>
@@ -85,19 +84,6 @@
   % endif
 </%def>
 
-<%def name="define_round_to_half(width)">
-  <% floats = memory.vector('float', width) %>
-  #ifndef ROUND_TO_HALF${width}
-  #define ROUND_TO_HALF${width}
-  // Adding a number whose last place is the half's rounds away the rest.
-  INLINE ${floats} round_to_half${width}(const ${floats} x) {
-    const ${floats} power = as_${floats}(clamp(as_${memory.vector('int', width)}(x) & 0x7f800000, 113 << 23, 142 << 23) + (13 << 23));
-    const ${floats} size = (fabs(x) + power) - power;
-    return copysign(size > 65504.0f ? (${floats})INFINITY : size, x);
-  }
-  #endif
-</%def>
-
 <%def name="define_divide(width)">
   <% floats, ints = memory.vector('float', width), memory.vector('int', width) %>
   #ifndef DIVIDE_FLOAT${width}
@@ -105,7 +91,8 @@
   // The nearest float to x / y. OpenCL's own may be 2.5 places off, so that floor(82 / 41) is 1.
   INLINE ${floats} divide_float${width}(const ${floats} x, const ${floats} y) {
     // The scale keeps the reciprocal and the remainders from becoming denormals, which a device may flush.
-    const ${floats} scale = fabs(y) > 0x1p64f ? (${floats})0x1p-32f : fabs(x) < 0x1p-64f ? (${floats})0x1p32f : (${floats})1.0f;
+    const ${floats} scale =
+      fabs(y) > 0x1p64f ? (${floats})0x1p-32f : fabs(x) < 0x1p-64f ? (${floats})0x1p32f : (${floats})1.0f;
     const ${floats} a = x * scale, b = y * scale, rough = a / b, error = fma(-rough, b, a);
     // One correction leaves the right float or its neighbour. The exact remainders tell which.
     const ${floats} close = rough + error / b, rest = fma(-close, b, a);
@@ -124,9 +111,12 @@
   // The tail stops shrinking once it no longer counts, before it would be a denormal.
   INLINE ${floats} erf_float${width}(const ${floats} x) {
     const ${floats} square = x * x, t = 1.0f / (1.0f + 0.3275911f * fabs(x));
-    const ${floats} tail = t * (0.254829592f + t * (-0.284496736f + t * (1.421413741f + t * (-1.453152027f + t * 1.061405429f))));
-    const ${floats} series = x * (1.128379167f + square * (-0.376126389f + square * (0.112837917f - square * 0.026866171f)));
-    return square < 0.0625f ? series : copysign(1.0f - tail * exp_float${width}(square > 20.0f ? (${floats})-20.0f : -square), x);
+    const ${floats} high = 1.421413741f + t * (-1.453152027f + t * 1.061405429f);
+    const ${floats} tail = t * (0.254829592f + t * (-0.284496736f + t * high));
+    const ${floats} series =
+      x * (1.128379167f + square * (-0.376126389f + square * (0.112837917f - square * 0.026866171f)));
+    const ${floats} exponent = square > 20.0f ? (${floats})-20.0f : -square;
+    return square < 0.0625f ? series : copysign(1.0f - tail * exp_float${width}(exponent), x);
   }
   #endif
 </%def>
@@ -173,8 +163,10 @@
   % elif operation == 'FloorMod':
     const ${values} rest = fmod(a, b);
     return rest * sign(b) < 0.0f ? rest + b : rest;
+  % elif operation == 'Prelu':
+    return a >= 0.0f ? a : a * b;
   % else:
-    return ${{'Power': 'pow(a, b)', 'TruncMod': 'fmod(a, b)', 'Atan2': 'atan2(a, b)', 'Prelu': 'a >= 0.0f ? a : a * b'}[operation]};
+    return ${{'Power': 'pow', 'TruncMod': 'fmod', 'Atan2': 'atan2'}[operation]}(a, b);
   % endif
 </%def>
 

@@ -28,7 +28,17 @@ def with_costs(step: Step, context: Context, launches: Sequence[Launch]) -> tupl
 def step_bytes(step: Step, context: Context) -> int:
     """Return the size of the tensors that a step reads and writes. Of a slice's input, only the slice counts."""
     node = step.chain[0]
-    return node.layer.moved_bytes(node, {x: context.stored(x).itemsize for x in (*step.reads, *step.writes)})
+    touched = {x: context.stored(x).itemsize for x in (*step.reads, *step.writes)}
+    return node.layer.moved_bytes(node, touched) - _unread(step, context)
+
+
+def _unread(step: Step, context: Context) -> int:
+    """Return the bytes that lie outside the slices that an epilogue reads."""
+    unread = 0
+    for source in {node.inputs[0] for node in step.moves}.difference(step.inputs):
+        read = sum(node.output.size for node in step.moves if node.inputs[0] is source)
+        unread += maximum(source.size - read, 0) * context.stored(source).itemsize
+    return unread
 
 
 def _flops(step: Step, launch: Launch, alone: bool) -> int:
@@ -51,4 +61,4 @@ def _bytes(step: Step, context: Context, launch: Launch, alone: bool) -> int:
             sizes[side] += value.size * context.stored(value).itemsize // turns
     if isinstance(layer, Movement) and not alone:  # it copies one part of a concatenation or of a split
         return 2 * minimum(sizes["read"], sizes["write"])
-    return sizes["read"] + sizes["write"]
+    return sizes["read"] + sizes["write"] - (_unread(step, context) if alone else 0)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from armnn_cl.compiler.fusion import Strided
 from armnn_cl.compiler.fusion.steps import Part, Step
 from armnn_cl.compiler.kernel import Context, Parameter, Parameters, divides
 from armnn_cl.compiler.strides import Terms, aligned_shape, broadcast_strides, offset_terms
@@ -25,6 +26,7 @@ from armnn_cl.layers import (
     Comparison,
     ElementwiseBinary,
     ElementwiseUnary,
+    Pad,
     Quantize,
     Where,
 )
@@ -36,11 +38,18 @@ _SHORT_STAGES = ("binary", "at_least", "at_most", "shift", "convert", "recall")
 
 @dataclass(frozen=True)
 class Operand:
-    """A buffer that a stage reads, at the offset of the result's row and, unless it is broadcast, of its column."""
+    """A buffer that a stage reads, at the offset of the result's row and, unless it is broadcast, of its column.
+
+    A slice of the buffer has a `start`. A padded one has a `fill` for the columns from `inside` on.
+    """
 
     buffer: Parameter
     terms: list[tuple[int, int | None, int]]
     has_columns: bool
+    start: Parameter | None = None
+    aligned: bool = True
+    fill: Parameter | None = None
+    inside: int = 0
 
 
 @dataclass(frozen=True)
@@ -128,6 +137,8 @@ class Epilogue:
         """A tensor or array that broadcasts against the result. A constant is repeated to fill the columns."""
         if isinstance(source, Tensor) and source in self._earlier:
             return self._earlier[source]
+        if move := next((node for node in self._step.moves if node.output is source), None):
+            return self._moved(name if parameters else self._named(name), move, parameters or self.parameters)
         shape = aligned_shape(source.shape, self.shape)
         if not _is_whole_or_one(shape, self.shape, self._split):
             values = np.reshape(source.constant if isinstance(source, Tensor) else source, shape)
@@ -139,6 +150,19 @@ class Epilogue:
         if not parameters and isinstance(buffer.value, Tensor) and known_alike(shape, self.shape):
             self.streams.append(buffer)
         return Operand(buffer, terms, not known_equal(math.prod(shape[self._split :]), 1))
+
+    def _moved(self, name: str, move: Node, parameters: Parameters) -> Operand:
+        """Return a slice or padding of a tensor, which is read where it lies. Its columns are its last axis."""
+        source, buffer = move.inputs[0], parameters.read(name, move.inputs[0])
+        if isinstance(move.layer, Pad):
+            number = parameters.real if buffer.working_type == "float" else parameters.integer
+            fill, inside = number(f"{name}_fill", move.layer.fill(move.output)), source.shape[-1]
+            return Operand(buffer, [(1, None, inside)], True, fill=fill, inside=inside)
+        view = Strided.dense(source.shape).then(move)
+        assert view is not None
+        terms = offset_terms(view.shape[:-1], view.strides[:-1])
+        aligned = divides(self.width, view.start, *(stride for _, _, stride in terms))
+        return Operand(buffer, terms, True, parameters.integer(f"{name}_start", view.start), aligned)
 
     def add_bias(self, bias: Array) -> None:
         """Add a value to each channel."""

@@ -97,6 +97,17 @@ def copied_parts(seed=0):
     return build.finish()
 
 
+def moved_operands(seed=0):
+    """A residual that is padded with more channels, and arithmetic on slices of an input."""
+    build = Builder(seed)
+    x, y = build.picture(1, 3, 4, 8), build.input(4, 5, 13)
+    padded = build("Pad", x, [0, 0, 0, 0, 0, 4, 0, 0], 0.5)
+    build.output_picture(build("Add", build.convolve(x, 8, 12), padded))
+    first, second = build("Slice", y, [0, 0], [2, 8], [0, 2]), build("Slice", y, [3, 5], [0, 13], [0, 2], [-2, 1])
+    build.outputs.append(build("Sub", first, second))
+    return build.finish()
+
+
 def shared_part(seed=0):
     """A feature map that is pooled, and concatenated with the result."""
     build = Builder(seed)

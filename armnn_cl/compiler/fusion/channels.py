@@ -1,4 +1,4 @@
-"""Fuses steps along their channels: a step with the slices of its result, and like convolutions with each other.
+"""Fuses steps along their channels: a step with the slices around it, and like convolutions with each other.
 
 These rules run after the precision is chosen, and fuse only what agrees in it.
 """
@@ -14,9 +14,9 @@ from armnn_cl.compiler.fusion.moves import Selecting, Strided
 from armnn_cl.compiler.fusion.steps import Part, Step
 from armnn_cl.compiler.strides import row_major
 from armnn_cl.ir.graph import Node
-from armnn_cl.ir.sizes import is_open, known_alike, typical
+from armnn_cl.ir.sizes import is_open, known_alike, known_divisor, known_equal, typical
 from armnn_cl.ir.tensor import Tensor
-from armnn_cl.layers import Convolution2d, DepthwiseConvolution2d, Splitter
+from armnn_cl.layers import Convolution2d, DepthwiseConvolution2d, Pad, Splitter
 from armnn_cl.layers.elementwise import Elementwise
 
 MAX_PARTS = 4  # of one step: each is a store in every unrolled epilogue
@@ -32,7 +32,7 @@ class ChannelFusion:
 
     def fuse(self, steps: Sequence[Step]) -> list[Step]:
         """Return one segment's steps."""
-        return self._with_siblings(self._with_slices(steps))
+        return self._with_moved_operands(self._with_siblings(self._with_slices(steps)))
 
     def _with_slices(self, steps: Sequence[Step]) -> list[Step]:
         """Let each step store the ranges of channels that later steps would cut from its result."""
@@ -58,6 +58,37 @@ class ChannelFusion:
         whole_vectors = all(edge % self._width == 0 for edge in edges)
         alike = all((x.tensor in self.halves) == (result in self.halves) and x.tensor.shape[-1] for x in parts)
         return alike and (whole_vectors or isinstance(step.chain[0].layer, Elementwise))
+
+    def _with_moved_operands(self, steps: Sequence[Step]) -> list[Step]:
+        """Let each epilogue read in place the slices and paddings that only it needs."""
+        fused: dict[Tensor, Step] = {}
+        for step in steps:
+            movers = [fused[x] for x in step.inputs if x in fused and self._can_read(step, fused[x])]
+            nodes = list(step.nodes)
+            for mover in movers:
+                del fused[mover.outputs[0]]
+                first_reader = next(n for n, node in enumerate(nodes) if mover.outputs[0] in node.inputs)
+                nodes[first_reader:first_reader] = mover.nodes
+            moves = tuple(mover.chain[0] for mover in movers)
+            fused[step.outputs[0]] = self._like(step, replace(step, nodes=tuple(nodes), moves=moves)) if moves else step
+        return list(fused.values())
+
+    def _can_read(self, step: Step, mover: Step) -> bool:
+        """Return whether a step's epilogue can load whole vectors of a mover's result from the mover's input."""
+        move = mover.chain[0]
+        if not (step.stores_anywhere and isinstance(move.layer, Selecting | Pad) and move.output.shape):
+            return False
+        source, result = move.inputs[0], move.output
+        reads = sum(node.inputs.count(result) for node in step.chain if isinstance(node.layer, Elementwise))
+        alike = known_alike(result.shape, step.outputs[0].shape) and (source in self.halves) == (result in self.halves)
+        if not alike or self._uses[result] != reads or source.value is not None or not source.shape:
+            return False
+        if isinstance(move.layer, Pad):
+            *others, after = itertools.chain(*move.layer.padding)
+            at_end = move.layer.mode == "Constant" and all(known_equal(count, 0) for count in others)
+            return at_end and source.dtype.itemsize < 8 and known_divisor(source.shape[-1], after) % self._width == 0
+        view = Strided.dense(source.shape).then(move)
+        return view is not None and known_equal(view.strides[-1], 1)
 
     def _with_siblings(self, steps: Sequence[Step]) -> list[Step]:
         """Run like convolutions of one tensor as one, and likewise those that follow them side by side."""

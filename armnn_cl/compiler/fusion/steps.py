@@ -35,13 +35,14 @@ class Step:
 
     `nodes` are the network's. `chain` is what is lowered: the same, unless its first node was fused from several.
     If it has `parts`, those are stored in place of the chain's result. If it has `joined` tensors, the chain's first
-    input is those side by side.
+    input is those side by side. `moves` are slices and paddings whose results its epilogue reads, and nobody stores.
     """
 
     nodes: Chain
     chain: Chain
     parts: tuple[Part, ...] = ()
     joined: tuple[Tensor, ...] = ()
+    moves: tuple[Node, ...] = ()
 
     @classmethod
     def of(cls, node: Node) -> "Step":
@@ -62,7 +63,9 @@ class Step:
     @property
     def reads(self) -> list[Tensor]:
         """Return the inputs as the network knows them."""
-        return [*dict.fromkeys(self.joined), *self.inputs[1:]] if self.joined else self.inputs
+        sources = {node.output: node.inputs[0] for node in self.moves}
+        inputs = (*self.joined, *self.inputs[1:]) if self.joined else self.inputs
+        return list(dict.fromkeys(sources.get(tensor, tensor) for tensor in inputs))
 
     @property
     def writes(self) -> tuple[Tensor, ...]:

@@ -20,7 +20,7 @@ def lower_elementwise(step: Step, context: Context) -> Iterator[Candidate]:
     source, result = step.chain[0].inputs[0], step.outputs[0]
     scales = [along_axis(tensor)[0] for node in step.chain for tensor in (*node.inputs, node.output)]
     runs = [context.aliases[x].run for x, _ in context.stores_of(step) if x in context.aliases]
-    runs = [result.shape[-1]] if step.parts else [result.size, *runs]
+    runs = [result.shape[-1]] if step.parts or step.moves else [result.size, *runs]
     split = widest_split(result.shape, [*step.inputs, *scales], runs)
     if (
         not is_open(*result.shape[max(split - 1, 0) :])
