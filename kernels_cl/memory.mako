@@ -3,7 +3,7 @@
 
 <%def name="vector(type, width)" buffered="True">${type}${width if width > 1 else ''}</%def>
 
-<%def name="lane(value, width, index)" buffered="True">${value}${'.s%x' % index if width > 1 else ''}</%def>
+<%def name="lane(value, width, index)" buffered="True">${value}${f'.s{index:x}' if width > 1 else ''}</%def>
 
 <%def name="lanes(value, width, first, count)" buffered="True" filter="trim">
   ${value}${'.s' + '0123456789abcdef'[first : first + count] if count < width else ''}
@@ -19,26 +19,29 @@
 
 ## The offset that `strides.offset_terms` describes.
 <%def name="offset(index, terms)" buffered="True" filter="trim">
-  ${' + '.join(
-      index + (' / ' + str(divisor) if not known_equal(divisor, 1) else '') + (' % ' + str(modulus) if modulus is not None else '')
-      + (' * ' + str(stride) if not known_equal(stride, 1) else '') for divisor, modulus, stride in terms) or '0'}
+  <%
+    def term(divisor, modulus, stride):
+        quotient = index if known_equal(divisor, 1) else f'{index} / {divisor}'
+        return scaled(quotient if modulus is None else f'{quotient} % {modulus}', stride)
+  %>
+  ${' + '.join(term(*numbers) for numbers in terms) or '0'}
 </%def>
 
 ## The coordinate along an axis of `shape`, for a flat index.
 <%def name="coordinate(index, shape, axis)" buffered="True" filter="trim">
   <% inner = math.prod(shape[axis + 1:]) %>
-  ${index}${'' if known_equal(inner, 1) else ' / %s' % inner} % ${shape[axis]}
+  ${index}${'' if known_equal(inner, 1) else f' / {inner}'} % ${shape[axis]}
 </%def>
 
 ## Guards a statement about the r-th row of a tile. A tile can be longer than its line only if that is open.
-<%def name="within(r, length)" buffered="True">${'if (%s < %s) ' % (r, length) if is_open(length) and r else ''}</%def>
+<%def name="within(r, length)" buffered="True">${f'if ({r} < {length}) ' if is_open(length) and r else ''}</%def>
 
 ## Where the index-th run of `width` starts. The last one moves back to end at `extent`, so none is partial.
 <%def name="start(index, width, extent)" buffered="True" filter="trim">
   % if width > 1 and not known_multiple(extent, width):
     min(${index} * ${width}, ${maximum(extent - width, 0)})
   % else:
-    ${index}${' * %d' % width if width > 1 else ''}
+    ${index}${f' * {width}' if width > 1 else ''}
   % endif
 </%def>
 
@@ -72,9 +75,13 @@
   % if buffer.ctype == 'half' and width > 1 and aligned:
     LOAD_HALVES(${width}, ${pointer})
   % elif buffer.ctype == 'half':
-    (${vector('float', width)})(${', '.join('vload_half(%d, %s)' % (index, pointer) for index in range(width))})
+    (${vector('float', width)})(${', '.join(f'vload_half({index}, {pointer})' for index in range(width))})
   % elif buffer.dequantization:
-    (${convert('float', width, '%s - %s' % (convert('int', width, stored(buffer.ctype, pointer, width, aligned)), buffer.dequantization[1]))} * ${buffer.dequantization[0]})
+    <%
+      scale, zero_point = buffer.dequantization
+      steps = convert('int', width, stored(buffer.ctype, pointer, width, aligned))
+    %>
+    (${convert('float', width, f'{steps} - {zero_point}')} * ${scale})
   % elif buffer.ctype == buffer.working_type:
     ${stored(buffer.ctype, pointer, width, aligned)}
   % else:
@@ -87,7 +94,8 @@
   % if buffer.ctype == 'half' and width > 1 and aligned:
     STORE_HALVES(${width}, ${pointer}, ${value});
   % elif buffer.ctype == 'half':
-    { const ${vector('float', width)} lanes = ${value}; ${' '.join('vstore_half(%s, %d, %s);' % (lane('lanes', width, index), index, pointer) for index in range(width))} }
+    <% stores = [f"vstore_half({lane('lanes', width, index)}, {index}, {pointer});" for index in range(width)] %>
+    { const ${vector('float', width)} lanes = ${value}; ${' '.join(stores)} }
   % elif width == 1:
     *(${pointer}) = ${narrowed};
   % elif aligned:
@@ -99,7 +107,7 @@
 
 ## The entries of a table of 256 for the bytes of `value`.
 <%def name="look_up(table, width, value)" buffered="True" filter="trim">
-  (${vector('int', width)})(${', '.join('%s[%s & 255]' % (table, lane(value, width, i)) for i in range(width))})
+  (${vector('int', width)})(${', '.join(f'{table}[{lane(value, width, i)} & 255]' for i in range(width))})
 </%def>
 
 ## Only functions that are not inlined say `restrict`: Oclgrind cannot run what inlining makes of it.
@@ -109,6 +117,6 @@
   % elif parameter.kind == 'image':
     read_only image2d_t ${parameter}
   % else:
-    global ${'const ' if parameter.kind == 'read' else ''}${parameter.ctype} *${'restrict ' if restrict else ''}${parameter}
+    global ${'const ' * (parameter.kind == 'read')}${parameter.ctype} *${'restrict ' * restrict}${parameter}
   % endif
 </%def>
