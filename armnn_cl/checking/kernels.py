@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from armnn_cl.checking.comparison import judge, problem_of
 from armnn_cl.checking.samples import draw_sample
+from armnn_cl.checking.tolerance import expect
 from armnn_cl.ir.tensor import Array
 from armnn_cl.plan.format import Plan, Step
 from armnn_cl.plan.layers import SizedGraph
@@ -102,7 +103,8 @@ class _Check:
         plan, step = self._plan, self._steps[number]
         indices = {graph.tensor(index): index for index in step.tensors}
         stored = {tensor: np.dtype(x.dtype) for tensor, index in indices.items() if (x := plan.tensors[index].storage)}
-        if (sample := draw_sample([graph.node(index) for index in step.nodes], stored)) is None:
+        nodes = [graph.node(index) for index in step.nodes]
+        if (sample := draw_sample(nodes, stored)) is None:
             return None
         places = [*indices.items(), *((graph.tensor(index), copy) for index, copy in step.copies)]
         results = {index: tensor for tensor, index in places if tensor in sample.expected}
@@ -112,9 +114,11 @@ class _Check:
         flags = [] if plan.flag_tensor is None else [plan.flag_tensor]
         before |= {index: np.zeros(plan.shape(index, graph.numbers), np.int32) for index in flags}
         after = self._prober.run(number, graph.numbers, before, [*results, *flags])
-        for index, tensor in results.items():
-            if problem := problem_of(tensor, judge(after[index], sample.expected[tensor])):
-                return problem
+        if any(judge(after[index], sample.expected[tensor]).wrong.size for index, tensor in results.items()):
+            expected = expect(nodes, sample.inputs | {tensor: after[index] for index, tensor in results.items()})
+            for index, tensor in results.items():
+                if problem := problem_of(tensor, judge(after[index], expected[tensor])):
+                    return problem
         if any(after[index].any() for index in flags):
             return "it refuses valid data"
         return "" if sample.telling else None

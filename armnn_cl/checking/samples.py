@@ -21,7 +21,7 @@ Types = Mapping[Tensor, np.dtype[Any]]
 
 @dataclass(frozen=True)
 class Sample:
-    """A step's inputs, in the types in which they are stored, and what it should make of them."""
+    """A step's inputs, in the types in which they are stored, and a quick expectation of its results."""
 
     inputs: dict[Tensor, Array]
     expected: dict[Tensor, Expected]
@@ -61,7 +61,7 @@ def _valid_samples(nodes: Sequence[Node], stored: Types) -> Iterator[Sample]:
             if tensor not in made
         }
         try:
-            expected = expect(nodes, inputs | results)
+            expected = expect(nodes, inputs | results, quick=True)
         except InputError:
             continue
         # An overflow is the fault of this data, not of the kernel.

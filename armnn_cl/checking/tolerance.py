@@ -54,14 +54,18 @@ def distance(ours: Array, right: Array) -> Array:
     return np.where((ours == right) | (np.isnan(ours) & np.isnan(right)), 0, np.where(np.isnan(apart), np.inf, apart))
 
 
-def expect(nodes: Sequence[Node], stored: Mapping[Tensor, Array]) -> dict[Tensor, Expected]:
+def expect(nodes: Sequence[Node], stored: Mapping[Tensor, Array], quick: bool = False) -> dict[Tensor, Expected]:
     """Return what a step should have written, given the inputs among the tensors that it left on the device.
 
     A layer's slack is carried through the later ones by running them on moved values. So a sum that lands next to a
     threshold or a tie may fall on either side, and nothing else may.
+
+    A `quick` answer leaves out the slack that takes further sums to find. What lies within it is right, but what does
+    not may still be.
     """
     half = any(array.dtype == np.float16 for array in stored.values())
     known: dict[Tensor, Expected] = {}
+    last_quick = max((number for number, node in enumerate(nodes) if quick and not _is_local(node)), default=-1)
 
     def operand(tensor: Tensor) -> Expected:
         if tensor in known:
@@ -70,8 +74,9 @@ def expect(nodes: Sequence[Node], stored: Mapping[Tensor, Array]) -> dict[Tensor
         return Expected(array.astype(tensor.dtype, copy=False), np.zeros((), np.float32))
 
     with np.errstate(all="ignore"):
-        for node in nodes:
-            known.update(zip(node.outputs, _expect(node, list(map(operand, node.inputs)), half), strict=True))
+        for number, node in enumerate(nodes):
+            results = _expect(node, list(map(operand, node.inputs)), half, quick=number <= last_quick)
+            known.update(zip(node.outputs, results, strict=True))
         return {
             tensor: _halved(expected) if stored[tensor].dtype == np.float16 else expected
             for tensor, expected in known.items()
@@ -79,7 +84,7 @@ def expect(nodes: Sequence[Node], stored: Mapping[Tensor, Array]) -> dict[Tensor
         }
 
 
-def _expect(node: Node, operands: list[Expected], half: bool) -> Iterator[Expected]:
+def _expect(node: Node, operands: list[Expected], half: bool, quick: bool) -> Iterator[Expected]:
     compute, arrays = node.layer.bind(node), [operand.value for operand in operands]
     results = [np.asarray(result) for result in compute(arrays)]
     if Trait.AMPLIFIES in node.layer.traits(node):
@@ -88,16 +93,21 @@ def _expect(node: Node, operands: list[Expected], half: bool) -> Iterator[Expect
             for x, t in zip(operands, node.inputs, strict=True)
         ]
     steps = float(node.output.quantized and node.layer.quantizes_floats(node))  # all other integers are exact
-    for result, carried in zip(results, _carried(node, compute, operands, results), strict=True):
-        own = _float_slack(node, arrays, result, half) if is_float(result) else steps
+    for result, carried in zip(results, _carried(node, compute, [] if quick else operands, results), strict=True):
+        own = _float_slack(node, arrays, result, half, quick) if is_float(result) else steps
         expected = Expected(result, np.where(_undefined(node, operands), np.float32(np.inf), carried + own))
         yield _halved(expected) if result.dtype == np.float16 else expected
+
+
+def _is_local(node: Node) -> bool:
+    """Return whether each result depends on just one element of each operand."""
+    return isinstance(node.layer, Elementwise) or node.layer.selects
 
 
 def _carried(node: Node, compute: Computation, operands: list[Expected], results: list[Array]) -> list[Array]:
     """Return how much the results change when the operands move within their slack."""
     changes: list[Array] = [np.zeros((), np.float32) for _ in results]
-    local = isinstance(node.layer, Elementwise) or node.layer.selects
+    local = _is_local(node)
     for index, operand in enumerate(operands):
         if not operand.slack.any():
             continue
@@ -138,7 +148,7 @@ def _undefined(node: Node, operands: list[Expected]) -> Array:
     return found
 
 
-def _float_slack(node: Node, arrays: list[Array], result: Array, half: bool) -> Array | float:
+def _float_slack(node: Node, arrays: list[Array], result: Array, half: bool, quick: bool) -> Array | float:
     layer, traits = node.layer, node.layer.traits(node)
     if layer.selects and Trait.CARRIES not in traits:  # a scatter may add
         return np.where(np.abs(result) < _SMALLEST_FLOAT, np.abs(result), 0)
@@ -147,7 +157,7 @@ def _float_slack(node: Node, arrays: list[Array], result: Array, half: bool) -> 
         return (_ROUNDING * _finite(result) if exact else FLOAT_ERROR * (_finite(result) + 0.1)) + _SMALLEST_FLOAT
     size, error = largest(result), FLOAT_ERROR
     if Trait.SUMS in traits:
-        size = max(size, _size_of_terms(node, arrays))
+        size = size if quick else max(size, _size_of_terms(node, arrays))
         error *= math.sqrt(max(layer.flops(node) / max(result.size, 1) / _SHORT_SUM, 1))
     elif Trait.NEAR_ONE in traits:
         size = max(size, 1)
