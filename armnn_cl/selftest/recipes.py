@@ -12,8 +12,8 @@ Recipe = Callable[[Sampler], Any]  # adds layers, and returns the results to kee
 _SAME = ((1, 1), (1, 1))
 
 
-def _attention(s: Sampler) -> Any:
-    scores = s.add(layers.BatchMatMul(transpose_weights=True), s.source(1, 2, 21, 16), s.source(1, 2, 37, 16))
+def _attention(s: Sampler, queries: int = 21) -> Any:
+    scores = s.add(layers.BatchMatMul(transpose_weights=True), s.source(1, 2, queries, 16), s.source(1, 2, 37, 16))
     return s.add(layers.BatchMatMul(), s.add(layers.Softmax(), scores), s.source(1, 2, 37, 16))
 
 
@@ -106,6 +106,7 @@ OTHERS: dict[str, Recipe] = {
     "running sum": lambda s: s.add(layers.CumSum(), s.source(5, 37)),
     "layer normalization": lambda s: s.add(layers.LayerNormalization(), s.source(5, 96)),
     "local response": lambda s: s.add(layers.Normalization(size=5), s.source(1, 3, 5, 22)),
+    "attention of one query": lambda s: _attention(s, queries=1),
     "GRU": lambda s: _recurrent(s, layers.Gru()),
     "RNN": lambda s: _recurrent(s, layers.Rnn()),
 }
