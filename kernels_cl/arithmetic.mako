@@ -30,6 +30,34 @@
   #endif
 </%def>
 
+## `compiler/thresholds.py` fits its constants. It takes one lane at a time, which needs few registers.
+<%def name="define_staircase()">
+  #ifndef STAIRCASE
+  #define STAIRCASE
+  // x * scale, rounded exactly wherever 8 bits hold it: a remainder corrects the estimate from floats.
+  INLINE int staircase(
+    const int x, const float scale, const uint numerator, const uint denominator,
+    const int up, const int down, const bool has_negatives
+  ) {
+    const int quotient = (int)((float)x * scale);
+    const int remainder = as_int(x * numerator - quotient * denominator);
+    return quotient + (remainder > up) - (has_negatives & (remainder < down));
+  }
+  #endif
+</%def>
+
+<%def name="define_rescale_byte(width)">
+  <% ints = memory.vector('int', width) %>
+  #ifndef RESCALE_BYTE${width}
+  #define RESCALE_BYTE${width}
+  // rescale(x << 20) for |x| < 256, whose products with the multiplier's two parts fit 32 bits.
+  INLINE ${ints} rescale_byte${width}(const ${ints} x, const int multiplier, const int right) {
+    const ${ints} high = x * (multiplier >> 11) + ((x * (multiplier & 2047) + 1024) >> 11);
+    return (high + (int)(1u << right >> 1) + ((high >> 31) & -min(right, 1))) >> right;
+  }
+  #endif
+</%def>
+
 <%def name="define_rectify_and_rescale(width)">
   <% ints, uints = memory.vector('int', width), memory.vector('uint', width) %>
   #ifndef RECTIFY_AND_RESCALE${width}

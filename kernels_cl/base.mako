@@ -73,9 +73,21 @@ ${self.helpers()}
 
 <%def name="helpers()"></%def>
 
-## Hand a vector of results to the epilogue, which stores it.
-<%def name="finish(value, row, column)" buffered="True" filter="trim">
-  ${name}_finish(${value}, ${row}, ${column}, ${', '.join(map(str, epilogue.parameters.items))});
+## Hand a vector of results to the epilogue, which stores it. With `held`, `hold` has loaded its column's constants.
+<%def name="finish(value, row, column, held=False)" buffered="True" filter="trim">
+  <% constants = [f'{x.buffer}_{column}' if held else self.of_column(x.buffer, column) for x in epilogue.held] %>
+  ${name}_finish(${value}, ${row}, ${column}, ${', '.join(map(str, (*constants, *epilogue.parameters.items)))});
+</%def>
+
+## Load the epilogue's constants for the column in this variable. No compiler dares to keep them across a row's store.
+<%def name="hold(column)" buffered="True" filter="trim">
+  % for buffer in (operand.buffer for operand in epilogue.held):
+    const ${memory.vector(buffer.working_type, epilogue.width)} ${buffer}_${column} = ${self.of_column(buffer, column)};
+  % endfor
+</%def>
+
+<%def name="of_column(buffer, column)" buffered="True" filter="trim">
+  ${memory.load(buffer, memory.at(buffer, column), epilogue.width, epilogue.aligned)}
 </%def>
 
 ## Without the fence, Intel's compiler moves a read of a kernel's own local array across the barrier.

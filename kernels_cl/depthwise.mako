@@ -54,10 +54,11 @@
 % endif
 
   const int row = (image * ${height} + top) * ${length} + left;
+  ${self.hold('column')}
 % for line in range(patch.lines):
   % for pixel in range(patch.pixels):
     <% total = memory.convert('int', width, f'sum{line}_{pixel}') if kernel.zero_point else f'sum{line}_{pixel}' %>\
-    ${only_if(patch.exists(line, pixel))}${self.finish(total, scaled('row', 1, line * length + pixel), 'column')}
+    ${only_if(patch.exists(line, pixel))}${self.finish(total, scaled('row', 1, line * length + pixel), 'column', held=True)}
   % endfor
 % endfor
 ##

@@ -7,8 +7,15 @@
 
 <%def name="define_finish(epilogue)">
   <% kinds = {stage.kind for stage in epilogue.stages} %>
-  % if kinds & {'rescale', 'quantized_sum'}:
+  <% sums_of_bytes = {stage.fields['of_bytes'] for stage in epilogue.stages if stage.kind == 'quantized_sum'} %>\
+  % if 'rescale' in kinds or False in sums_of_bytes:
     ${arithmetic.define_rescale(epilogue.width)}
+  % endif
+  % if True in sums_of_bytes:
+    ${arithmetic.define_rescale_byte(epilogue.width)}
+  % endif
+  % if 'staircase' in kinds:
+    ${arithmetic.define_staircase()}
   % endif
   % if 'rectify_and_rescale' in kinds:
     ${arithmetic.define_rectify_and_rescale(epilogue.width)}
@@ -35,6 +42,9 @@
 
   INLINE void ${name}_finish(
     const ${vector(epilogue.start_type)} x0, const int row, const int column,
+  % for operand in epilogue.held:
+    const ${vector(operand.buffer.working_type)} held_${operand.buffer},
+  % endfor
   % for parameter in epilogue.parameters.items:
     ${memory.declare(parameter)}${'' if loop.last else ','}
   % endfor
@@ -82,6 +92,8 @@
 <%def name="read(source)" buffered="True" filter="trim">
   % if hasattr(source, 'stages'):
     x${source.stages}
+  % elif source in epilogue.held:
+    held_${source.buffer}
   % elif not hasattr(source, 'buffer'):
     (${vector(source.ctype)})${source}
   % elif source.fill:
@@ -194,6 +206,22 @@
   rectify_and_rescale${epilogue.width}(${x}, ${read(scale['multiplier'])}, ${read(scale['right'])})
 </%def>
 
+<%def name="staircase(x, scale, numerator, denominator, up, down=None)" buffered="True" filter="trim">
+  (${vector('int')})(
+  % for lane in range(epilogue.width):
+    staircase(
+      ${memory.lane(x, epilogue.width, lane)},
+      ${', '.join(read_lane(c, lane) for c in (scale, numerator, denominator))},
+      ${read_lane(up, lane)}, ${f'{read_lane(down, lane)}, true' if down else '0, false'}
+    )${'' if loop.last else ','}
+  % endfor
+  )
+</%def>
+
+<%def name="read_lane(source, lane)" buffered="True" filter="trim">
+  ${memory.lane(f'({read(source)})', epilogue.width, lane) if hasattr(source, 'buffer') else source}
+</%def>
+
 <%def name="rescale_as_float64(x, high, low, exponent)" buffered="True" filter="trim">
   rescale_as_float64_${epilogue.width}(${x}, ${read(high)}, ${read(low)}, ${read(exponent)})
 </%def>
@@ -202,9 +230,12 @@
   (${x} - ${own_zero}) * (${read(other)} - ${other_zero})
 </%def>
 
-<%def name="quantized_sum(x, operation, other, swapped, own_zero, other_zero, own_scale, other_scale, headroom)" buffered="True" filter="trim">
+<%def name="quantized_sum(x, operation, other, swapped, own_zero, other_zero, own_scale, other_scale, headroom, of_bytes)"
+      buffered="True" filter="trim">
   <%
     def scaled(value, zero, scale):
+        if scale and of_bytes:
+            return f"rescale_byte{epilogue.width}({value} - {zero}, {scale['multiplier']}, {scale['right']})"
         shifted = '(%s - %s) * %d' % (value, zero, 1 << headroom - (not scale))
         return rescale(shifted, scale) if scale else shifted
     own, theirs = scaled(x, own_zero, own_scale), scaled(read(other), other_zero, other_scale)

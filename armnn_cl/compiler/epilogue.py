@@ -11,6 +11,7 @@ from armnn_cl.compiler.fusion import Strided
 from armnn_cl.compiler.fusion.steps import Part, Step
 from armnn_cl.compiler.kernel import Context, Parameter, Parameters, divides
 from armnn_cl.compiler.strides import Terms, aligned_shape, broadcast_strides, offset_terms
+from armnn_cl.compiler.thresholds import Bounds, fit_staircase
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.rounding import UNCLAMPED, Clamp, Ties, along_axis, dequantize, fixed_point, stored_limits
 from armnn_cl.ir.sizes import (
@@ -101,6 +102,7 @@ class Epilogue:
         self.stages: list[Stage] = []
         self._earlier: dict[Tensor, Earlier] = {}
         self.streams: list[Parameter] = []  # the operands that are as large as the result
+        self.held: list[Operand] = []  # constants of each column, which a tile can load once for all its rows
         self.rounds = step.outputs[0] in context.widened
 
     def _store(self, number: int, part: Part) -> Store:
@@ -167,6 +169,8 @@ class Epilogue:
     def add_bias(self, bias: Array) -> None:
         """Add a value to each channel."""
         self._combine("Add", bias, name="bias")
+        if self.start_type == "int":
+            self._hold(self.stages[-1].fields["other"])
 
     def clamp(self, clamp: Clamp) -> None:
         """Clamp floats."""
@@ -181,9 +185,11 @@ class Epilogue:
             self._stage("at_least", "int", limit=self._integer("low", low))
         self._stage("at_most", "int", limit=self._integer("high", high))
 
-    def requantize(self, scales: Array, largest: int, result: Tensor, clamp: Clamp) -> None:
-        """Turn sums of at most this size into stored values, by fixed-point scales."""
-        multiplier, exponent = fixed_point(scales)
+    def requantize(self, scales: Array, sums: Bounds, result: Tensor, clamp: Clamp) -> None:
+        """Turn sums within these bounds into stored values, by fixed-point scales."""
+        if self._climb(scales, sums, result, clamp):
+            return
+        (multiplier, exponent), largest = fixed_point(scales), max(-np.min(sums[0]), np.max(sums[1]))
         rectified = stored_limits(result, clamp)[0] == result.quantization.zero_point
         if rectified and largest < 2**30 and np.all((exponent > -31) & (exponent <= 0)):
             self._stage("rectify_and_rescale", "int", scale=self._scale("", multiplier, exponent))
@@ -196,13 +202,42 @@ class Epilogue:
         """Multiply integers by a fixed-point scale: one for all, or one for each channel."""
         self._stage("rescale", "int", scale=self._scale("", multiplier, exponent))
 
-    def rescale_as_float64(self, scales: Array) -> None:
-        """Multiply each channel by a float64 scale and round, to the bit, on devices that have no doubles."""
+    def requantize_as_float64(self, scales: Array, sums: Bounds, result: Tensor, clamp: Clamp) -> None:
+        """Do the same by float64 scales, to the bit, on devices that have no doubles."""
+        if self._climb(scales, sums, result, clamp, as_float64=True):
+            return
         fraction, exponent = np.frexp(scales)
         mantissa = np.ldexp(fraction, 63).astype(np.uint64)
         high, low = (part.astype(np.uint32).view(np.int32) for part in np.divmod(mantissa, np.uint64(2**32)))
         parts = {"high": high, "low": low, "exponent": exponent.astype(np.int32)}
         self._stage("rescale_as_float64", "int", **{name: self.operand(name, part) for name, part in parts.items()})
+        self.saturate(result, clamp)
+
+    def _climb(self, scales: Array, sums: Bounds, result: Tensor, clamp: Clamp, as_float64: bool = False) -> bool:
+        """Requantize in the short form of `thresholds.py`, and return whether there is one. A CPU has no use for it."""
+        if self.parameters.context.target.serial or result.dtype.itemsize > 1:
+            return False
+        if not np.ptp(scales):
+            scales, sums = scales[:1], (np.min(sums[0], keepdims=True), np.max(sums[1], keepdims=True))
+        (low, high), zero_point = stored_limits(result, clamp), result.quantization.zero_point
+        if not (fitted := fit_staircase(scales, sums, (low - zero_point, high - zero_point), as_float64)):
+            return False
+
+        def constant(name: str, values: Array) -> Operand | Earlier | Parameter:
+            if len(values) > 1:
+                return self._hold(self.operand(name, values))
+            return self._real(name, values[0]) if values.dtype.kind == "f" else self._integer(name, values[0])
+
+        constants = {name: constant(name, values) for name, values in vars(fitted).items() if values is not None}
+        self._stage("staircase", "int", **constants)
+        self.saturate(result, clamp)
+        return True
+
+    def _hold(self, operand: Operand | Earlier) -> Operand | Earlier:
+        on_gpu = not self.parameters.context.target.serial
+        if on_gpu and isinstance(operand, Operand) and operand.has_columns and not operand.terms:
+            self.held.append(operand)
+        return operand
 
     def rescale_as_float32(self, scales: Array, bias: Array | None) -> None:
         """In float32, add to each channel its bias, if any, multiply it by its scale, and round, ties to even."""
@@ -210,6 +245,7 @@ class Epilogue:
         if bias is not None:
             self.add_bias(bias.astype(np.float32))
         self._combine("Mul", scales, name="scale")
+        self._hold(self.stages[-1].fields["other"])
         self._stage("to_steps", "int", ties="TiesToEven")
 
     def saturate(self, result: Tensor, clamp: Clamp = UNCLAMPED, rectified: bool = False) -> None:
@@ -342,8 +378,7 @@ class Epilogue:
             zero = self._integer("zero", node.inputs[1].quantization.zero_point)
             self._stage("check_divisor", self._type, divisor=divisor, zero=zero, flag=flag)
         if own.quantized and operation in ("Add", "Sub", "Mul"):
-            self._quantized_arithmetic(node, swapped)
-            self.saturate(result, clamp)
+            self._quantized_arithmetic(node, swapped, clamp)
         elif own.quantized and not (alike and operation in ("Maximum", "Minimum")):
             # The other operand picks the row: it is often a constant, whose few rows then stay in cache.
             table = self.parameters.read(self._named("table"), layer.table(node) if swapped else layer.table(node).T)
@@ -363,21 +398,27 @@ class Epilogue:
         operand = self.operand(name, other)
         self._stage("binary", self._type, operation=operation, other=operand, swapped=swapped, type=self._type)
 
-    def _quantized_arithmetic(self, node: Node, swapped: bool) -> None:
+    def _quantized_arithmetic(self, node: Node, swapped: bool, clamp: Clamp) -> None:
         own, other = node.inputs[:: -1 if swapped else 1]
         fields: dict[str, Any] = {"other": self.operand("other", other)}
+        steps = 256**own.dtype.itemsize
         fields["own_zero"] = self._integer("own_zero", own.quantization.zero_point)
         fields["other_zero"] = self._integer("other_zero", other.quantization.zero_point)
         if node.operation == "Mul":
             scale = product_scale(node.inputs[0], node.inputs[1], node.output)
             self._stage("quantized_product", "int", **fields)
+            largest = steps**2
         else:
             own_scale, other_scale, scale = addition_scales(own, other, node.output)
             for name, factor in (("own", own_scale), ("other", other_scale)):  # one of them is a half: only a shift
                 fields[f"{name}_scale"] = None if factor == 0.5 else self._scale(f"{name}_", *fixed_point(factor))
             headroom = ADDITION_HEADROOM[own.dtype.itemsize]
-            self._stage("quantized_sum", "int", operation=node.operation, swapped=swapped, headroom=headroom, **fields)
-        self.rescale(*fixed_point(scale))
+            fields |= {"headroom": headroom, "of_bytes": steps == 256 and not self.parameters.context.target.serial}
+            self._stage("quantized_sum", "int", operation=node.operation, swapped=swapped, **fields)
+            largest = steps << headroom
+        if not self._climb(np.array([scale]), (np.array([-largest]), np.array([largest])), node.output, clamp):
+            self.rescale(*fixed_point(scale))
+            self.saturate(node.output, clamp)
 
     def _where(self, node: Node, position: int) -> None:
         operands = [

@@ -134,13 +134,13 @@
 % endif
 <%
   # A CPU loops over a long epilogue: a copy for each result would take seconds to compile, and be no faster.
-  looped = serial and epilogue.is_long
+  looped = epilogue.is_long
   def guarded_finish(total, r, v):
       shift = '%s * %d' % (r, spread.stride[-1]) if spread else r
       guard = 'if ((uint)(out_x + %s) < %s) ' % (shift, unsigned(spread.size[-1])) if spread else memory.within(r, length)
       return guard + self.finish(total, 'row + %s' % shift, 'column%s' % v)
 %>\
-% if serial and width == 1 and not dot:
+% if width == 1 and not dot:
   #if defined(COMPILED_FOR_CPU) && defined(__SSE2__)
   // Keeps the rows apart. The compiler would make a vector of them, and gather each input.
   ${' '.join('__asm__("" : "+x"(sum%d_%d));' % (r, v) for v in vectors for r in rows)}

@@ -57,11 +57,9 @@
   % for r, pointer in enumerate(pointers):
     % if product.depth % 4 == 0:
       const ${memory.vector('uint', words)} a${r} = *(global const ${memory.vector('uint', words)} *)(${pointer});
-    % elif serial:
+    % else:
       ## It may read past the row, where the weights are zero. Buffers have room for that.
       const uint a${r} = as_uint(vload4(0, ${pointer}));
-    % else:
-      const uint a${r} = ${' | '.join('(uint)(uchar)*(%s + %d) << %d' % (pointer, i, 8 * i) for i in range(depth))};
     % endif
   % endfor
   % for k in range(words):

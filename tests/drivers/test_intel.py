@@ -86,7 +86,8 @@ BRANCHES = {
     "arm_dot": lambda source, off_by: arm_prelude("arm_dot", off_by) + source,
     "khronos": lambda source, off_by: source.replace("+ dot(", f"+ {off_by} + dot("),
     "portable": lambda source, off_by: (
-        "#undef __opencl_c_integer_dot_product_input_4x8bit\n" + source.replace("  sum += ", f"  sum += {off_by} + ")
+        "#undef __opencl_c_integer_dot_product_input_4x8bit\n"
+        + source.replace("part0_0 = 0.0f", f"part0_0 = {off_by}.0f")
     ),
 }
 

@@ -64,23 +64,17 @@ def tiled(step: Step, context: Context, product: Product) -> Iterator[Candidate]
     node, target = step.chain[0], context.target
     mode, width = arithmetic(step, context), context.width(product.columns)
     tiles = ranked_tiles(product, context, mode, width, least_depth=DOT if mode == "integer" else 1)
-    crowded = mode == "integer" and (not product.planar or (product.window and product.zeros.any()))
-    if not target.serial and (crowded or (product.window and product.window.is_open)):
-        # A GPU's tallest tile leaves no registers for further indices, or for a window's as well as the rows' sums.
-        tallest = max(tile.rows for tile in target.tiles[mode])
-        tiles.sort(key=lambda tile: tile.rows == tallest)
 
     # Neighbouring work-items of a CPU run one after another: let them share the larger operand, so it is read once.
     weight_bytes = product.filters.size * (1 if mode == "integer" else 4)
-    larger = weight_bytes > min(target.cache_bytes, _typical_bytes(node.inputs[0]))
-    rows_first = target.serial and larger
+    rows_first = weight_bytes > min(target.cache_bytes, _typical_bytes(node.inputs[0]))
 
     def candidate(tile: Tile, note: str = "", rows_first: bool = rows_first) -> Candidate:
         make = functools.partial(_tiled, step, context, product, mode, width, tile, rows_first)
         return Candidate(tile.label(width) + note, make)
 
     yield from with_groups([candidate(tile) for tile in tiles], target)
-    if target.serial and product.columns > tiles[0].vectors * width:
+    if product.columns > tiles[0].vectors * width:
         yield candidate(tiles[0], " by columns" if rows_first else " by rows", rows_first=not rows_first)
 
 
@@ -95,7 +89,7 @@ def _tiled(
     fields |= {"weight_zeros": None, "corrections": None}
     if mode == "integer":
         weights, zeros, correction, fields["dot"] = _integer_weights(node, product, target.mixed_sign_dot)
-        packed = packed_weights(context, weights, product, width, tile, weights.dtype).view(np.uint32)
+        packed = _packed_weights(weights, product, width, tile, weights.dtype).view(np.uint32)
         if zeros.any():
             fields["weight_zeros"] = parameters.read("weight_zeros", zeros)
         if product.spread:  # they differ between a channel's phases, so the bias cannot hold them
@@ -103,7 +97,7 @@ def _tiled(
         finish_weighted(epilogue, node, None if product.spread else correction)
     else:
         dtype = np.dtype(np.float16 if mode == "half" else np.float32)
-        packed = packed_weights(context, product.filters, product, width, tile, dtype)
+        packed = _packed_weights(product.filters, product, width, tile, dtype)
         finish_weighted(epilogue, node)
     blocks = len(packed)
     fields["weights"] = parameters.read("weights", packed)
@@ -124,7 +118,7 @@ def _tiled(
     fields |= {"product": product, "tile": tile, "mode": mode, "panel": panel, "epilogue": epilogue}
     fields |= {"fetches": rows_first and packed.nbytes > target.cache_bytes}
     fields["streams"] = list(_streams(node, context, product, fields["input"], epilogue, tile, panel))
-    fields["two_paths"] = target.serial and fields["padding"] is not None and product.depth <= FEW_INPUTS
+    fields["two_paths"] = fields["padding"] is not None and product.depth <= FEW_INPUTS
     launch = generate("cpu/convolution", parameters, items, node.layer.flops(node), **fields)
     return (replace(launch, arithmetic=ARITHMETIC[mode]),)
 
@@ -157,14 +151,12 @@ def _streams(
             yield from stream(buffer, panel.tiles if panel else TILES_AHEAD, blocks)
 
 
-def packed_weights(
-    context: Context, weights: Array, product: Product, width: int, tile: Tile, dtype: np.dtype[Any]
-) -> Array:
+def _packed_weights(weights: Array, product: Product, width: int, tile: Tile, dtype: np.dtype[Any]) -> Array:
     """Return weights in the layout and the type in which a tile reads them."""
     packed = blocked_weights(weights, product, width, tile.vectors, DOT if dtype.kind in "iu" else 1).astype(
         dtype, copy=False
     )
-    return without_denormals(packed) if context.target.serial else packed
+    return without_denormals(packed)
 
 
 def _typical_bytes(tensor: Tensor) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from armnn_cl.compiler.cpu import convolution as cpu
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameter, Parameters, generate, with_groups
+from armnn_cl.compiler.ops.byte_product import byte_product
 from armnn_cl.compiler.ops.product import Product, arithmetic, typical_rows, weighted_epilogue
 from armnn_cl.compiler.ops.tile_costs import StepCost, cheapest_group
 from armnn_cl.compiler.ops.tiling import Tiling
@@ -80,7 +81,7 @@ def tiled(step: Step, context: Context, product: Product) -> Iterator[Candidate]
     """Yield a candidate for each of the target's tiles, the cheapest first."""
     target, mode = context.target, arithmetic(step, context)
     if target.serial or mode == "integer":
-        yield from cpu.tiled(step, context, product)
+        yield from (cpu.tiled if target.serial else byte_product)(step, context, product)
         return
     layout = float_layout(step, context, product)
     options = sorted(_options(step, context, product, layout), key=lambda option: option.cost)

@@ -9,6 +9,7 @@ import numpy as np
 from armnn_cl.compiler.epilogue import Epilogue
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate, Context, Parameters, generate, lowers
+from armnn_cl.compiler.thresholds import Bounds
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.rounding import UNCLAMPED, accumulator_scales, float32_scales, stored_limits
 from armnn_cl.ir.sizes import (
@@ -77,7 +78,7 @@ def finish_weighted(epilogue: Epilogue, node: Node, correction: Array | None = N
     layer = node.layer
     assert isinstance(layer, Weighted)
     biases = [tensor.value for tensor in node.inputs[2:]]
-    excess = _excess(node) if layer.rounding == "Float32" and node.output.quantized else None
+    excess = _excess(node)
     addends = [values for values in (*biases, correction, None if excess is None else -excess) if values is not None]
     if addends and not biased:
         epilogue.add_bias(np.sum(addends, 0).astype(np.int32 if node.inputs[0].quantized else np.float32))
@@ -86,14 +87,29 @@ def finish_weighted(epilogue: Epilogue, node: Node, correction: Array | None = N
         return
     scales = accumulator_scales(node.inputs[0], node.inputs[1], node.output)
     if layer.rounding == "Float64":
-        epilogue.rescale_as_float64(scales)
-        epilogue.saturate(node.output, layer.clamp)
+        epilogue.requantize_as_float64(scales, _sum_bounds(node), node.output, layer.clamp)
     elif layer.rounding == "Float32":
         epilogue.rescale_as_float32(float32_scales(node.inputs[0], node.inputs[1], node.output), excess)
         epilogue.saturate(node.output, layer.clamp)
     else:
-        bias = sum(2**31 if values is None else int(np.abs(values.astype(np.int64)).max()) for values in biases)
-        epilogue.requantize(scales, bias + largest_sum(node, None), node.output, layer.clamp)
+        epilogue.requantize(scales, _sum_bounds(node), node.output, layer.clamp)
+
+
+def integer_bias(node: Node) -> Array:
+    """Return what a quantized layer's sums start at for `finish_weighted` with `biased`, for each channel."""
+    bias = node.inputs[2].constant.astype(np.int64) if node.inputs[2:] else 0
+    excess = _excess(node)
+    return np.broadcast_to(bias if excess is None else bias - excess, node.output.shape[-1:])
+
+
+def _sum_bounds(node: Node) -> Bounds:
+    """Return bounds on each channel's sums with their bias, which hold for any weights."""
+    bias, reach = np.zeros(1, np.int64), largest_sum(node, None)
+    if node.inputs[2:] and node.inputs[2].value is None:
+        reach += 2**31
+    elif node.inputs[2:]:
+        bias = node.inputs[2].constant.astype(np.int64).ravel()
+    return bias - reach, bias + reach
 
 
 def _excess(node: Node) -> Array | None:
@@ -101,7 +117,9 @@ def _excess(node: Node) -> Array | None:
 
     Quantizers give a channel whose weights are all but zero a bias at the very end of the 32-bit range.
     """
-    if not node.inputs[2:] or node.inputs[2].value is None:
+    assert isinstance(node.layer, Weighted)
+    in_floats = node.layer.rounding == "Float32" and node.output.quantized
+    if not in_floats or not node.inputs[2:] or node.inputs[2].value is None:
         return None
     bias = node.inputs[2].constant.astype(np.int64)
     overflows = np.abs(bias) + largest_sum(node, node.inputs[1].value) >= 2**31

@@ -112,6 +112,7 @@ class Device:
             options.append("-cl-opt-disable")  # its check for uninitialized values stops at optimized divisions
         if not portable and self.dot_product == "Khronos" and self.handle.version.startswith("OpenCL 3"):
             options += ["-cl-std=CL3.0", "-cl-uniform-work-group-size"]  # OpenCL C 1.2 hides its built-in
+            options.append("-DARMNN_CL_FAST_DOT")
         return options
 
     def __str__(self) -> str:
