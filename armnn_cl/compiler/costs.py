@@ -9,6 +9,7 @@ from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Context, Launch
 from armnn_cl.ir.sizes import maximum, minimum
 from armnn_cl.ir.tensor import Tensor
+from armnn_cl.layers import Concat
 from armnn_cl.layers.movement import Movement, Picking
 
 
@@ -59,6 +60,7 @@ def _bytes(step: Step, context: Context, launch: Launch, alone: bool) -> int:
         elif isinstance(value, Tensor):  # each turn of a loop takes its share of a sequence
             turns = 1 if launch.turns is None else maximum(launch.turns, 1)
             sizes[side] += value.size * context.stored(value).itemsize // turns
-    if isinstance(layer, Movement) and not alone:  # it copies one part of a concatenation or of a split
+    # It copies one part of a concatenation or of a split. The other parts may have been stored in place.
+    if isinstance(layer, Concat) or (isinstance(layer, Movement) and not alone):
         return 2 * minimum(sizes["read"], sizes["write"])
     return sizes["read"] + sizes["write"] - (_unread(step, context) if alone else 0)
