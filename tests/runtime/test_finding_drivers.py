@@ -134,13 +134,20 @@ def test_the_reason_why_a_library_does_not_load_is_quoted(board, device_file, fi
     assert "shows no device" not in " ".join(problems)
 
 
-def test_the_loader_gets_a_folder_of_icd_files_and_children_do_not(board, tmp_path):
+def test_the_loader_gets_a_folder_of_icd_files_and_children_do_not(board):
     board("lib/libmali.so", "vendors/other.icd=libother.so")
     before = dict(os.environ)
     with drivers.all_registered():
         folder = Path(os.environ["OCL_ICD_VENDORS"])
-        assert drivers.in_icd_files() == [str(tmp_path / "lib/libmali.so"), "libother.so"]
+        assert drivers.in_icd_files() == [str(LOADS.resolve()), "libother.so"]
     assert (dict(os.environ), folder.exists()) == (before, False)
+
+
+def test_an_empty_variable_is_kept_from_the_loader(board, monkeypatch):
+    """The loader of pyopencl 2026.1.5 writes past its table for it, and the process crashes as it ends."""
+    monkeypatch.setenv("OCL_ICD_FILENAMES", "")
+    with drivers.all_registered():
+        assert "OCL_ICD_FILENAMES" not in os.environ
 
 
 def test_without_a_temporary_folder_the_loader_gets_the_variable(board, tmp_path, monkeypatch):
