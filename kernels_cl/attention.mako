@@ -6,6 +6,7 @@
 <%namespace name="parts" file="attention_parts.mako"/>
 <%namespace name="steps" file="attention_steps.mako"/>
 <%namespace name="functions" file="functions.mako"/>
+<%! ids = ('query_block', 'batch_member') %>\
 <%def name="helpers()">${functions.define_falling_exp(4)}</%def>\
 <%
   operands, rows, blocks, members = kernel.operands, kernel.rows, kernel.blocks, kernel.members
@@ -15,8 +16,8 @@
   ${space}float4 turned[${operands.depth * blocks}], powers[${members * rows * blocks}], totals[${results}][${blocks}];
   // Each member's running figures. A Mali has no registers for them beside a tile.
   ${space}float4 tops[${members}][${blocks}], peaks[${members}][${blocks}], weights[${members}][${blocks}];
-  const int first_query = across * 4, block = ${digit('across', 1, blocks)};
-  const int batch = ${digit('down', members)}, member = ${digit('down', 1, members)};
+  const int first_query = query_block * 4, block = ${digit('query_block', 1, blocks)};
+  const int batch = ${digit('batch_member', members)}, member = ${digit('batch_member', 1, members)};
   ${parts.locate(queries)}
   for (int k = member * ${queries.unit}; k < ${operands.depth}; k += ${members * queries.unit}) {
 % for lane in range(4):

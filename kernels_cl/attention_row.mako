@@ -4,6 +4,7 @@
 <%namespace name="memory" file="memory.mako"/>
 <%namespace name="parts" file="attention_parts.mako"/>
 <%namespace name="functions" file="functions.mako"/>
+<%! ids = ('item', 'row') %>\
 <%def name="helpers()">${functions.define_falling_exp(1)}</%def>\
 <%
   operands, lanes, slices, chunk = kernel.operands, kernel.lanes, kernel.slices, kernel.chunk
@@ -14,19 +15,19 @@
   ${space}${memory.vector('float', operands.keys.unit)} asked[${key_vectors}];
   ${space}${floats} totals[${slices}][${vectors}];
   ${space}float scores[${chunk}], peaks[${slices}], weights[${slices}];
-  const int batch = ${digit('down', operands.query_count)}, query = ${digit('down', 1, operands.query_count)};
-  const int slice = ${digit('across', lanes)}, lane = ${digit('across', 1, lanes)};
+  const int batch = ${digit('row', operands.query_count)}, query = ${digit('row', 1, operands.query_count)};
+  const int slice = ${digit('item', lanes)}, lane = ${digit('item', 1, lanes)};
 % for matrices in operands.queries, operands.keys, operands.values, operands.output:
   ${parts.locate(matrices)}
 % endfor
-  for (int k = across; k < ${key_vectors}; k += ${size}) asked[k] = ${parts.asked_vector(operands)};
+  for (int k = item; k < ${key_vectors}; k += ${size}) asked[k] = ${parts.asked_vector(operands)};
   for (int v = lane; v < ${vectors}; v += ${lanes}) totals[slice][v] = 0.0f;
   float peak = ${parts.lowest_peak()}, weight = 0.0f;
 
   for (int start = 0; start < ${operands.key_count}; start += ${chunk}) {
     const int end = min(start + ${chunk}, ${operands.key_count});
     ${barrier}
-    for (int key = start + across; key < end; key += ${size}) {
+    for (int key = start + item; key < end; key += ${size}) {
       ${parts.score(operands)}
       scores[key - start] = score;
     }
@@ -55,7 +56,7 @@
   ${barrier}
 
   for (int other = 0; other < ${slices}; ++other) peak = fmax(peak, peaks[other]);
-  for (int v = across; v < ${vectors}; v += ${size}) {
+  for (int v = item; v < ${vectors}; v += ${size}) {
     ${floats} total = 0.0f;
     weight = 0.0f;
     for (int other = 0; other < ${slices}; ++other) {

@@ -2,15 +2,16 @@
 ## pixels in registers. It loads each input once, and adds it to all the sums whose windows hold it.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
+<%! ids = ('run_vector', 'band') %>\
 <%
   patch, window, width = kernel.patch, kernel.patch.window, epilogue.width
   (height, length), (bands, runs) = window.result, patch.counts()
   vectors, sums = ceiling(epilogue.columns, width), memory.vector(kernel.starts.ctype, width)
 %>\
-  const int column = ${run_start(digit('across', 1, vectors), width, epilogue.columns)};
-  const int left = ${run_start(digit('across', vectors), patch.pixels, length)};
-  const int top = ${run_start(digit('down', 1, bands), patch.lines, height)};
-  const int image = ${digit('down', bands)};
+  const int column = ${run_start(digit('run_vector', 1, vectors), width, epilogue.columns)};
+  const int left = ${run_start(digit('run_vector', vectors), patch.pixels, length)};
+  const int top = ${run_start(digit('band', 1, bands), patch.lines, height)};
+  const int image = ${digit('band', bands)};
   const ${sums} start = ${memory.load(kernel.starts, memory.at(kernel.starts, 'column'), width, epilogue.aligned)};
 % for line in range(patch.lines):
   % for pixel in range(patch.pixels):

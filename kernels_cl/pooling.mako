@@ -1,52 +1,59 @@
-## Pooling. A work-item walks the part of one window that lies inside the input, for a vector of channels.
-## fmax skips NaNs, so a maximum that starts as one stays one only if the window holds nothing else.
+## Pooling, for a `Pool` of `compiler/ops/pooling.py`. A walk covers the part of one window that lies inside the input,
+## for a vector of channels. The members of a large window's walk take its cells in turns.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
 <%namespace name="functions" file="functions.mako"/>
+<%namespace name="combining" file="combining.mako"/>
+<%! ids = ('item', 'group') %>\
 <%def name="helpers()">
-  % if layer.operation != 'Max' and input.working_type == 'float':
+  % if kernel.operation != 'Max' and kernel.input.working_type == 'float':
     ${functions.define_divide(epilogue.width)}
   % endif
 </%def>\
 <%
-  import math
-  width, real, channels = epilogue.width, input.working_type == 'float', epilogue.columns
-  values, names = memory.vector(input.working_type, width), 'zyx'[-len(source):]
-  at = ' + '.join('%s * %s' % (axis, str(math.prod(source[n + 1:]) * channels)) for n, axis in enumerate(names))
-  inside = ' * '.join('(end_%s - first_%s)' % (axis, axis) for axis in names)
-  padded = ' * '.join(
-      'min(%s, %s - start_%s)' % (str(size), str(extent + pair[1]), axis)
-      for axis, size, extent, pair in zip(names, layer.window, source, layer.padding))
+  sharing, width, type, channels = kernel.sharing, epilogue.width, kernel.input.working_type, epilogue.columns
+  values, vectors = memory.vector(type, width), ceiling(channels, width)
+  outer, inner = kernel.axes[:-1], kernel.axes[-1]
+  operation = 'Max' if kernel.operation == 'Max' else 'Sum'
 %>\
-  const int column = ${memory.start('across', width, channels)};
-% for n, axis in enumerate(names):
-  const int start_${axis} = ${memory.coordinate('down', result, n)}${' * ' + str(layer.stride[n]) if not known_equal(layer.stride[n], 1) else ''} - ${layer.padding[n][0]};
-  const int first_${axis} = max(start_${axis}, 0), end_${axis} = min(start_${axis} + ${layer.window[n]}, ${source[n]});
-% endfor
-  global const ${input.ctype} *image = input + down / ${math.prod(result)} * ${math.prod(source) * channels} + column;
-
-  ${values} pooled = ${'0' if layer.operation != 'Max' else 'NAN' if real else 'INT_MIN'};
-% for axis in names:
-  for (int ${axis} = first_${axis}; ${axis} < end_${axis}; ++${axis}) {
-% endfor
-    const ${values} value = ${memory.load(input, 'image + (%s)' % at, width, epilogue.aligned)};
-% if layer.operation == 'Max':
-    pooled = ${'fmax' if real else 'max'}(pooled, value);
+% if sharing.members > 1:
+  ${combining.locate(sharing)}
+  const int vector = ${digit('walk', 1, vectors)}, pixel = ${digit('walk', vectors)};
 % else:
-    pooled += value${' * value' if layer.operation == 'L2' else ''};
+  const int vector = item, pixel = group;
 % endif
-% for axis in names:
+  const int column = ${run_start('vector', width, channels)}, image = ${digit('pixel', kernel.pixels)};
+% for axis in kernel.axes:
+  const int start_${axis} = ${axis.start};
+  const int first_${axis} = max(start_${axis}, 0), end_${axis} = min(start_${axis} + ${axis.window}, ${axis.source});
+% endfor
+
+  ${values} pooled = ${combining.neutral(operation, type)};
+% for axis in outer:
+  for (int ${axis} = ${axis.first}; ${axis} < end_${axis}; ${axis} += ${axis.members}) {
+% endfor
+  int x = ${inner.first};
+  for (int at = ${kernel.cell} * ${channels} + column; x < end_x; x += ${inner.members}) {
+    const ${values} value = ${memory.load(kernel.input, memory.at(kernel.input, 'at'), width, epilogue.aligned)};
+    at += ${inner.members * channels};
+    pooled = ${combining.pair(operation, type, 'pooled', 'value * value' if kernel.operation == 'L2' else 'value')};
+% for axis in kernel.axes:
   }
 % endfor
-% if layer.operation != 'Max':
-  const int count = ${padded if layer.count_padding else inside};
-  % if zero_point:
-    pooled += (count - ${inside}) * ${zero_point};
+  ${combining.share(sharing, operation, type, width, 'pooled', self.local_barrier())}
+% if sharing.members > 1:
+  if (member${' || spare' if sharing.has_spare else ''}) return;
+% endif
+% if operation == 'Sum':
+  const int inside = ${' * '.join(f'(end_{axis} - first_{axis})' for axis in kernel.axes)};
+  const int count = ${' * '.join(axis.padded_cells for axis in kernel.axes) if kernel.counts_padding else 'inside'};
+  % if kernel.zero_point:
+    pooled += (count - inside) * zero_point;
   % endif
-  % if real:
+  % if type == 'float':
     pooled = divide_float${width}(pooled, (${values})((float)count));
   % else:
     pooled = (pooled < 0 ? pooled - count / 2 : pooled + count / 2) / count;
   % endif
 % endif
-  ${self.finish('sqrt(pooled)' if layer.operation == 'L2' else 'pooled', 'down', 'column')}
+  ${self.finish('sqrt(pooled)' if kernel.operation == 'L2' else 'pooled', 'pixel', 'column')}

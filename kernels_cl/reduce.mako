@@ -1,42 +1,46 @@
-## A reduction over any axes. A team shares one vector of results; `lanes` reduced neighbours come in one load.
+## A reduction over any axes, for a `Reduction` of `compiler/ops/reduction.py`. A walk gives one vector of results.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
 <%namespace name="functions" file="functions.mako"/>
 <%namespace name="combining" file="combining.mako"/>
+<%! ids = ('item', 'group') %>\
 <%def name="helpers()">
-  % if averaged and not zero:
+  % if kernel.averaged:
     ${functions.define_divide(epilogue.width)}
   % endif
 </%def>\
 <%
-  width, type = epilogue.width, input.working_type
-  vectors, loaded = str(ceiling(epilogue.columns, width)), max(width, lanes)
-  pair = combining.pair(operation, type)
-  element = memory.load(input, 'first + ' + memory.offset('i', reduced_terms), loaded, epilogue.aligned)
+  sharing, operation, lanes = kernel.sharing, kernel.operation, kernel.lanes
+  width, type = epilogue.width, kernel.input.working_type
+  vectors, loaded = ceiling(epilogue.columns, width), max(width, lanes)
+  def element(offset):
+      return memory.load(kernel.input, memory.at(kernel.input, 'first', offset), loaded, epilogue.aligned)
 %>\
-% if team > 1:
-  local ${memory.vector(type, width)} scratch[${team}];
-% endif
-  const int row = down / ${vectors}, column = ${memory.start('down % ' + vectors, width, epilogue.columns)};
-  global const ${input.ctype} *first = input + ${memory.offset('row', row_terms)} + column;
+  ${combining.locate(sharing)}
+  const int row = ${digit('walk', vectors)}, column = ${run_start(digit('walk', 1, vectors), width, epilogue.columns)};
+  const int first = ${memory.offset('row', kernel.row_terms)} + column;
 
-% if in_order:
+% if kernel.in_order:
   <% longs = memory.vector('long', width) %>\
-  ${longs} product = ${memory.convert('long', width, memory.load(input, 'first', width, epilogue.aligned) + ' - zero')};
-  for (int i = 1; i <= ${count}; ++i) {
-    if (i < ${count}) product *= ${memory.convert('long', width, element + ' - zero')};
+  ${longs} product = ${memory.convert('long', width, element('0') + ' - zero')};
+  for (int i = 1; i <= ${kernel.count}; ++i) {
+    if (i < ${kernel.count}) {
+      product *= ${memory.convert('long', width, element(memory.offset('i', kernel.reduced_terms)) + ' - zero')};
+    }
     product = clamp((product * (long)multiplier + (1L << (shift - 1))) >> shift, (${longs})INT_MIN, (${longs})INT_MAX);
   }
   ${self.finish(memory.convert('int', width, 'product'), 'row', 'column')}
 % else:
   ${memory.vector(type, loaded)} part = ${combining.neutral(operation, type)};
-  for (int i = across * ${lanes}; i < ${count}; i += ${team * lanes}) {
-    part = ${pair % ('part', element)};
+  for (int i = ${scaled('member', lanes)}; i < ${kernel.count}; i += ${sharing.members * lanes}) {
+    part = ${combining.pair(operation, type, 'part', element(memory.offset('i', kernel.reduced_terms)))};
   }
-  ${memory.vector(type, width)} total = ${self.across_lanes('part', lanes, pair)};
-  ${self.share('total', 'scratch', pair)}
-  % if averaged and not zero:
-    total = divide_float${width}(total, (${memory.vector(type, width)})(${floating(count)}));
+  ${memory.vector(type, width)} total = ${combining.lanes(operation, type, 'part', lanes)};
+  ${combining.share(sharing, operation, type, width, 'total', self.local_barrier())}
+  if (member == 0${' && !spare' if sharing.has_spare else ''}) {
+  % if kernel.averaged:
+    total = divide_float${width}(total, (${memory.vector(type, width)})(${floating(kernel.count)}));
   % endif
-  if (across == 0) ${self.finish('total - %s' % zero if zero else 'total', 'row', 'column')}
+    ${self.finish('total - zero' if kernel.zero else 'total', 'row', 'column')}
+  }
 % endif

@@ -4,6 +4,7 @@
 <%namespace name="memory" file="/memory.mako"/>
 <%namespace name="parts" file="/attention_parts.mako"/>
 <%namespace name="functions" file="/functions.mako"/>
+<%! ids = ('query', 'batch') %>\
 <%def name="helpers()">${functions.define_exp(1)}${functions.define_exp(kernel.width)}</%def>\
 <%
   operands, chunk, width = kernel.operands, kernel.chunk, kernel.width
@@ -14,7 +15,6 @@
   ${memory.vector('float', unit)} totals[${vectors}];
   float scores[${chunk}], peak = ${parts.lowest_peak()};
   float${width} weights = 0.0f;
-  const int batch = down, query = 0;
 % for matrices in operands.queries, operands.keys, operands.values, operands.output:
   ${parts.locate(matrices)}
 % endfor

@@ -13,6 +13,7 @@ from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameter, Parameters, generate, lowers, with_groups
 from armnn_cl.compiler.ops.product import arithmetic
 from armnn_cl.compiler.ops.teams import in_rows
+from armnn_cl.compiler.ops.walks import WAVES
 from armnn_cl.compiler.ops.window import Window, finish_weighted
 from armnn_cl.compiler.template_functions import scaled, unsigned
 from armnn_cl.ir.graph import Node
@@ -30,7 +31,6 @@ WIDENING_REGISTERS = 6  # more for partial sums on their way from halves to floa
 LOAD_INSTRUCTIONS = 5  # with its address
 SETUP_INSTRUCTIONS = 50
 FINISH_INSTRUCTIONS = 25  # of a vector of results
-WAVES = 4  # launches of `busy_items` that it takes to hide the latency of memory
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,69 @@
-"""Lowers the layers that walk along axes. A team of work-items shares a long walk."""
+"""Lowers the layers that walk along axes: reductions, and normalizations of lines."""
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.compiler.epilogue import Epilogue
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Candidate, Context, Parameters, lowers
-from armnn_cl.compiler.ops.teams import by_teams
-from armnn_cl.compiler.strides import offset_terms, row_major
+from armnn_cl.compiler.kernel import Candidate, Context, Parameter, Parameters, lowers
+from armnn_cl.compiler.ops.lines import Lines
+from armnn_cl.compiler.ops.walks import HELD, Sharing, shared_walks, sharings
+from armnn_cl.compiler.strides import Terms, offset_terms, row_major
 from armnn_cl.ir.graph import Node
-from armnn_cl.ir.sizes import (
-    ceiling,
-    known_divisor,
-    maximum,
-)
+from armnn_cl.ir.sizes import ceiling, is_open, known_divisor
 from armnn_cl.layers.fixed_normalization import powers_of_bytes
 from armnn_cl.layers.normalization import Normalizing
 from armnn_cl.layers.reduction import factor_scale
 
 _COMBINED_AS = {"Mean": "Sum", "Any": "Max", "All": "Min"}
+_HOLDING = ("Softmax", "L2Normalization", "InstanceNormalization", "LayerNormalization")  # others need the registers
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """What `reduce.mako` takes. Of the `count` elements of a result, `lanes` neighbours come in one load."""
+
+    sharing: Sharing
+    input: Parameter
+    zero: Parameter | None
+    row_terms: Terms
+    reduced_terms: Terms
+    count: int
+    lanes: int
+    operation: str
+    averaged: bool
+    in_order: bool  # whether it is a product of integers, which is rounded after each factor
+
+
+@dataclass(frozen=True)
+class Normalization:
+    """What `normalize.mako` takes. A line has `steps` vectors. The results have so many `bits`, and may be `signed`."""
+
+    sharing: Sharing
+    input: Parameter
+    formula: str
+    lines: Lines
+    along: bool
+    steps: int
+    bits: int
+    signed: bool
+
+    @property
+    def scaled(self) -> bool:
+        """Whether the inputs are multiplied by `beta`."""
+        return self.formula in ("Softmax", "LogSoftmax")
+
+    @property
+    def held(self) -> int:
+        """The vectors that each member loads once and keeps, or zero if every pass loads them again."""
+        if self.sharing.members == 1 or self.formula not in _HOLDING or is_open(self.steps):
+            return 0
+        share = ceiling(self.steps, self.sharing.members)
+        return share if share <= HELD else 0
 
 
 @lowers(layers.Reduce)
@@ -53,59 +94,62 @@ def lower_reduce(step: Step, context: Context) -> Iterator[Candidate]:
         epilogue.saturate(result)
 
     row_axes = kept[:-1] if columns_kept else kept
-    fields: dict[str, Any] = {
-        "row_terms": offset_terms([source.shape[axis] for axis in row_axes], [strides[axis] for axis in row_axes]),
-        "reduced_terms": offset_terms([source.shape[axis] for axis in axes], [strides[axis] for axis in axes]),
-        "operation": _COMBINED_AS.get(layer.operation, layer.operation),
-        "averaged": layer.operation == "Mean",
-        "in_order": in_order,
-        "input": buffer,
-        "zero": zero,
-        "count": count,
-        "lanes": lanes,
-        "epilogue": epilogue.complete(),
-    }
+    row_terms = offset_terms([source.shape[axis] for axis in row_axes], [strides[axis] for axis in row_axes])
+    reduced_terms = offset_terms([source.shape[axis] for axis in axes], [strides[axis] for axis in axes])
+    operation = _COMBINED_AS.get(layer.operation, layer.operation)
+    averaged = layer.operation == "Mean" and not source.quantized  # integers are divided as they are rescaled
+
+    def kernel(sharing: Sharing) -> Reduction:
+        return Reduction(sharing, buffer, zero, row_terms, reduced_terms, count, lanes, operation, averaged, in_order)
+
     walks = result.size // epilogue.columns * ceiling(epilogue.columns, width)
-    yield from by_teams("reduce", parameters, walks, 0 if in_order else count // lanes, layer.flops(node), **fields)
+    ways = sharings(context, walks, 0 if in_order else count // lanes, along=not columns_kept)
+    yield from shared_walks("reduce", parameters, ways, layer.flops(node), kernel, epilogue.complete())
 
 
-def _real_formula(node: Node, parameters: Parameters) -> dict[str, Any]:
-    layer = node.layer
-    fields: dict[str, Any] = {"formula": node.type, "input": parameters.read_real("input", node.inputs[0])}
+def _real_operands(node: Node, parameters: Parameters) -> Parameter:
+    """Add the parameters of a formula in floats, and return its input."""
+    layer, buffer = node.layer, parameters.read_real("input", node.inputs[0])
     if isinstance(layer, layers.Softmax | layers.LogSoftmax):
-        return fields | {"scaled_by": parameters.real("beta", layer.beta)}
+        parameters.real("beta", layer.beta)
+        return buffer
     assert isinstance(layer, layers.L2Normalization | layers.InstanceNormalization | layers.LayerNormalization)
     parameters.real("epsilon", layer.epsilon)
     if isinstance(layer, layers.InstanceNormalization):
         parameters.real("gamma", layer.gamma)
         parameters.real("beta", layer.beta)
-    return fields
+    return buffer
 
 
-def _fixed_formula(node: Node, parameters: Parameters) -> dict[str, Any]:
-    layer, source, result = node.layer, node.inputs[0], node.output
-    fields = {"formula": f"Fixed{node.type}", "input": parameters.read("input", source)}
+def _fixed_operands(node: Node, parameters: Parameters) -> Parameter:
+    """Add the parameters of a formula in fixed point, and return its input."""
+    layer, source = node.layer, node.inputs[0]
+    buffer = parameters.read("input", source)
     if isinstance(layer, layers.Softmax):
         parameters.read("powers", powers_of_bytes(layer.step(source)).astype(np.int32))
-        return fields | {"bits": 8 * result.dtype.itemsize}
-    parameters.integer("zero", source.quantization.zero_point)
-    return fields | {"signed": result.dtype.kind == "i"}
+    else:
+        parameters.integer("zero", source.quantization.zero_point)
+    return buffer
 
 
 @lowers(Normalizing)
 def lower_normalizing(step: Step, context: Context) -> Iterator[Candidate]:
     """Vectors lie along the last axis, whether or not the statistics do."""
     node = step.chain[0]
-    layer, source, shape = node.layer, node.inputs[0], node.output.shape
+    layer, source, shape, dtype = node.layer, node.inputs[0], node.output.shape, node.output.dtype
     assert isinstance(layer, Normalizing)
     last_axis, length, width = layer.spanned_axes(source)[-1], layer.length(source), context.width(shape[-1])
     along, fixed = last_axis == len(shape) - 1, layer.in_fixed_point(node)
     parameters = Parameters(context)
-    fields: dict[str, Any] = {"scaled_by": None} | (_fixed_formula if fixed else _real_formula)(node, parameters)
-    epilogue = Epilogue(step, context, len(shape) - 1, width, fields["input"].working_type)
+    buffer = (_fixed_operands if fixed else _real_operands)(node, parameters)
+    epilogue = Epilogue(step, context, len(shape) - 1, width, buffer.working_type)
     (epilogue.saturate if fixed else epilogue.quantize)(node.output)
-    stride = math.prod(shape[last_axis + 1 : -1])  # in rows
-    fields |= {"along": along, "length": length, "stride": stride, "epilogue": epilogue.complete()}
+    formula, lines = "Fixed" * fixed + node.type, Lines(length, math.prod(shape[last_axis + 1 : -1]))
+    steps = ceiling(length, width) if along else length
+
+    def kernel(sharing: Sharing) -> Normalization:
+        return Normalization(sharing, buffer, formula, lines, along, steps, 8 * dtype.itemsize, dtype.kind == "i")
+
     walks = source.size // length if along else source.size // length // shape[-1] * ceiling(shape[-1], width)
-    loads = maximum(length // width, 1) if along else length
-    yield from by_teams("normalize", parameters, walks, loads, layer.flops(node), **fields)
+    ways = sharings(context, walks, steps, along)
+    yield from shared_walks("normalize", parameters, ways, layer.flops(node), kernel, epilogue.complete())

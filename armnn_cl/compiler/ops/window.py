@@ -1,27 +1,21 @@
-"""Describes sliding windows, finishes the sums of weighted layers, and lowers pooling."""
+"""Describes sliding windows, and finishes the sums of weighted layers."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from armnn_cl.compiler.epilogue import Epilogue
-from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Candidate, Context, Parameters, generate, lowers
 from armnn_cl.compiler.thresholds import Bounds
 from armnn_cl.ir.graph import Node
-from armnn_cl.ir.rounding import UNCLAMPED, accumulator_scales, float32_scales, stored_limits
+from armnn_cl.ir.rounding import UNCLAMPED, accumulator_scales, float32_scales
 from armnn_cl.ir.sizes import (
     as_size,
-    ceiling,
     is_open,
     known_alike,
 )
 from armnn_cl.ir.tensor import Array, Shape
 from armnn_cl.layers.convolution import Weighted, largest_sum
 from armnn_cl.layers.geometry import Padding
-from armnn_cl.layers.pooling import Pooling
 
 
 @dataclass(frozen=True)
@@ -124,30 +118,3 @@ def _excess(node: Node) -> Array | None:
     bias = node.inputs[2].constant.astype(np.int64)
     overflows = np.abs(bias) + largest_sum(node, node.inputs[1].value) >= 2**31
     return np.where(overflows, np.trunc(bias / 256) * 256, 0).astype(np.int64) if overflows.any() else None
-
-
-@lowers(Pooling)
-def lower_pooling(step: Step, context: Context) -> Iterator[Candidate]:
-    """A work-item pools one window, for a vector of channels."""
-    node = step.chain[0]
-    layer, source, result = node.layer, node.inputs[0], node.output
-    assert isinstance(layer, Pooling)
-    parameters, stored, channels = Parameters(context), layer.on_stored_values(node), result.shape[-1]
-    buffer = (parameters.read if stored else parameters.read_real)("input", source)
-    epilogue = Epilogue(step, context, layer.rank - 1, context.width(channels), buffer.working_type)
-    if not stored:
-        epilogue.clamp(layer.clamp)
-        epilogue.quantize(result)
-    elif layer.clamp != UNCLAMPED:
-        epilogue.clamp_integers(*stored_limits(result, layer.clamp))
-    counts_zeros = stored and layer.count_padding
-    fields: dict[str, Any] = {
-        "input": buffer,
-        "zero_point": parameters.integer("zero_point", source.quantization.zero_point) if counts_zeros else None,
-        "layer": layer,
-        "source": source.shape[1:-1],
-        "result": result.shape[1:-1],
-        "epilogue": epilogue.complete(),
-    }
-    items = (ceiling(channels, epilogue.width), result.size // channels)
-    yield Candidate("plain", (generate("pooling", parameters, items, layer.flops(node), **fields),))
