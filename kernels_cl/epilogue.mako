@@ -96,6 +96,13 @@
     held_${source.buffer}
   % elif not hasattr(source, 'buffer'):
     (${vector(source.ctype)})${source}
+  % elif source.lanes:
+    (${vector(source.buffer.working_type)})(
+    % for lane in range(epilogue.width):
+      <% offsets = offset_of('row', source.terms), offset_of(f'(column + {lane})', source.lanes) %>\
+      ${memory.load(source.buffer, memory.at(source.buffer, *offsets), 1, True)}${'' if loop.last else ','}
+    % endfor
+    )
   % elif source.fill:
     (column < ${source.inside} ? ${load(source)} : (${vector(source.fill.ctype)})${source.fill})
   % else:
@@ -155,11 +162,11 @@
 
 ## Floats are compared, so that a NaN stays one: fmin and fmax would drop it.
 <%def name="at_least(x, limit)" buffered="True" filter="trim">
-  ${limited(x, '<', limit) if limit.ctype == 'float' else 'max(%s, %s)' % (x, read(limit))}
+  ${limited(x, '<', limit) if limit.ctype == 'float' else f'max({x}, {read(limit)})'}
 </%def>
 
 <%def name="at_most(x, limit)" buffered="True" filter="trim">
-  ${limited(x, '>', limit) if limit.ctype == 'float' else 'min(%s, %s)' % (x, read(limit))}
+  ${limited(x, '>', limit) if limit.ctype == 'float' else f'min({x}, {read(limit)})'}
 </%def>
 
 ## A GPU selects a scalar in one instruction, but a vector's lane through a mask, which takes five.

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from armnn_cl.compiler.fusion import Strided
-from armnn_cl.compiler.fusion.steps import Part, Step
+from armnn_cl.compiler.accesses import Operand, moved_operand, result_stores
+from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Context, Parameter, Parameters, divides
-from armnn_cl.compiler.strides import Terms, aligned_shape, broadcast_strides, offset_terms
+from armnn_cl.compiler.strides import aligned_shape, broadcast_strides, offset_terms
 from armnn_cl.compiler.thresholds import Bounds, fit_staircase
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.rounding import UNCLAMPED, Clamp, Ties, along_axis, dequantize, fixed_point, stored_limits
@@ -27,7 +27,6 @@ from armnn_cl.layers import (
     Comparison,
     ElementwiseBinary,
     ElementwiseUnary,
-    Pad,
     Quantize,
     Where,
 )
@@ -35,38 +34,6 @@ from armnn_cl.layers.elementwise import Binary, Unary, convert, is_per_axis, sto
 from armnn_cl.layers.quantized_functions import ADDITION_HEADROOM, addition_scales, product_scale
 
 _SHORT_STAGES = ("binary", "at_least", "at_most", "shift", "convert", "recall")
-
-
-@dataclass(frozen=True)
-class Operand:
-    """A buffer that a stage reads, at the offset of the result's row and, unless it is broadcast, of its column.
-
-    A slice of the buffer has a `start`. A padded one has a `fill` for the columns from `inside` on.
-    """
-
-    buffer: Parameter
-    terms: list[tuple[int, int | None, int]]
-    has_columns: bool
-    start: Parameter | None = None
-    aligned: bool = True
-    fill: Parameter | None = None
-    inside: int = 0
-
-
-@dataclass(frozen=True)
-class Store:
-    """A buffer that takes the results of the columns from `first` up to `end`, where None is the last.
-
-    A row lies at the offset of `terms`, behind `start` if the buffer is a concatenation's.
-    """
-
-    buffer: Parameter
-    start: Parameter | None
-    terms: Terms
-    first: int
-    end: int | None
-    aligned: bool  # whether rows start at whole vectors
-    whole_vectors: bool  # whether each aligned vector lies either inside or outside its columns
 
 
 @dataclass(frozen=True)
@@ -96,7 +63,7 @@ class Epilogue:
         self.aligned = divides(width, self.columns)
         self.start_type = start_type
         self.parameters = Parameters(context)
-        self.stores = [self._store(number, part) for number, part in enumerate(context.stores_of(step))]
+        self.stores = result_stores(step, self.parameters, self.columns, width)
         self.output = self.stores[0].buffer
         self.alias = self.stores[0].start is not None  # whether the result lies within another tensor
         self.stages: list[Stage] = []
@@ -104,22 +71,6 @@ class Epilogue:
         self.streams: list[Parameter] = []  # the operands that are as large as the result
         self.held: list[Operand] = []  # constants of each column, which a tile can load once for all its rows
         self.rounds = step.outputs[0] in context.widened
-
-    def _store(self, number: int, part: Part) -> Store:
-        tensor, name = part.tensor, f"output{number or ''}"
-        columns = tensor.shape[-1] if self._step.parts else self.columns
-        buffer, start = self.parameters.write(name, tensor), None
-        terms: Terms = [(1, None, columns)]
-        aligned = not self._step.parts or divides(self.width, columns)
-        if alias := self.parameters.context.aliases.get(tensor):
-            rows = (tensor.size // alias.run, alias.run // columns)
-            start, terms = (
-                self.parameters.integer(f"{name}_start", alias.start),
-                offset_terms(rows, (alias.pitch, columns)),
-            )
-            aligned &= divides(self.width, alias.start, 0 if known_equal(rows[0], 1) else alias.pitch)
-        end = None if known_equal(part.first + columns, self.columns) else part.first + columns
-        return Store(buffer, start, terms, part.first, end, aligned, divides(self.width, part.first, end or 0))
 
     @property
     def visible(self) -> dict[str, object]:
@@ -140,7 +91,9 @@ class Epilogue:
         if isinstance(source, Tensor) and source in self._earlier:
             return self._earlier[source]
         if move := next((node for node in self._step.moves if node.output is source), None):
-            return self._moved(name if parameters else self._named(name), move, parameters or self.parameters)
+            return moved_operand(
+                name if parameters else self._named(name), move, parameters or self.parameters, self.width
+            )
         shape = aligned_shape(source.shape, self.shape)
         if not _is_whole_or_one(shape, self.shape, self._split):
             values = np.reshape(source.constant if isinstance(source, Tensor) else source, shape)
@@ -152,19 +105,6 @@ class Epilogue:
         if not parameters and isinstance(buffer.value, Tensor) and known_alike(shape, self.shape):
             self.streams.append(buffer)
         return Operand(buffer, terms, not known_equal(math.prod(shape[self._split :]), 1))
-
-    def _moved(self, name: str, move: Node, parameters: Parameters) -> Operand:
-        """Return a slice or padding of a tensor, which is read where it lies. Its columns are its last axis."""
-        source, buffer = move.inputs[0], parameters.read(name, move.inputs[0])
-        if isinstance(move.layer, Pad):
-            number = parameters.real if buffer.working_type == "float" else parameters.integer
-            fill, inside = number(f"{name}_fill", move.layer.fill(move.output)), source.shape[-1]
-            return Operand(buffer, [(1, None, inside)], True, fill=fill, inside=inside)
-        view = Strided.dense(source.shape).then(move)
-        assert view is not None
-        terms = offset_terms(view.shape[:-1], view.strides[:-1])
-        aligned = divides(self.width, view.start, *(stride for _, _, stride in terms))
-        return Operand(buffer, terms, True, parameters.integer(f"{name}_start", view.start), aligned)
 
     def add_bias(self, bias: Array) -> None:
         """Add a value to each channel."""

@@ -19,7 +19,7 @@ LAUNCHES = {
     channel_models.focus: 1,
     channel_models.heads: 4,
     channel_models.nested: 5,
-    channel_models.moved_operands: 2,
+    channel_models.moved_operands: 3,
     channel_models.copied_parts: 2,
     channel_models.shared_part: 2,
 }

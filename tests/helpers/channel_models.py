@@ -98,12 +98,14 @@ def copied_parts(seed=0):
 
 
 def moved_operands(seed=0):
-    """A residual that is padded with more channels, and arithmetic on slices of an input."""
+    """A residual that is padded with more channels, and arithmetic on slices and on shuffled channels."""
     build = Builder(seed)
     x, y = build.picture(1, 3, 4, 8), build.input(4, 5, 13)
     padded = build("Pad", x, [0, 0, 0, 0, 0, 4, 0, 0], 0.5)
     build.output_picture(build("Add", build.convolve(x, 8, 12), padded))
     first, second = build("Slice", y, [0, 0], [2, 8], [0, 2]), build("Slice", y, [3, 5], [0, 13], [0, 2], [-2, 1])
+    cut = build("Reshape", build.picture(1, 2, 3, 15), [1, 3, 5, 2, 3])
+    build.output_picture(build("Neg", build("Reshape", build("Transpose", cut, perm=[0, 2, 1, 3, 4]), [1, 15, 2, 3])))
     build.outputs.append(build("Sub", first, second))
     return build.finish()
 

@@ -16,7 +16,7 @@ from armnn_cl.compiler.strides import row_major
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.sizes import is_open, known_alike, known_divisor, known_equal, typical
 from armnn_cl.ir.tensor import Tensor
-from armnn_cl.layers import Convolution2d, DepthwiseConvolution2d, Pad, Splitter
+from armnn_cl.layers import ChannelShuffle, Convolution2d, DepthwiseConvolution2d, Pad, Splitter
 from armnn_cl.layers.elementwise import Elementwise
 
 MAX_PARTS = 4  # of one step: each is a store in every unrolled epilogue
@@ -60,7 +60,7 @@ class ChannelFusion:
         return alike and (whole_vectors or isinstance(step.chain[0].layer, Elementwise))
 
     def _with_moved_operands(self, steps: Sequence[Step]) -> list[Step]:
-        """Let each epilogue read in place the slices and paddings that only it needs."""
+        """Let each epilogue read in place the slices, paddings and shuffles that only it needs."""
         fused: dict[Tensor, Step] = {}
         for step in steps:
             movers = [fused[x] for x in step.inputs if x in fused and self._can_read(step, fused[x])]
@@ -74,15 +74,20 @@ class ChannelFusion:
         return list(fused.values())
 
     def _can_read(self, step: Step, mover: Step) -> bool:
-        """Return whether a step's epilogue can load whole vectors of a mover's result from the mover's input."""
+        """Return whether a step's epilogue can load a mover's result from the mover's input."""
         move = mover.chain[0]
-        if not (step.stores_anywhere and isinstance(move.layer, Selecting | Pad) and move.output.shape):
+        if not (
+            step.stores_anywhere and isinstance(move.layer, Selecting | Pad | ChannelShuffle) and move.output.shape
+        ):
             return False
         source, result = move.inputs[0], move.output
         reads = sum(node.inputs.count(result) for node in step.chain if isinstance(node.layer, Elementwise))
         alike = known_alike(result.shape, step.outputs[0].shape) and (source in self.halves) == (result in self.halves)
         if not alike or self._uses[result] != reads or source.value is not None or not source.shape:
             return False
+        if isinstance(move.layer, ChannelShuffle):  # it is read lane by lane, which is too much code for a tile
+            of_channels = move.layer.axis % len(source.shape) == len(source.shape) - 1
+            return of_channels and source.dtype.itemsize < 8 and isinstance(step.chain[0].layer, Elementwise)
         if isinstance(move.layer, Pad):
             *others, after = itertools.chain(*move.layer.padding)
             at_end = move.layer.mode == "Constant" and all(known_equal(count, 0) for count in others)

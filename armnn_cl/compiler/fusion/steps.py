@@ -35,7 +35,7 @@ class Step:
 
     `nodes` are the network's. `chain` is what is lowered: the same, unless its first node was fused from several.
     If it has `parts`, those are stored in place of the chain's result. If it has `joined` tensors, the chain's first
-    input is those side by side. `moves` are slices and paddings whose results its epilogue reads, and nobody stores.
+    input is those side by side. `moves` are slices and the like, whose results only its epilogue reads.
     """
 
     nodes: Chain
