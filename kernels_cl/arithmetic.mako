@@ -1,5 +1,6 @@
 ## The formulas of requantization. docs/numerics.md explains them.
 <%namespace name="memory" file="memory.mako"/>
+<%namespace name="cpu" file="cpu/arithmetic.mako"/>
 
 <%def name="define_rescale(width)">
   <% ints, uints = memory.vector('int', width), memory.vector('uint', width) %>
@@ -7,20 +8,12 @@
   #define RESCALE${width}
   // x * multiplier / 2^31 with ties up, then / 2^right with ties away from zero.
   INLINE ${ints} rescale${width}(const ${ints} x, const ${ints} multiplier, const ${ints} right) {
-  % if width >= 4:
-    <% longs = 'long%d' % (width // 2) %>\
-    #if defined(__clang__) && defined(__SSE4_1__)
-    // x86 multiplies the even lanes into 64 bits.
-    const ${longs} even = (as_${longs}(x) << 32 >> 32) * (as_${longs}(multiplier) << 32 >> 32) + (1 << 30);
-    const ${longs} odd = (as_${longs}(x) >> 32) * (as_${longs}(multiplier) >> 32) + (1 << 30);
-    const ${ints} high = __builtin_shufflevector(
-      as_${ints}(as_u${longs}(even) >> 31), as_${ints}(odd << 1), ${', '.join(str(i + width * (i % 2)) for i in range(width))}
-    );
-    #else
+  % if serial and width >= 4:
+    ${cpu.doubled_high_half(width)}\
   % endif
     const ${uints} low = as_${uints}(x) * as_${uints}(multiplier);
     const ${ints} high = 2 * mul_hi(x, multiplier) + as_${ints}(((low >> 30) + 1u) >> 1);
-  % if width >= 4:
+  % if serial and width >= 4:
     #endif
   % endif
     const ${uints} bits = as_${uints}(right), size = as_${uints}(high < 0 ? -high : high);
@@ -65,18 +58,11 @@
   // rescale(max(x, 0)) for x < 2^30 and right < 31. Without signs, both roundings are one addition.
   INLINE ${ints} rectify_and_rescale${width}(const ${ints} x, const ${ints} multiplier, const ${ints} right) {
     const ${uints} a = as_${uints}(max(x, (${ints})0)) << 1, b = as_${uints}(multiplier) << 1, bits = as_${uints}(right);
-  % if width >= 4:
-    <% longs = 'ulong%d' % (width // 2) %>\
-    #if defined(__clang__) && defined(__SSE2__)
-    const ${longs} even = (as_${longs}(a) << 32 >> 32) * (as_${longs}(b) << 32 >> 32);
-    const ${longs} odd = (as_${longs}(a) >> 32) * (as_${longs}(b) >> 32);
-    const ${uints} high = __builtin_shufflevector(
-      as_${uints}(even), as_${uints}(odd), ${', '.join(str((i | 1) + width * (i % 2)) for i in range(width))}
-    );
-    #else
+  % if serial and width >= 4:
+    ${cpu.unsigned_high_half(width)}\
   % endif
     const ${uints} high = mul_hi(a, b);
-  % if width >= 4:
+  % if serial and width >= 4:
     #endif
   % endif
     return as_${ints}((high + ((${uints})1 << bits | 1u)) >> (bits + 1u));
@@ -107,7 +93,8 @@
   ) {
     ${ints} result;
   % for index in range(width):
-    ${memory.lane('result', width, index)} = rescale_as_float64(${', '.join(memory.lane(part, width, index) for part in ('x', 'high', 'low', 'exponent'))});
+    <% lanes = (memory.lane(part, width, index) for part in ('x', 'high', 'low', 'exponent')) %>\
+    ${memory.lane('result', width, index)} = rescale_as_float64(${', '.join(lanes)});
   % endfor
     return result;
   }

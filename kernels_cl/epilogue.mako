@@ -237,13 +237,13 @@
   (${x} - ${own_zero}) * (${read(other)} - ${other_zero})
 </%def>
 
-<%def name="quantized_sum(x, operation, other, swapped, own_zero, other_zero, own_scale, other_scale, headroom, of_bytes)"
-      buffered="True" filter="trim">
+<%def name="quantized_sum(x, operation, other, swapped, own_zero, other_zero, own_scale, other_scale, headroom,
+      of_bytes)" buffered="True" filter="trim">
   <%
     def scaled(value, zero, scale):
         if scale and of_bytes:
             return f"rescale_byte{epilogue.width}({value} - {zero}, {scale['multiplier']}, {scale['right']})"
-        shifted = '(%s - %s) * %d' % (value, zero, 1 << headroom - (not scale))
+        shifted = f'({value} - {zero}) * {1 << headroom - (not scale)}'
         return rescale(shifted, scale) if scale else shifted
     own, theirs = scaled(x, own_zero, own_scale), scaled(read(other), other_zero, other_scale)
   %>
