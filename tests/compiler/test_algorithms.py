@@ -84,7 +84,7 @@ def test_attention(target, precision):
 
 
 def test_attention_is_one_launch_with_its_transposes_and_masks():
-    assert [entry for entry in launches_by_type(algorithm_models.attention) if entry[1]] == [("Attention", 1)] * 3
+    assert [entry for entry in launches_by_type(algorithm_models.attention) if entry[1]] == [("Attention", 1)] * 4
 
 
 def test_attention_whose_weights_are_an_output_is_not_fused():

@@ -91,6 +91,9 @@ def attention(seed=0):
     scores = build("Mul", build("MatMul", build.input(2, 19, 4), build.input(2, 4, 19)), 0.5)
     weights = build("Softmax", build("Where", np.tri(19, dtype=bool), scores, -1e4))
     build.outputs.append(build("MatMul", weights, build.input(2, 19, 12)))
+
+    weights = build("Softmax", build("MatMul", heads(1, 2, 8), heads(150, 2, 8, (0, 2, 3, 1))))  # a decoder's step
+    finish(weights, heads(150, 2, 12))
     return build.finish()
 
 
