@@ -101,4 +101,4 @@ def _drawn(generator: np.random.Generator, tensor: Tensor, style: _Style, bounds
     zero = tensor.quantization.zero_points[0] if tensor.quantized else 0
     if not style.positive and zero in (limits.min, limits.max):  # or half of them would be clipped to zero
         steps = np.abs(steps) if zero == limits.min else -np.abs(steps)
-    return np.clip(steps + zero, max(limits.min, -(2**30)), min(limits.max, 2**30))
+    return np.asarray(np.clip(steps + zero, max(limits.min, -(2**30)), min(limits.max, 2**30)))
