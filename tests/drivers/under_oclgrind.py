@@ -31,12 +31,12 @@ def main(family, target, precision, choice):
     patch.setattr(DeviceMemory, "upload", upload_whole)
     choosers = {
         "buffers": lambda candidates: rotate([x for x in candidates if "image" not in x.label]),
-        "special": lambda candidates: max(candidates, key=lambda x: x.label.startswith(("Winograd", "inner"))),
+        "special": lambda candidates: max(candidates, key=lambda x: x.label.startswith(("Winograd", "inner", "matrix"))),
         "images": lambda candidates: max(candidates, key=lambda x: "image" in x.label),
     }
     chosen = choose_candidates(patch, choosers.get(choice, lambda candidates: candidates[0]))
     if choice == "overrun":
-        edit = ("output + row", "output + 4 + row")
+        edit = ("output, row", "output, 4 + row")
         patch.setattr(compiler, "build", lambda c, d, source, cache: build(c, d, source.replace(*edit), cache))
     options = {"device": "Oclgrind", "target": target, "precision": precision}
     if family == "algorithms":
