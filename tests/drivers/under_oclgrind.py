@@ -31,7 +31,9 @@ def main(family, target, precision, choice):
     patch.setattr(DeviceMemory, "upload", upload_whole)
     choosers = {
         "buffers": lambda candidates: rotate([x for x in candidates if "image" not in x.label]),
-        "special": lambda candidates: max(candidates, key=lambda x: x.label.startswith(("Winograd", "inner", "matrix"))),
+        "special": lambda candidates: max(
+            candidates, key=lambda x: x.label.startswith(("Winograd", "inner", "matrix"))
+        ),
         "images": lambda candidates: max(candidates, key=lambda x: "image" in x.label),
     }
     chosen = choose_candidates(patch, choosers.get(choice, lambda candidates: candidates[0]))

@@ -1,6 +1,7 @@
 """Estimates what a tile costs a GPU, and shapes the work-group so that a warp's loads touch few cache lines."""
 
 import functools
+import math
 from dataclasses import dataclass
 
 from armnn_cl.ir.sizes import ceiling
@@ -58,7 +59,7 @@ def _cheapest(
         each *= 1 if across.bit_count() == 1 else ODD_GROUP_COST
         groups = columns * ceiling(items[1], down)
         # A launch that leaves the device idle takes as long as one that just fills it, and cores take whole groups.
-        return each * max(warps * warp, busy) * (ceiling(groups, cores) * cores / groups) ** 0.5
+        return each * max(warps * warp, busy) * math.sqrt(ceiling(groups, cores) * cores / groups)
 
     downs = [down for down in (1, 2, 4, 8, 16, 32) if down <= sides[1]]
     groups = [(across, down) for across in range(1, min(max(warp, 4), sides[0]) + 1) for down in downs]
