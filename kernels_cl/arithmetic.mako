@@ -57,7 +57,8 @@
   #define RECTIFY_AND_RESCALE${width}
   // rescale(max(x, 0)) for x < 2^30 and right < 31. Without signs, both roundings are one addition.
   INLINE ${ints} rectify_and_rescale${width}(const ${ints} x, const ${ints} multiplier, const ${ints} right) {
-    const ${uints} a = as_${uints}(max(x, (${ints})0)) << 1, b = as_${uints}(multiplier) << 1, bits = as_${uints}(right);
+    const ${uints} a = as_${uints}(max(x, (${ints})0)) << 1, b = as_${uints}(multiplier) << 1;
+    const ${uints} bits = as_${uints}(right);
   % if serial and width >= 4:
     ${cpu.unsigned_high_half(width)}\
   % endif
