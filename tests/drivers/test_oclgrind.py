@@ -20,6 +20,7 @@ RUNS = [
     ("Gru", "mali-g610", "fp32", "first"),
     ("Rnn", "mali-g610", "fp32", "buffers"),
     ("algorithms", "mali-g610", "fp32", "special"),
+    ("channels", "mali-g610", "fp32", "first"),
     ("weighted", "cpu", "fp16", "first"),
 ]
 

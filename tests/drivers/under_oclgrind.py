@@ -1,11 +1,12 @@
 """What runs under Oclgrind: `python -m tests.drivers.under_oclgrind FAMILY TARGET PRECISION CHOICE`.
 
-FAMILY is a family of cases, one case as `family.case`, a layer type, or `algorithms`.
+FAMILY is a family of cases, one case as `family.case`, a layer type, `algorithms` or `channels`.
 It prints the templates that ran.
 """
 
 import math
 import sys
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from armnn_cl.compiler.ops import winograd
 from armnn_cl.runtime.opencl import building as compiler
 from armnn_cl.runtime.opencl.memory import DeviceMemory, cl, layout_of
 from tests.helpers.algorithm_models import MODELS, check
+from tests.helpers.channel_models import copied_parts, focus, moved_operands, odd_slices, split_block, towers
 from tests.helpers.harness import check_cases, choose_candidates, draw_model, gpu_cases, in_rotation
 from tests.helpers.rule_rows import assert_matches_reference, operations_of
 from tests.helpers.samples.sampling import SAMPLERS, draw_sample
@@ -26,9 +28,23 @@ def upload_whole(memory, queue, tensor, values):
     return cl.enqueue_copy(queue, buffer, np.asarray(values).tobytes().ljust(buffer.size, b"\xff"))
 
 
+class KeptBuffer(cl.Buffer):
+    """Oclgrind gives a new buffer the record of a freed one, and takes all beyond that one's end for uninitialized."""
+
+    kept: ClassVar[list] = []
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.kept.append(self)
+
+    def release(self):
+        pass
+
+
 def main(family, target, precision, choice):
     patch, build, rotate = pytest.MonkeyPatch(), compiler.build, in_rotation()
     patch.setattr(DeviceMemory, "upload", upload_whole)
+    patch.setattr(cl, "Buffer", KeptBuffer)
     choosers = {
         "buffers": lambda candidates: rotate([x for x in candidates if "image" not in x.label]),
         "special": lambda candidates: max(
@@ -45,6 +61,9 @@ def main(family, target, precision, choice):
         patch.setattr(winograd, "MAY_WIN", math.inf)
         for model, feed in [MODELS[0](side=4, channels=8), *(model() for model in MODELS[1:])]:
             check(model, feed, **options)
+    elif family == "channels":
+        for model in (split_block, odd_slices, towers, focus, copied_parts, moved_operands):
+            check(*model(), **options)
     elif family in SAMPLERS:
         assert_matches_reference(
             [draw_sample(family, DataType.Float32, x, seed) for seed in range(3) for x in operations_of(family)],
