@@ -59,7 +59,8 @@
 % for line in range(patch.lines):
   % for pixel in range(patch.pixels):
     <% total = memory.convert('int', width, f'sum{line}_{pixel}') if kernel.zero_point else f'sum{line}_{pixel}' %>\
-    ${only_if(patch.exists(line, pixel))}${self.finish(total, scaled('row', 1, line * length + pixel), 'column', held=True)}
+    <% row = scaled('row', 1, line * length + pixel) %>\
+    ${only_if(patch.exists(line, pixel))}${self.finish(total, row, 'column', held=True)}
   % endfor
 % endfor
 ##

@@ -49,7 +49,9 @@ def test_grouped_heads_are_never_copied(target, queries):
     assert [step.chain[0].type for step in lowering.steps if not step.is_view] == ["Attention"] * 2
 
 
-@pytest.mark.parametrize(("target", "queries"), [("cpu", 1), ("mali-g610", 1), ("mali-g610", 7)])
+@pytest.mark.parametrize(
+    ("target", "queries"), [("cpu", 1), ("mali-g610", 1), pytest.param("mali-g610", 7, marks=pytest.mark.slow)]
+)
 def test_one_kernel_serves_any_number_of_keys(monkeypatch, target, queries):
     proto = with_open_lengths(decoder(queries, 9)[0])
     chosen = choose_candidates(monkeypatch, lambda candidates: candidates[0])

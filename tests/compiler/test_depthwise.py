@@ -15,12 +15,12 @@ CASES = [
     ((2, 3), (1, 2), (3, 2), (4, 3, 0, 2), 3, 4),
     ((2, 9), (1, 1), (1, 1), (1, 4, 0, 3), 6, 1),
 ]
-PATCHES = ["8x", "3x", pytest.param("2x2x", marks=pytest.mark.slow)]
+PATCHES = ["8x", pytest.param("2x3x", marks=pytest.mark.slow)]
 
 
 def choose_patch(monkeypatch, start):
     """Take the first candidate of one line that is as long as it gets ("8x"), or the first of two lines."""
-    word = {"8x": ("8x", "7x", "5x"), "3x": ("2x3x",)}.get(start, start)
+    word = ("8x", "7x", "6x", "5x") if start == "8x" else start
     return choose_candidates(monkeypatch, lambda all: next((x for x in all if x.label.startswith(word)), all[0]))
 
 

@@ -42,7 +42,7 @@ def _size(axis: Axis) -> int:
 
 def _broadcast(axes: list[Axis], shape: Shape) -> list[Axis]:
     own = aligned_shape(tuple(map(_size, axes)), shape)
-    padded = [[] for _ in shape[len(axes) :]] + axes
+    padded: list[Axis] = [*([] for _ in shape[len(axes) :]), *axes]
     return [_axis(whole, 0) if known_equal(size, 1) else x for x, size, whole in zip(padded, own, shape, strict=True)]
 
 

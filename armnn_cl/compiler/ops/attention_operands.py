@@ -63,7 +63,8 @@ class Operands:
             dense = known_equal(view.strides[-1], 1)
             unit = known_divisor(most, view.shape[-1], view.start, *view.strides[:-1]) if dense else 1
             start = parameters.integer(f"{buffer}_start", view.start)
-            return Matrices(buffer, start, offset_terms(view.shape[:-2], view.strides[:-2]), *view.strides[-2:], unit)
+            terms = offset_terms(view.shape[:-2], view.strides[:-2])
+            return Matrices(buffer, start, terms, view.strides[-2], view.strides[-1], unit)
 
         def mask(index: int) -> MaskOperand:
             form = layer.masks[index]

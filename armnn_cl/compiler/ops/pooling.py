@@ -111,7 +111,17 @@ def _axes(node: Node, layer: Pooling, members: int) -> tuple[Axis, ...]:
     while math.prod(shares) < members:
         left = [typical(size) / share for size, share in zip(layer.window, shares, strict=True)]
         shares[left.index(max(left))] *= 2
-    fields = zip("zyx"[-len(source) :], source, result, layer.window, layer.stride, layer.padding, strict=True)
     return tuple(
-        Axis(*own, math.prod(result[n + 1 :]), shares[n], math.prod(shares[n + 1 :])) for n, own in enumerate(fields)
+        Axis(
+            name,
+            source[n],
+            result[n],
+            layer.window[n],
+            layer.stride[n],
+            layer.padding[n],
+            math.prod(result[n + 1 :]),
+            shares[n],
+            math.prod(shares[n + 1 :]),
+        )
+        for n, name in enumerate("zyx"[-len(source) :])
     )
