@@ -18,6 +18,8 @@ def peak_sources(kind: str, target: Target) -> tuple[list[str], int]:
         dot = {"signed": not target.mixed_sign_dot, "mixed": target.mixed_sign_dot, "flip": False}
         # Bytes that all lanes share cost a CPU a shuffle, but save work for a driver that emulates dot products.
         forms = [products(width=width, dot=dot, name="peak", shared=shared) for shared in (False, True)]
+        if not target.serial:  # a GPU without a dot product multiplies bytes as floats
+            forms.append(render("peaks", width=width, chains=chains, depth=4 * DEPTH, reads=READS))
         return forms, 4 * DEPTH * chains * width
     if kind == "float16":
         width = min(2 * width, 16)  # halves fill the same registers
