@@ -11,7 +11,7 @@ import numpy as np
 from armnn_cl.compiler.aliases import ConcatAlias
 from armnn_cl.compiler.fusion.steps import Part, Step
 from armnn_cl.compiler.registry import Registry
-from armnn_cl.compiler.rendering import Kernel, Rendered, render_kernel, size_name
+from armnn_cl.compiler.rendering import Kernel, Rendered, for_group, render_kernel, size_name
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.reals import Real, as_real, float32_bits
 from armnn_cl.ir.sizes import ceiling, has_open_length, is_open, known_at_least, known_divisor, known_multiple, typical
@@ -214,6 +214,14 @@ def with_groups(candidates: Sequence[Candidate], target: Target) -> Iterator[Can
     yield from candidates
     for across, down in target.other_groups:
         yield Candidate(f"{candidates[0].label} in {across}x{down}", functools.partial(regrouped, (across, down)))
+
+
+def with_declared_group(launch: Launch, target: Target) -> Launch:
+    """Return the launch with its work-group stated in the source, if that gives the target's kernels more registers."""
+    if math.prod(launch.group) > target.declared_group:
+        return launch
+    name, source = for_group(launch.name, launch.source, launch.group)
+    return replace(launch, name=name, source=source, fixed=True)
 
 
 def generate(

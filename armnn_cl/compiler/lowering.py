@@ -9,7 +9,7 @@ from armnn_cl.compiler.aliases import Aliases
 from armnn_cl.compiler.costs import with_costs
 from armnn_cl.compiler.fusion.channels import ChannelFusion
 from armnn_cl.compiler.fusion.steps import Step, count_uses, fuse
-from armnn_cl.compiler.kernel import Candidate, Context, Flag, Launch, lowering_of
+from armnn_cl.compiler.kernel import Candidate, Context, Flag, Launch, lowering_of, with_declared_group
 from armnn_cl.compiler.precision import choose_halves, widened_tensors
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.sizes import (
@@ -70,10 +70,11 @@ class Lowering:
         """
         wide = with_costs(step, self.context, candidate.launches)
         if not extents:
-            return wide
+            return tuple(with_declared_group(launch, self.context.target) for launch in wide)
         fits = indicator(functools.reduce(minimum, extents), self.context.target.vector_width)
         narrow = with_costs(step, self.context, next(lowering_of(step.chain[0])(step, self.context_of(step))).launches)
         gated = [(launch, fits) for launch in wide] + [(launch, 1 - fits) for launch in narrow]
+        gated = [(with_declared_group(launch, self.context.target), runs) for launch, runs in gated]
         return tuple(replace(launch, items=(launch.items[0], launch.items[1] * runs)) for launch, runs in gated)
 
 

@@ -55,6 +55,12 @@ def render_kernel(template: str, rendered: Rendered, fields: dict[str, object]) 
     return rendered[key]
 
 
+def for_group(name: str, source: str, group: tuple[int, int]) -> tuple[str, str]:
+    """Return the name and the source of a kernel's version that runs only in this work-group."""
+    head = f"kernel __attribute__((reqd_work_group_size({group[0]}, {group[1]}, 1))) void {_UNNAMED}("
+    return _named(name.rpartition("_")[0], source.replace(name, _UNNAMED).replace(f"kernel void {_UNNAMED}(", head))
+
+
 def _visible(value: Any) -> object:
     """Return all that a template may read of a field. No weight or argument is part of it, so like layers match."""
     if isinstance(value, Size | Real):

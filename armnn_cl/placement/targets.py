@@ -67,6 +67,7 @@ class Target:
     registers: int
     group: tuple[int, int]
     other_groups: tuple[tuple[int, int], ...]
+    declared_group: int
     group_work: int
     team: int
     launch_work: int

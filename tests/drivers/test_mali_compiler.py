@@ -71,6 +71,7 @@ def test_products_of_awkward_sizes_do_not_spill(gpu, precision, tmp_path):
         ("g52", "mobilenet_v2_f32", "fp32"),
         ("g52", "mobilenet_v2_f32", "fp16"),
         ("g52", "mobilenet_v2_224_i8", "fp32"),
+        ("t860", "mobilenet_v2_224_i8", "fp32"),
     ],
 )
 def test_a_sample_of_mobilenets_kernels_does_not_spill(gpu, name, precision, tmp_path):
