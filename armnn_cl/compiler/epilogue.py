@@ -14,11 +14,7 @@ from armnn_cl.compiler.strides import aligned_shape, broadcast_strides, offset_t
 from armnn_cl.compiler.thresholds import Bounds, fit_staircase
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.rounding import UNCLAMPED, Clamp, Ties, along_axis, dequantize, fixed_point, stored_limits
-from armnn_cl.ir.sizes import (
-    known_alike,
-    known_equal,
-    known_multiple,
-)
+from armnn_cl.ir.sizes import known_alike, known_at_least, known_equal, known_multiple, maximum
 from armnn_cl.ir.tensor import Array, Shape, Tensor
 from armnn_cl.layers import (
     Activation,
@@ -141,6 +137,13 @@ class Epilogue:
     def rescale(self, multiplier: Array, exponent: Array) -> None:
         """Multiply integers by a fixed-point scale: one for all, or one for each channel."""
         self._stage("rescale", "int", scale=self._scale("", multiplier, exponent))
+
+    def rescale_by_sizes(self, multiplier: int, exponent: int) -> None:
+        """Multiply integers by one fixed-point scale, which may depend on open sizes."""
+        parts = {"multiplier": multiplier, "right": maximum(-exponent, 0)}
+        if not known_at_least(0, exponent):
+            parts["left"] = maximum(exponent, 0)
+        self._stage("rescale", "int", scale={name: self._integer(name, part) for name, part in parts.items()})
 
     def requantize_as_float64(self, scales: Array, sums: Bounds, result: Tensor, clamp: Clamp) -> None:
         """Do the same by float64 scales, to the bit, on devices that have no doubles."""

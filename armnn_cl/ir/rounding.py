@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from armnn_cl.ir.sizes import indicator
 from armnn_cl.ir.tensor import Array, Tensor
 
 Rounding = Literal["FixedPoint", "Float64", "Float32"]
@@ -31,11 +32,13 @@ def fixed_point(scale: ArrayLike) -> tuple[Array, Array]:
     return np.where(vanishes, 0, multiplier), np.where(vanishes, 0, np.minimum(exponent, 30))
 
 
-def mean_fixed_point(scale: float, count: int) -> tuple[Array, Array]:
-    """Return the fixed-point form of scale / count, divided in integers."""
-    multiplier, exponent = fixed_point(scale)
-    shift = min(count.bit_length() - 1, 32, 31 + int(exponent))
-    return (multiplier << shift) // count, exponent - shift
+def mean_fixed_point(scale: float, count: int) -> tuple[int, int]:
+    """Return the fixed-point form of scale / count, divided in integers. An open count stays open."""
+    multiplier, exponent = map(int, fixed_point(scale))
+    # The multiplier is doubled once for each power of two that the count reaches, as far as the exponent can fall.
+    reached = [indicator(count, 2 << bit) for bit in range(min(30, 31 + exponent))]
+    power = 1 + sum(step << bit for bit, step in enumerate(reached))
+    return multiplier * power // count, exponent - sum(reached)
 
 
 class Rescaler:

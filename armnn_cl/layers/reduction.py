@@ -9,6 +9,7 @@ import numpy as np
 
 from armnn_cl.ir.graph import Layer, Node, Trait, require
 from armnn_cl.ir.rounding import Rescaler, centred, fixed_point, mean_fixed_point, quantize, round_away, saturate
+from armnn_cl.ir.sizes import maximum
 from armnn_cl.ir.tensor import Array, DataType, Shape, Tensor, TensorInfo
 from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.geometry import checked_axis
@@ -56,10 +57,10 @@ class Reduce(Layer):
         """The sum or the extreme of stored values that all stand for zero."""
         return source.quantization.zero_point * (self.count(source) if self.operation in ("Sum", "Mean") else 1)
 
-    def scale(self, node: Node) -> tuple[Array, Array]:
+    def scale(self, node: Node) -> tuple[int, int]:
         """The fixed-point factor from a sum or an extreme of the input's steps to the result's steps."""
         source = node.inputs[0]
-        divisor = max(self.count(source), 1) if self.operation == "Mean" else 1
+        divisor = maximum(self.count(source), 1) if self.operation == "Mean" else 1
         return mean_fixed_point(source.quantization.scale / node.output.quantization.scale, divisor)
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
@@ -96,7 +97,7 @@ class Reduce(Layer):
             factors = np.moveaxis(centred(values, source), axes, range(len(axes))).reshape(count, result.size)
             return _quantized_product(factors.astype(np.int64), source, result)
         steps = self._combined(values, source).astype(np.int64).ravel() - self.zero(source)
-        multiplier, exponent = self.scale(node)
+        multiplier, exponent = np.array(self.scale(node))
         exact = Rescaler(multiplier, exponent)(steps.astype(np.int32))
         # A long sum of 16-bit values can leave the 32 bits that fixed point is defined for.
         wide = round_away(steps * np.ldexp(multiplier, exponent - 31))

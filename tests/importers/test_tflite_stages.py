@@ -9,7 +9,7 @@ import armnn_cl
 from armnn_cl import Executor
 from armnn_cl.compat import litert as front
 from armnn_cl.compiler.driver import Compiler
-from tests.helpers.cases.drawing import BOOL, F32, I32, I64, Draw
+from tests.helpers.cases.drawing import BOOL, F32, I8, I32, I64, Draw
 from tests.helpers.harness import assert_same, litert
 
 
@@ -66,6 +66,18 @@ def test_one_plan_serves_every_open_size(compiled):
     agree(
         draw.finish(*outputs), [{"x": noise(1, *sides, 2), "at": at} for sides in [(7, 7), (8, 12), (13, 5), (6, 11)]]
     )
+    assert len(compiled) == 1
+
+
+@pytest.mark.parametrize("scale", [0.004, 0.09])
+@pytest.mark.parametrize("backend", ["CpuRef", "GpuAcc"])
+def test_a_quantized_mean_keeps_its_sides_open(compiled, backend, scale):
+    draw = Draw()
+    x = draw.input((1, -1, -1, 4), I8, (0.03, -5), name="x")
+    mean = draw.operator("MEAN", [x, draw.integers([1, 2])], [draw.tensor((), I8, (scale, 3))], "Reducer")
+    sides = [(7, 7), (2, 2), (3, 5), (4, 4), (8, 8), (31, 33), (32, 32), (90, 70)]
+    feeds = [{"x": (noise(1, *pair, 4) * 30 + [-12, 0, 3, 9]).clip(-128, 127).astype(I8)} for pair in sides]
+    agree(draw.finish(mean), feeds, backend)
     assert len(compiled) == 1
 
 

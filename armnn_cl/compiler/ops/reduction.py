@@ -90,7 +90,7 @@ def lower_reduce(step: Step, context: Context) -> Iterator[Candidate]:
             for name, value in zip(("multiplier", "shift"), factor_scale(count, source, result), strict=True):
                 parameters.integer(name, value)
         else:
-            epilogue.rescale(*layer.scale(node))
+            epilogue.rescale_by_sizes(*layer.scale(node))
         epilogue.saturate(result)
 
     row_axes = kept[:-1] if columns_kept else kept
