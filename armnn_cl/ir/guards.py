@@ -13,14 +13,15 @@ _CURRENT: ContextVar["Trace"] = ContextVar("trace")
 
 
 class Solution(NamedTuple):
-    """A symbol is known to equal `offset` plus the sum of these (symbol, factor) pairs."""
+    """A symbol is known to equal `offset` plus the sum of these (symbol, factor) pairs.
+
+    With `is_unchanged` it is instead an axis that a loop carries, and has the size that it had before the loop.
+    """
 
     symbol: int
     offset: int
     terms: tuple[tuple[int, int], ...] = ()
-    is_unchanged: bool = (
-        False  # instead, it is an axis that a loop carries, and has the size that it had before the loop
-    )
+    is_unchanged: bool = False
 
 
 class Comparison(NamedTuple):

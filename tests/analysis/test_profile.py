@@ -176,7 +176,7 @@ def test_the_clock_compiles_for_aarch64():
     clang = shutil.which("clang") or shutil.which("clang-15") or unavailable("clang")
     words = [clang, "-x", "cl", "-cl-std=CL1.2", "-target", "aarch64-linux-gnu", "-Dkernel=", "-S", "-o", "-", "-"]
     # Only PoCL's own passes turn a kernel into a function that this processor can call, so it is compiled as one.
-    source = sequence.fixed_source([], load_target("cpu"), 1)
+    source = sequence.joined_source([], load_target("cpu"))
     assert (
         "CNTVCT_EL0" in subprocess.run(words, input=source, capture_output=True, text=True, check=True).stdout.upper()
     )

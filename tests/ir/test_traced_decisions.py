@@ -128,7 +128,7 @@ def served_points(seed, operations, substitute=False):
     assert list(map(sizes.example, results)) == results_of(program, moved(start), PLAIN), seed
     for point in served:
         assert list(evaluate(point)) == results_of(program, moved(point), PLAIN), (seed, start, point)
-        for number, offset, terms in trace.solutions.values():
+        for number, offset, terms, _ in trace.solutions.values():
             assert point[number] == offset + sum(factor * point[x] for x, factor in terms) or not terms, seed
     return len(served)
 

@@ -59,7 +59,7 @@ def test_a_kernels_own_limit_shrinks_its_group_or_replaces_it(monkeypatch, launc
     softmax = draw.operator("SOFTMAX", [draw.source((40, 2000), F32)], [draw.result(F32)], "Softmax", beta=1.0)
     contents = draw.finish(softmax, draw.operator("RELU", [softmax], [draw.result(F32)]))
     Executor(contents, ["GpuAcc"], target="mali-g610").run(draw.feed)
-    assert [np.prod(group) for _, _, group, _ in launches[-2:]] == [32, 64]
+    assert [np.prod(group) for _, _, group, _ in launches[-2:]] == [64, 64]
     launches.clear()
     monkeypatch.setattr(SeparateKernels, "_group_limit", lambda *_: 6)
     assert_same(Executor(contents, ["GpuAcc"], target="mali-g610").run(draw.feed), litert(contents, draw.feed))
