@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from armnn_cl.checking.comparison import judge, problem_of
 from armnn_cl.checking.samples import draw_sample
 from armnn_cl.checking.tolerance import expect
-from armnn_cl.ir.tensor import Array
+from armnn_cl.ir.tensor import Array, Tensor
 from armnn_cl.plan.format import Plan, Step
 from armnn_cl.plan.layers import SizedGraph
 from armnn_cl.plan.refusals import WRONG_RESULTS, RefusedKernelsError, template_of
@@ -104,7 +104,12 @@ class _Check:
         indices = {graph.tensor(index): index for index in step.tensors}
         stored = {tensor: np.dtype(x.dtype) for tensor, index in indices.items() if (x := plan.tensors[index].storage)}
         nodes = [graph.node(index) for index in step.nodes]
-        if (sample := draw_sample(nodes, stored)) is None:
+
+        def store(inputs: dict[Tensor, Array]) -> dict[Tensor, Array]:
+            held = self._prober.as_stored(graph.numbers, {indices[tensor]: x for tensor, x in inputs.items()})
+            return {tensor: held[indices[tensor]] for tensor in inputs}
+
+        if (sample := draw_sample(nodes, stored, store)) is None:
             return None
         places = [*indices.items(), *((graph.tensor(index), copy) for index, copy in step.copies)]
         results = {index: tensor for tensor, index in places if tensor in sample.expected}

@@ -1,6 +1,6 @@
 """Draws inputs for one step that the reference accepts, and whose results would show a wrong kernel."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from armnn_cl.layers.recurrent import Recurrent
 _SAFE_HALF = 2.0**12  # results up to this leave room for the partial sums that lead to them
 
 Types = Mapping[Tensor, np.dtype[Any]]
+Storing = Callable[[dict[Tensor, Array]], dict[Tensor, Array]]
 
 
 @dataclass(frozen=True)
@@ -40,26 +41,30 @@ class _Style:
 _STYLES = (_Style(1), _Style(1 / 8), _Style(1, positive=True), _Style(1, whole=True), _Style(1 / 128), _Style(32))
 
 
-def draw_sample(nodes: Sequence[Node], stored: Types) -> Sample | None:
-    """Return the first sample that tells, or else any valid one. `stored` has each tensor that the step touches."""
+def draw_sample(nodes: Sequence[Node], stored: Types, store: Storing) -> Sample | None:
+    """Return the first sample that tells, or else any valid one.
+
+    `stored` has each tensor that the step touches, and `store` makes inputs that share memory agree.
+    """
     first = None
-    for sample in _valid_samples(nodes, stored):
+    for sample in _valid_samples(nodes, stored, store):
         if sample.telling:
             return sample
         first = first or sample
     return first
 
 
-def _valid_samples(nodes: Sequence[Node], stored: Types) -> Iterator[Sample]:
+def _valid_samples(nodes: Sequence[Node], stored: Types, store: Storing) -> Iterator[Sample]:
     made = {tensor for node in nodes for tensor in node.outputs}
     results = {tensor: np.empty(0, dtype) for tensor, dtype in stored.items() if tensor in made}  # only their types
     generator, bounds = np.random.default_rng(0), _index_bounds(nodes)
     for style in _STYLES:
-        inputs = {
+        drawn = {
             tensor: np.asarray(_drawn(generator, tensor, style, bounds.get(tensor))).astype(dtype, copy=False)
             for tensor, dtype in stored.items()
             if tensor not in made
         }
+        inputs = store(drawn)
         try:
             expected = expect(nodes, inputs | results, quick=True)
         except InputError:

@@ -183,7 +183,7 @@ def test_a_sample_is_valid_and_tells(layer, types):
     network = Network()
     inputs = [network.input(f"x{number}", TensorInfo((5, 30), kind)) for number, kind in enumerate(types)]
     result = network.add(layer, *inputs)
-    sample = draw_sample(network.nodes, {tensor: tensor.dtype for tensor in (*inputs, result)})
+    sample = draw_sample(network.nodes, {tensor: tensor.dtype for tensor in (*inputs, result)}, dict)
     assert sample.telling
     assert len(np.unique(sample.expected[result].value)) > (1 if result.dtype == bool else 5)
 
@@ -194,3 +194,12 @@ def test_right_kernels_raise_no_alarm():
     with warnings.catch_warnings():
         warnings.filterwarnings("error", FAULT)
         check_cases(draw_model(cases[:: len(cases) // 20], seed=0), **MALI)
+
+
+def test_two_views_of_one_tensor_raise_no_alarm():
+    network, values = Network(), np.arange(8, dtype=np.float32)
+    x = network.input("x", TensorInfo((8,), DataType.Float32))
+    network.output(
+        "y", network.add(layers.ElementwiseBinary(operation="Sub"), network.add(layers.Reshape(shape=(8, 1)), x), x)
+    )
+    assert_same(Executor(network, ["GpuAcc"], **MALI).run({"x": values}), {"y": values[:, None] - values})

@@ -28,13 +28,10 @@ class Prober:
         self, number: int, numbers: Numbers, before: Mapping[int, Array], wanted: Collection[int]
     ) -> dict[int, Array]:
         """Write tensors in their order, run a step, and return the wanted ones. All else in its buffers is NaN."""
-        plan, step = self._plan, self._steps[number]
+        step = self._steps[number]
         arguments = (argument for launch in (*step.launches, *step.loop) for argument in launch.arguments)
         buffers = {buffer for kind, buffer in arguments if kind == "buffer"}.union(map(self._buffer, before))
-        contents = {buffer: np.full(max(numbers[plan.buffers[buffer]], 1), 0xFF, np.uint8) for buffer in buffers}
-        for tensor, array in before.items():
-            elements = elements_of(plan, tensor, numbers, contents[self._buffer(tensor)])
-            elements[...] = array.reshape(elements.shape)
+        contents = self._filled(buffers, numbers, before)
         with driver_errors("check a kernel"):
             self._memory.resize(numbers)
             self._kernels.resize(numbers)
@@ -45,8 +42,13 @@ class Prober:
             finally:
                 self._queue.finish()
             after = {x: self._memory.read_buffer(self._queue, x) for x in set(map(self._buffer, wanted))}
-        found = {x: elements_of(plan, x, numbers, after[self._buffer(x)]) for x in wanted}
-        return {tensor: np.array(array).reshape(plan.shape(tensor, numbers)) for tensor, array in found.items()}
+        return self._read(after, numbers, wanted)
+
+    def as_stored(self, numbers: Numbers, values: Mapping[int, Array]) -> Mapping[int, Array]:
+        """Return what tensors hold once all are written in their order: views of one tensor overwrite each other."""
+        if len(buffers := set(map(self._buffer, values))) == len(values):
+            return values
+        return self._read(self._filled(buffers, numbers, values), numbers, values)
 
     def executes_nothing(self) -> bool:
         """Return whether even the simplest kernel leaves no right result."""
@@ -65,6 +67,17 @@ class Prober:
     def release(self) -> None:
         """Free the buffers, which may have grown beyond what a run needs."""
         self._memory.release()
+
+    def _filled(self, buffers: Collection[int], numbers: Numbers, values: Mapping[int, Array]) -> dict[int, Array]:
+        contents = {x: np.full(max(numbers[self._plan.buffers[x]], 1), 0xFF, np.uint8) for x in buffers}
+        for tensor, array in values.items():
+            elements = elements_of(self._plan, tensor, numbers, contents[self._buffer(tensor)])
+            elements[...] = array.reshape(elements.shape)
+        return contents
+
+    def _read(self, contents: Mapping[int, Array], numbers: Numbers, tensors: Collection[int]) -> dict[int, Array]:
+        found = {x: elements_of(self._plan, x, numbers, contents[self._buffer(x)]) for x in tensors}
+        return {tensor: np.array(array).reshape(self._plan.shape(tensor, numbers)) for tensor, array in found.items()}
 
     def _buffer(self, tensor: int) -> int:
         storage = self._plan.tensors[tensor].storage
