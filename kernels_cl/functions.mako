@@ -90,6 +90,11 @@
   #define DIVIDE_FLOAT${width}
   // The nearest float to x / y. OpenCL's own may be 2.5 places off, so that floor(82 / 41) is 1.
   INLINE ${floats} divide_float${width}(const ${floats} x, const ${floats} y) {
+  % if serial:
+    #if defined(__x86_64__) || defined(__aarch64__)
+    return x / y;  // the processor's own division is exact
+    #endif
+  % endif
     // The scale keeps the reciprocal and the remainders from becoming denormals, which a device may flush.
     const ${floats} scale =
       fabs(y) > 0x1p64f ? (${floats})0x1p-32f : fabs(x) < 0x1p-64f ? (${floats})0x1p32f : (${floats})1.0f;
