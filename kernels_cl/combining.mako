@@ -33,7 +33,8 @@
 
 ## Defines the work-item's `walk` and which `member` of it it is. A spare walk repeats the last, to reach the barriers.
 <%def name="locate(sharing)" buffered="True" filter="trim">
-  const int member = ${sharing.member}, slot = ${sharing.slot};
+  ## A lone member's `item` is zero. If Mesa knew that, it would unroll short walks, and keep so much that it spills.
+  const int member = ${sharing.member if serial or sharing.members > 1 else 'item'}, slot = ${sharing.slot};
   % if sharing.has_spare:
     const bool spare = group * ${sharing.walks} + slot >= ${sharing.count};
     const int walk = min(group * ${sharing.walks} + slot, ${sharing.count - 1});

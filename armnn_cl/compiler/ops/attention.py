@@ -108,7 +108,12 @@ def _shapes(layer: Attention, target: Target) -> Iterator[tuple[Tile, int, int]]
         return small and 4 * QUERIES * vectors <= limits.local_bytes and blocks * members > 1
 
     busy = target.busy_items * target.compute_units
-    tiles = sorted(target.tiles["attention"], key=lambda tile: -min(all_blocks * members_for(tile), busy))
+
+    def rank(tile: Tile) -> tuple[int, int]:
+        """A tile is too large if the results leave some of the fewest members without one."""
+        return max(tile.rows * SIDE - results, 0), -min(all_blocks * members_for(tile), busy)
+
+    tiles = sorted(target.tiles["attention"], key=rank)
     for tile in tiles:
         members = members_for(tile)
         usual = max(SIDE, target.warp // math.gcd(members, target.warp))
