@@ -80,7 +80,7 @@
   <% weights, size = kernel.weights, kernel.tiling.layout.load_size %>
   % if weights.kind == 'image':
     <% x = scaled('w', size // 4, (place * size + first) // 4) %>
-    read_image${type[0]}(weights, sampler, (int2)(${x}, block))
+    read_image${type[0]}(weights, (int2)(${x}, block))
   % else:
     ${load(type, weights, scaled(memory.at_byte(weights, 'w'), 1, place * size + first), min(size, 4))}
   % endif

@@ -7,7 +7,6 @@
     const int ${id} = ${value};
   % endfor
   % if weights.kind == 'image':
-    const sampler_t sampler = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_NONE | CLK_FILTER_NEAREST;
     const int block = ${tiling.block};
     uint w = ${tiling.first_load};
   % else:
