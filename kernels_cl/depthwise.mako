@@ -31,15 +31,7 @@
 % if patch.taps < window.size[1]:
   for (int j = 0; j < ${window.size[1]}; ++j) {
 % endif
-% if kernel.in_halves:
-  #ifdef HALF_ARITHMETIC
-  ${add_rows('half')}
-  #else
-  ${add_rows('float')}
-  #endif
-% else:
   ${add_rows(kernel.starts.ctype)}
-% endif
   w += ${patch.taps * epilogue.columns};
 % if patch.taps < window.size[1]:
   x += ${window.dilation[1]};
@@ -103,31 +95,20 @@
     ${load_input(type, f'a{n}', scaled('in', 1, (n - window.before[1]) * window.channels), patch.column_inside(n))}
     % for line in lines:
       % for pixel, j in pixels:
-        % if type != 'half':
-          sum${line}_${pixel} += a${n} * w${line}_${j};
-        % elif j == 0:
-          half${width} part${line}_${pixel} = a${n} * w${line}_${j};
-        % else:
-          part${line}_${pixel} += a${n} * w${line}_${j};
-        % endif
-        % if type == 'half' and j == patch.taps - 1:
-          sum${line}_${pixel} += convert_float${width}(part${line}_${pixel});
-        % endif
+        sum${line}_${pixel} += a${n} * w${line}_${j};
       % endfor
     % endfor
   % endfor
 </%def>\
 ##
-## Declares an input. Halves pass the test for the padding as integers, since Mesa would unpack them where paths join.
+## Declares an input.
 <%def name="load_input(type, name, pointer, inside)" buffered="True" filter="trim">
   <%
     lanes = epilogue.width if kernel.multiplier == 1 else 1
-    values, words = memory.vector(type, lanes), memory.vector('uint', lanes // 2)
+    values = memory.vector(type, lanes)
   %>
   % if not inside:
     const ${values} ${name} = ${load(type, kernel.input, pointer, lanes)};
-  % elif type == 'half':
-    const ${values} ${name} = as_${values}(${inside} ? *(global const ${words} *)(${pointer}) : (${words})0);
   % else:
     ${values} ${name} = (${type})${kernel.zero_point or 0};
     if (${inside}) ${name} = ${load(type, kernel.input, pointer, lanes)};
@@ -135,9 +116,7 @@
 </%def>\
 ##
 <%def name="load(type, buffer, pointer, lanes)" buffered="True" filter="trim">
-  % if type == 'half':
-    ${memory.stored('half', pointer, lanes, True)}
-  % elif type == buffer.working_type:
+  % if type == buffer.working_type:
     ${memory.load(buffer, pointer, lanes, epilogue.aligned)}
   % else:
     ${memory.convert(type, lanes, memory.stored(buffer.ctype, pointer, lanes, epilogue.aligned))}

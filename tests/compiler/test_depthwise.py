@@ -49,10 +49,12 @@ def test_pictures_of_any_size(monkeypatch, patch):
     assert any(x.label.count("x") == 2 for x in chosen) == (patch != "8x")
 
 
-def test_halves(monkeypatch):
+def test_halves_are_multiplied_as_floats(monkeypatch):
     chosen = choose_patch(monkeypatch, "8x")
     check(*floats(), HALF_ERROR, target="mali-g610", precision="fp16")
-    assert sum(launch.arithmetic == "float16" for x in chosen for launch in x.launches) == 2
+    launches = [launch for x in chosen for launch in x.launches if launch.name.startswith("depthwise")]
+    assert any("half *" in launch.source for launch in launches)
+    assert all(launch.arithmetic != "float16" for launch in launches)
 
 
 @pytest.mark.parametrize("patch", PATCHES)

@@ -1,9 +1,12 @@
-"""Lowers depthwise convolution. A GPU's work-item sums a vector of channels for a patch of pixels."""
+"""Lowers depthwise convolution. A GPU's work-item sums a vector of channels for a patch of pixels.
+
+It multiplies in float32 in fp16 too. Half weights and sums would triple MobileNetV2's error, and save little time.
+"""
 
 import functools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +14,6 @@ from armnn_cl.compiler.cpu import depthwise as cpu
 from armnn_cl.compiler.epilogue import Epilogue
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameter, Parameters, generate, lowers, with_groups
-from armnn_cl.compiler.ops.product import arithmetic
 from armnn_cl.compiler.ops.teams import in_rows
 from armnn_cl.compiler.ops.walks import WAVES
 from armnn_cl.compiler.ops.window import Window, finish_weighted
@@ -24,10 +26,10 @@ from armnn_cl.layers import DepthwiseConvolution2d
 from armnn_cl.layers.convolution import largest_sum
 from armnn_cl.plan.format import Sides
 
-MAX_UNROLLED_TAPS = 7  # along a window's row; wider windows loop. No more than 8 products may be summed as halves.
+MAX_UNROLLED_TAPS = 7  # along a window's row; wider windows loop
 EXACT_FLOATS = 2**24  # up to here, a float holds every integer
+WEIGHT_BYTES = 4
 INDEX_REGISTERS = 14  # for ids, offsets, addresses and the input at hand
-WIDENING_REGISTERS = 6  # more for partial sums on their way from halves to floats
 LOAD_INSTRUCTIONS = 5  # with its address
 SETUP_INSTRUCTIONS = 50
 FINISH_INSTRUCTIONS = 25  # of a vector of results
@@ -90,22 +92,19 @@ class Patch:
         places = zip((line, pixel), self.window.result, strict=True)
         return " && ".join(f"{place} < {size}" for place, size in places if place and is_open(size))
 
-    def registers(self, width: int, in_halves: bool) -> int:
+    def registers(self, width: int) -> int:
         """Return about how many registers a work-item needs."""
         lines, sums = max(map(len, self.rows.values())), self.lines * self.pixels * width
-        if not in_halves:
-            return sums + lines * self.taps * width + INDEX_REGISTERS
-        unfinished = min((self.taps - 1) * self.window.dilation[1] // self.window.stride[1] + 1, self.pixels)
-        return sums + lines * (self.taps + unfinished) * width // 2 + INDEX_REGISTERS + WIDENING_REGISTERS
+        return sums + lines * self.taps * width + INDEX_REGISTERS
 
-    def cost(self, width: int, input_size: int, weight_size: int) -> float:
+    def cost(self, width: int, input_size: int) -> float:
         """Return a work-item's time in instructions. Its loads go on meanwhile, at a byte for each."""
         height, turns = self.window.size[0], self.window.size[1] // self.taps
         inputs = (len(self.rows) if self.lines > 1 else height) * turns * len(self.columns)
         weights = self.lines * height * turns * self.taps
         issued = weights * self.pixels * width + (inputs + weights) * LOAD_INSTRUCTIONS + SETUP_INSTRUCTIONS
-        issued += self.lines * self.pixels * FINISH_INSTRUCTIONS + (inputs * width if input_size < weight_size else 0)
-        return max(issued, (inputs * input_size + weights * weight_size) * width)
+        issued += self.lines * self.pixels * FINISH_INSTRUCTIONS + (inputs * width if input_size < WEIGHT_BYTES else 0)
+        return max(issued, (inputs * input_size + weights * WEIGHT_BYTES) * width)
 
 
 @dataclass(frozen=True)
@@ -122,7 +121,6 @@ class Depthwise:
     starts: Parameter
     zero_point: Parameter | None
     multiplier: int  # results for each input channel
-    in_halves: bool  # whether the products of a window's row are summed as halves
 
 
 @lowers(DepthwiseConvolution2d)
@@ -140,15 +138,13 @@ def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
     width = context.width(channels) if multiplier == 1 else math.gcd(multiplier, target.vector_width)
     if channels % width and channels % 2 == 0:
         width = 2  # a vector that is not aligned is loaded lane by lane
-    in_halves = arithmetic(step, context) == "half" and multiplier == 1 and width > 1 and channels % width == 0
-    weight_size = 2 if in_halves else 4
 
     def fitted(count: int, size: int) -> int:
         return count if is_open(size) else min(count, size)
 
     def cost(patch: Patch) -> float:
         items = typical(math.prod(_items(node, patch, width)))
-        each = patch.cost(width, context.stored(source).itemsize, weight_size)
+        each = patch.cost(width, context.stored(source).itemsize)
         return each * max(items, WAVES * target.busy_items * target.compute_units)
 
     shapes = {
@@ -157,11 +153,11 @@ def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
         if tile.vectors == 1 or max(window.size) <= MAX_UNROLLED_TAPS
     }
     patches = [Patch(window, *shape) for shape in sorted(shapes)]
-    patches = [patch for patch in patches if patch.registers(width, in_halves) <= target.registers] or patches[:1]
+    patches = [patch for patch in patches if patch.registers(width) <= target.registers] or patches[:1]
     candidates = [
         Candidate(
             f"{patch.lines}x" * (patch.lines > 1) + f"{patch.pixels}x{width}",
-            functools.partial(_launches, step, context, patch, width, in_halves),
+            functools.partial(_launches, step, context, patch, width),
         )
         for patch in sorted(patches, key=cost)
     ]
@@ -174,14 +170,14 @@ def _items(node: Node, patch: Patch, width: int) -> Sides:
     return ceiling(channels, width) * runs, batch * bands
 
 
-def _launches(step: Step, context: Context, patch: Patch, width: int, in_halves: bool) -> tuple[Launch]:
+def _launches(step: Step, context: Context, patch: Patch, width: int) -> tuple[Launch]:
     node, parameters = step.chain[0], Parameters(in_rows(context))
     source, channels = node.inputs[0], node.output.shape[3]
     bias = np.broadcast_to(node.inputs[2].constant if node.inputs[2:] else 0, channels)
     if source.quantized:
         taps, starts, biased = _integer_terms(node, bias)
     else:
-        taps = node.inputs[1].constant.astype(np.float16 if in_halves else np.float32)
+        taps = node.inputs[1].constant.astype(np.float32)
         starts, biased = bias.astype(np.float32), True
     epilogue = Epilogue(step, context, 3, width, "int" if source.quantized else "float")
     finish_weighted(epilogue, node, biased=biased)
@@ -192,11 +188,9 @@ def _launches(step: Step, context: Context, patch: Patch, width: int, in_halves:
         parameters.read("starts", starts),
         parameters.integer("zero_point", source.quantization.zero_point) if source.quantized else None,
         channels // patch.window.channels,
-        in_halves,
     )
     items, work = _items(node, patch, width), node.layer.flops(node)
-    launch = generate("depthwise", parameters, items, work, kernel=kernel, epilogue=epilogue.complete())
-    return (replace(launch, arithmetic="float16") if in_halves else launch,)
+    return (generate("depthwise", parameters, items, work, kernel=kernel, epilogue=epilogue.complete()),)
 
 
 def _integer_terms(node: Node, bias: Array) -> tuple[Array, Array, bool]:
