@@ -11,7 +11,7 @@ from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameter, Parameters, generate, with_groups
 from armnn_cl.compiler.ops.product import Product, typical_rows, weighted_epilogue
 from armnn_cl.compiler.ops.tile_costs import StepCost, cheapest_group
-from armnn_cl.compiler.ops.tiling import Tiling
+from armnn_cl.compiler.ops.tiling import TileInputs, Tiling
 from armnn_cl.compiler.ops.weight_layout import WeightLayout
 from armnn_cl.compiler.ops.window import finish_weighted, integer_bias
 from armnn_cl.compiler.template_functions import scaled
@@ -28,7 +28,7 @@ AXIS_REGISTERS = 3  # more for each axis along which a window has several taps
 
 
 @dataclass(frozen=True)
-class ByteProduct:
+class ByteProduct(TileInputs):
     """What `byte_product.mako` takes. A step along the depth reads each row's inputs in loads of `tile.depth` bytes.
 
     All products are of signed bytes. Unsigned ones lose 128 first, and so do their zero points. Then
@@ -63,15 +63,6 @@ class ByteProduct:
         """Return the C pointer to a row's inputs, given the first row's offset in `at`."""
         source = "source" if self.outside else self.input
         return f"AT_BYTE({self.input.ctype}, {source}, {scaled('at', 1, self.tiling.row_offset(row))})"
-
-    def input_pointer(self, row: int, k: int) -> str:
-        """Return the C pointer to a row's k-th input of a step. A constant distance can be folded into the load."""
-        edges, offset = self.tiling.edge_rows, self.tiling.row_offset(row)
-        if row in edges:
-            return scaled(f"edge{row}", 1, k)
-        if is_open(offset) or 0 in edges:  # then `at` may have wrapped around
-            return scaled(self.row_pointer(row), 1, k)
-        return scaled(self.row_pointer(0), 1, offset + k)
 
     def input_byte(self, row: int, k: int) -> tuple[str, int]:
         """Return the uint that has a row's k-th input of a step, and which of its bytes that is."""

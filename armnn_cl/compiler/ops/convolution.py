@@ -14,7 +14,7 @@ from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameter, Para
 from armnn_cl.compiler.ops.byte_product import byte_product
 from armnn_cl.compiler.ops.product import Product, arithmetic, typical_rows, weighted_epilogue
 from armnn_cl.compiler.ops.tile_costs import StepCost, cheapest_group
-from armnn_cl.compiler.ops.tiling import Tiling
+from armnn_cl.compiler.ops.tiling import TileInputs, Tiling
 from armnn_cl.compiler.ops.weight_layout import WeightLayout
 from armnn_cl.compiler.ops.window import finish_weighted
 from armnn_cl.compiler.template_functions import scaled
@@ -30,7 +30,7 @@ AXIS_REGISTERS = 3  # more for each axis along which a window has several taps
 
 
 @dataclass(frozen=True)
-class Convolution:
+class Convolution(TileInputs):
     """What `convolution.mako` takes. A step along the depth reads each row's inputs in loads of `tile.depth`."""
 
     tiling: Tiling
@@ -54,15 +54,6 @@ class Convolution:
         """Return the C pointer to a row's inputs, given the first row's offset in `at`."""
         offset = scaled("at", 1, self.tiling.row_offset(row) * self.input_size)
         return f"AT_BYTE({self.input.ctype}, {self.input}, {offset})"
-
-    def input_pointer(self, row: int, k: int) -> str:
-        """Return the C pointer to a row's k-th input of a step. A constant distance can be folded into the load."""
-        edges, offset = self.tiling.edge_rows, self.tiling.row_offset(row)
-        if row in edges:
-            return scaled(f"edge{row}", 1, k)
-        if is_open(offset) or 0 in edges:  # then `at` may have wrapped around
-            return scaled(self.row_pointer(row), 1, k)
-        return scaled(self.row_pointer(0), 1, offset + k)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ is rendered, since only then does an open size come out as the name of an argume
 """
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from armnn_cl.compiler.ops.product import Product
@@ -182,3 +183,22 @@ class Tiling:
             return "first"
         size = window.result[axis] if axis or self._has_images(window) else None
         return digit("line", math.prod(window.result[axis + 1 : -1]), size)
+
+
+class TileInputs(ABC):
+    """How the float and the 8-bit product address the inputs of a tile."""
+
+    tiling: Tiling
+
+    @abstractmethod
+    def row_pointer(self, row: int) -> str:
+        """Return the C pointer to a row's inputs, given the first row's offset in `at`."""
+
+    def input_pointer(self, row: int, k: int) -> str:
+        """Return the C pointer to a row's k-th input of a step. A constant distance can be folded into the load."""
+        edges, offset = self.tiling.edge_rows, self.tiling.row_offset(row)
+        if row in edges:
+            return scaled(f"edge{row}", 1, k)
+        if is_open(offset) or 0 in edges:  # then `at` may have wrapped around
+            return scaled(self.row_pointer(row), 1, k)
+        return scaled(self.row_pointer(0), 1, offset + k)
