@@ -13,6 +13,7 @@ import numpy as np
 
 from armnn_cl.analysis.tuning_file import TuningFile, tuning_path
 from armnn_cl.errors import DeviceError, Error, InputError, UnsupportedError
+from armnn_cl.ir.generator import GENERATOR, first_state
 from armnn_cl.ir.graph import Network
 from armnn_cl.ir.interface import Interface
 from armnn_cl.ir.tensor import Array, Shape
@@ -51,7 +52,10 @@ class Executor:
         tuning_file: str | os.PathLike[str] | None = None,
         *,
         signature: str | None = None,
+        seed: int | None = None,
     ) -> None:
+        if seed is not None and (isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0):
+            raise InputError(f"seed is {seed!r}; must be None or an integer that is not negative")
         self._setup = setup = Setup(
             model,
             backends=backends,
@@ -76,11 +80,12 @@ class Executor:
             "cache_dir": cache_dir and os.fspath(cache_dir),
             "tuning_file": tuning_file and os.fspath(tuning_file),
             "signature": signature,
+            "seed": seed,
         }
         self._tuning_path, self._closed = tuning_path(tuning_file), False
         self._lock = threading.Lock()
+        self._states: dict[str, Value] = {GENERATOR: first_state(seed)}
         _EXECUTORS.add(self)
-        self._states: dict[str, Value] = {}
         self._overflow = OverflowWatch(precision == "fp16" and setup.gpu is not None)
         with setup.compiling():
             self._open_plans()
@@ -173,9 +178,9 @@ class Executor:
                 self._prepared = {name: array.shape for name, array in arrays.items()}
 
     def reset_state(self) -> None:
-        """Set the model's variables back to their first values."""
+        """Set the model's variables back to their first values. Random numbers go on."""
         with self._lock:
-            self._states.clear()
+            self._states = {GENERATOR: self._states[GENERATOR]}
 
     def close(self) -> None:
         """Free the device's memory. The executor cannot run afterwards."""
@@ -198,7 +203,7 @@ class Executor:
 
     def _reopen(self, overrides: Mapping[str, str]) -> Setup:
         """Return what a user would get who added these overrides."""
-        options = {name: value for name, value in self._options.items() if name != "tuning_file"}
+        options = {name: value for name, value in self._options.items() if name not in ("tuning_file", "seed")}
         options["overrides"] = {**options["overrides"], **overrides}
         return Setup(self._setup.source, **options, use_device=True)
 
@@ -229,14 +234,16 @@ class Executor:
 _EXECUTORS: WeakSet[Executor] = WeakSet()
 
 
-def _renew_locks() -> None:
-    """A thread that held one as the process forked does not exist in the child."""
+def _after_fork() -> None:
+    """A thread that held a lock does not exist in the child, which must not repeat its parent's entropy either."""
     for executor in _EXECUTORS:
         executor._lock = threading.Lock()
+        if executor._options["seed"] is None:
+            executor._states[GENERATOR] = first_state(None)
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_locks)
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _portable(source: ModelFile | Network) -> ModelSource:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, MutableMapping
 import numpy as np
 
 from armnn_cl.errors import OutOfMemoryError
+from armnn_cl.ir.generator import GENERATOR, next_state
 from armnn_cl.ir.tensor import Shape
 from armnn_cl.options import Setup
 from armnn_cl.placement.policy import REFERENCE
@@ -105,6 +106,8 @@ class Plans:
                     continue
                 route[stage] = position, stage.graph
                 changed |= nexts
+                if GENERATOR in nexts:
+                    changed[GENERATOR] = next_state(on_host(nexts[GENERATOR]))
                 if continuation and continuation.loop is None:
                     shapes = {name: values[name].shape for name in continuation.observed}
                     deciding = {name: on_host(values[name]) for name in continuation.deciding}

@@ -42,7 +42,9 @@ def outcome(case, **options):
                 assert (ours.dtype, ours.shape) == (right.dtype, right.shape), (
                     f"{ours.dtype}{ours.shape} for {right.dtype}{right.shape}"
                 )
-                if right.dtype.kind in "iub":
+                if case.name.startswith("test_bernoulli"):  # what it expects is one draw of numpy's generator
+                    assert np.isin(ours, (0, 1)).all(), f"{ours} are not zeros and ones"
+                elif right.dtype.kind in "iub":
                     np.testing.assert_array_equal(ours, right)
                 else:  # as ONNX's own runner compares them
                     rtol = max(case.rtol, 2**-6) if right.dtype.name == "bfloat16" else case.rtol

@@ -4,7 +4,8 @@ import enum
 import functools
 import re
 import typing
-from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
@@ -338,6 +339,7 @@ class Network:
         self._nodes: dict[str, Node] = {}
         self._computed: set[Tensor] = set()
         self._numbers: dict[str, int] = {}
+        self._draws: Counter[Hashable] = Counter()
         self._budget = Budget()
 
     @property
@@ -451,6 +453,12 @@ def append(
     network._nodes[name] = Node(name, layer, tuple(inputs), outputs)
     network._computed.update(outputs)
     return outputs
+
+
+def count_draw(network: Network, seed: Hashable) -> int:
+    """Note that a random operator draws with this seed, and return how many have done so before it."""
+    network._draws[seed] += 1
+    return network._draws[seed] - 1
 
 
 def budget_of(network: Network) -> Budget:

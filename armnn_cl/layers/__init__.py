@@ -64,6 +64,7 @@ from armnn_cl.layers.quantization import (
     FakeQuantization,
     Quantize,
 )
+from armnn_cl.layers.random import Random
 from armnn_cl.layers.reduction import ArgMinMax, CumProd, CumSum, Mean, Reduce, TopK
 from armnn_cl.layers.resize import Resize
 from armnn_cl.layers.sampling import GridSample, RoiAlign
@@ -140,6 +141,7 @@ __all__ = [
     "QLstm",
     "Quantize",
     "QuantizedLstm",
+    "Random",
     "Rank",
     "RealDft",
     "Reduce",

@@ -103,6 +103,7 @@ OTHERS: dict[str, Recipe] = {
     "scattering": lambda s: s.add(layers.ScatterNd(), s.source(11, 22), s.indices(11, 3, 1), s.source(3, 22)),
     "one-hot": _one_hot,
     "largest values": lambda s: s.add(layers.TopK(k=3), s.source(3, 301)),
+    "random numbers": lambda s: s.add(layers.Random(operation="Normal", shape=(5, 37)), s.indices(2**31, 3)),
     "running sum": lambda s: s.add(layers.CumSum(), s.source(5, 37)),
     "layer normalization": lambda s: s.add(layers.LayerNormalization(), s.source(5, 96)),
     "local response": lambda s: s.add(layers.Normalization(size=5), s.source(1, 3, 5, 22)),

@@ -14,6 +14,7 @@ from armnn_cl.importers.tflite import (  # noqa: F401 (they register converters)
     control,
     custom,
     movement,
+    random,
     recurrent,
     reduction,
     selection,

@@ -17,6 +17,13 @@ def identity(sample, data_type, operation):
     sample.apply(getattr(layers, sample.layer_type)(), sample.source(sample.shape(2), data_type))
 
 
+@samples("Random")
+def random(sample, data_type, operation):
+    seed, stream = sample.pick(None, 0, 2**64 - 3), sample.pick(0, 5, 2**63 + 1)
+    layer = layers.Random(operation=operation, shape=sample.shape(2), seed=seed, stream=stream)
+    sample.apply(layer, sample.source((3,), data_type))
+
+
 @samples("Input", "Output", "Constant")
 def boundary(sample, data_type, operation):
     """A boundary is no node: a tensor of the type passes through an identity instead."""
