@@ -178,7 +178,7 @@ def spectral_error(ours: np.ndarray, right: np.ndarray) -> float:
     return float(np.abs(levels(ours) - levels(right)).mean())
 
 
-def kokoro() -> Job:
+def kokoro(name: str) -> Job:
     """The model uses the phase of bins that hold only rounding, so an STFT that rounds otherwise moves it by 4 dB.
 
     Its sound played backwards is 8 dB off or more, another phrase 10 or more.
@@ -192,7 +192,7 @@ def kokoro() -> Job:
     ]
     voice = {"style": style, "speed": np.ones(1, np.float32)}
     feeds = [{"input_ids": np.array([[0, *ids, 0]]), **voice} for ids in phrases]
-    return Job([model("kokoro.onnx")], each, feeds[:1], feeds[1:], 1, 6.0, spectral_error, "phrase")
+    return Job([model(name)], each, feeds[:1], feeds[1:], 1, 6.0, spectral_error, "phrase")
 
 
 def gru(features: int = 128, hidden: int = 256) -> Job:
@@ -243,6 +243,7 @@ JOBS: dict[str, Callable[[], Job]] = {
     "chat-q4": partial(chat, "smollm2_q4.onnx", 0.2),  # with float activations in place of int8 it moves by 0.09
     "whisper": whisper,
     "piper": lambda: piper(model("piper.onnx"), model("piper.onnx.json")),
-    "kokoro": kokoro,
+    "kokoro": partial(kokoro, "kokoro.onnx"),
+    "kokoro-quantized": partial(kokoro, "kokoro_quantized.onnx"),
     "gru": gru,
 }

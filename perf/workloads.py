@@ -1,6 +1,7 @@
 """Whole jobs as users run them, on armnn_cl's InferenceSession and on ONNX Runtime with two threads.
 
-Usage: python -m perf.workloads [--target T] [--quick] [--seconds S] [--keep-caches] [--control] NAME[=MOST] ...
+Usage: python -m perf.workloads [--target T] [--precision P] [--check] [--quick] [--seconds S] [--keep-caches]
+                                [--control] NAME[=MOST] ...
 Needs: the `test` extra, and the models of `python -m perf.models`
 
   embeddings, embeddings-int8, embeddings-O3, embeddings-q4    MiniLM on 60 batches of 1 to 4 x 3 to 128 tokens
@@ -8,6 +9,7 @@ Needs: the `test` extra, and the models of `python -m perf.models`
   chat, chat-q4      SmolLM2: a prompt, then 32 tokens; both sides go on with the token that ONNX Runtime chose
   whisper            the encoder, a prompt, then 24 tokens, likewise
   piper, kokoro      6 sentences without noise; 3 phrases, judged by their length and spectra
+  kokoro-quantized   the same phrases on Kokoro's quantized file
   gru                a GRU at 10 lengths near 500
   new_sizes          any ONNX --model: it warms up on the first of its --shapes, and takes the others in rotation.
                      A shape such as 1x3x320x480 is for every input; ids=1x8,mask=1x9 names the inputs.
@@ -17,6 +19,8 @@ Needs: the `test` extra, and the models of `python -m perf.models`
 The figure is our total over ONNX Runtime's. The caches of compiled programs start empty. A short warm-up on OTHER
 sizes than the timed ones is free, and so is loading; whatever a new size costs after that counts. The two sides take
 turns in blocks of steps, and every result is compared. Timings need an otherwise idle machine.
+In fp16 a result may be off by 5e-2, or by the job's own tolerance if that is larger.
+With --check nothing is timed: only the warm-up is compared, and the figure is CpuRef's percentage of the arithmetic.
 Exit status 1 if a job is refused or wrong, or if its figure is above MOST.
 """
 
@@ -41,6 +45,7 @@ import numpy as np
 from perf.jobs import JOBS, Job, JobError, Steps, model, new_sizes, relative_error
 
 QUICK_STEPS = 4
+HALF_ALLOWED = 5e-2
 ROUNDS = 3  # through the shapes of new_sizes
 OURS, THEIRS = "armnn_cl.compat.onnxruntime", "onnxruntime"
 
@@ -58,6 +63,8 @@ LOADERS = {
 @dataclass
 class Settings:
     target: str | None = None
+    precision: str = "fp32"
+    check: bool = False
     quick: bool = False
     seconds: float = 60
     control: bool = False
@@ -70,7 +77,11 @@ class Settings:
 
     @property
     def options(self) -> dict[str, str]:
-        return {"target": self.target} if self.target else {}
+        return {"precision": self.precision} | ({"target": self.target} if self.target else {})
+
+    def allowed(self, error: float) -> float:
+        """Return the tolerance of a job at this precision."""
+        return max(error, HALF_ALLOWED) if self.precision == "fp16" else error
 
 
 def load(side: str, path: Path, settings: Settings) -> Any:
@@ -106,11 +117,23 @@ def advance(steps: Steps, count: int | None, seconds: float, results: list, time
         start = time.perf_counter()
 
 
+def share_on_host(sessions: list, detail: str) -> tuple[float, str]:
+    """Return the percentage of the latest runs' arithmetic that was not on GpuAcc, in the model that has the most."""
+    reports = [session.executor.report for session in sessions]
+    shares = [100 * sum(x.flop_share for x in report.shares if x.backend == "GpuAcc") for report in reports]
+    hosted = sorted({x.type for report in reports for x in report.layers if x.backend != "GpuAcc"})
+    listed = " and ".join(f"{share:.3f}%" for share in shares)
+    return 100 - min(shares), f"{listed} of the arithmetic on GpuAcc; CpuRef has {hosted or 'no layer'}; {detail}"
+
+
 def speed(make: Callable[[], Job], settings: Settings) -> tuple[float, str]:
     job = make()
+    allowed = settings.allowed(job.allowed)
     sessions = [[load(side, path, settings) for path in job.models] for side in settings.sides]
     rights, ours = (list(job.steps(*side, job.warm_up)) for side in sessions)
-    worst_error(ours, rights, job.allowed, job.error)
+    error = worst_error(ours, rights, allowed, job.error)
+    if settings.check:
+        return share_on_host(sessions[1], f"error {error:.2g} over {len(ours)} steps")
     their_steps, our_steps = (
         islice(job.steps(*side, job.timed), QUICK_STEPS if settings.quick else None) for side in sessions
     )
@@ -122,7 +145,7 @@ def speed(make: Callable[[], Job], settings: Settings) -> tuple[float, str]:
             break
         time.sleep(0.2)
         advance(our_steps, job.block, settings.seconds, ours, our_times)
-    error, their_times = worst_error(ours, rights, job.allowed, job.error), their_times[: len(ours)]
+    error, their_times = worst_error(ours, rights, allowed, job.error), their_times[: len(ours)]
     usual = " against ".join(f"{statistics.median(times) * 1e3:.1f}" for times in (our_times, their_times))
     cut = ", cut short" if sum(our_times) >= settings.seconds else ""
     totals = f"{sum(our_times):.2f} s against {sum(their_times):.2f} s for {len(ours)} steps{cut}"
@@ -156,7 +179,7 @@ def start(settings: Settings) -> tuple[float, str]:
         for _ in range(3 if settings.quick else 6):
             codes = [f"{LOADERS[side]}\nresult = session.run(None, feed)" for side in settings.sides]
             (rights, theirs), (results, ours) = (in_fresh_process(code, **names) for code in codes)
-            worst_error(results, rights, 1e-3)
+            worst_error(results, rights, settings.allowed(1e-3))
             rounds.append((ours, theirs))
         medians[Path(name).stem] = np.median(rounds[1:], axis=0)  # the first round warms the caches
     ours, theirs = sum(medians.values())
@@ -177,7 +200,7 @@ def memory(name: str, settings: Settings) -> tuple[float, str]:
         code = "from perf import workloads\nresult = workloads.converse(*arguments)"
         return in_fresh_process(code, arguments=(name, side, vars(settings), count, chosen))[0]
 
-    (their_side, our_side), allowed = settings.sides, JOBS[name]().allowed
+    (their_side, our_side), allowed = settings.sides, settings.allowed(JOBS[name]().allowed)
     count = len(run(our_side, QUICK_STEPS if settings.quick else None)[0])  # warms the caches
     rights, chosen, theirs = run(their_side, count)
     results, _, ours = run(our_side, count, chosen)
@@ -200,7 +223,8 @@ def check(measure: Measure, most: float | None, settings: Settings) -> tuple[boo
         detail = " ".join(text.split())
         kind = "wrong" if detail.startswith("wrong") else "refused" if "UnsupportedError" in detail else "failed"
         return False, kind, detail.removeprefix("wrong: ")[:300]
-    return most is None or ratio <= most, f"{ratio:.2f}x" + (f" (goal {most:g})" if most else ""), detail
+    figure = f"{ratio:.2f}{'% on CpuRef' if settings.check else 'x'}"
+    return most is None or ratio <= most, figure + (f" (goal {most:g})" if most else ""), detail
 
 
 def check_all(goals: list[tuple[str, float | None]], keep_caches: bool, settings: Settings) -> int:
@@ -236,6 +260,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("goals", nargs="+", type=goal, metavar="NAME[=MOST]")
     parser.add_argument("--target")
+    parser.add_argument("--precision", choices=["fp32", "fp16"], default="fp32")
+    parser.add_argument("--check", action="store_true", help="time nothing; give the share of arithmetic on GpuAcc")
     parser.add_argument("--quick", action="store_true", help=f"only the first {QUICK_STEPS} steps, or the first model")
     parser.add_argument("--seconds", type=float, default=60, help="end a job once our steps have taken so long (60)")
     parser.add_argument("--keep-caches", action="store_true", help="use the usual caches; hides the cost of compiling")
@@ -245,6 +271,8 @@ def main() -> int:
     arguments = vars(parser.parse_args())
     if "new_sizes" in dict(arguments["goals"]) and not (arguments["model"] and len(arguments["shapes"]) > 1):
         parser.error("new_sizes needs --model, and at least two --shapes")
+    if arguments["check"] and (arguments["control"] or {*dict(arguments["goals"])} - {*JOBS, "new_sizes"}):
+        parser.error("--check does not go with --control, start or memory")
     return check_all(arguments.pop("goals"), arguments.pop("keep_caches"), Settings(**arguments))
 
 
