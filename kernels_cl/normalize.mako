@@ -57,6 +57,10 @@
   ${statistic('squares', 'Sum', 'x * x')}
   const ${kept} norm = sqrt(squares < epsilon ? (${kept})epsilon : squares);
   <% result = 'x / norm' %>
+% elif formula == 'RMSNormalization':
+  ${statistic('squares', 'Sum', 'x * x')}
+  const ${kept} factor = 1.0f / sqrt(squares / ${floating(length)} + epsilon);
+  <% result = 'x * factor' %>
 % elif formula in ('InstanceNormalization', 'LayerNormalization'):
   ## The variance comes from the deviations: the difference of two large means would lose it.
   ${statistic('sum', 'Sum', 'x')}

@@ -53,6 +53,7 @@ from armnn_cl.layers.normalization import (
     LayerNormalization,
     LogSoftmax,
     Normalization,
+    RMSNormalization,
     Softmax,
 )
 from armnn_cl.layers.pooling import Pooling2d, Pooling3d
@@ -141,6 +142,7 @@ __all__ = [
     "QLstm",
     "Quantize",
     "QuantizedLstm",
+    "RMSNormalization",
     "Random",
     "Rank",
     "RealDft",

@@ -165,6 +165,21 @@ class LayerNormalization(_AlongAxis):
         return _standardized(values[0], self.spanned_axes(node.output), self.epsilon)
 
 
+@dataclass(frozen=True, kw_only=True)
+class RMSNormalization(_AlongAxis):
+    """x / sqrt(mean of the squares along one axis + epsilon). A scale is an elementwise layer behind it."""
+
+    epsilon: float = 1e-5
+
+    def traits(self, node: Node) -> Trait:
+        # Its input is a language model's residual stream, in which a few channels grow to the end of the halves' range.
+        return super().traits(node) | Trait.SINGULAR
+
+    def real(self, node: Node, *values: Array) -> Array:
+        squares = np.square(values[0]).sum(self.axis, keepdims=True) / max(self.length(node.output), 1)
+        return np.asarray(values[0] / np.sqrt(squares + self.epsilon))
+
+
 def _standardized(values: Array, axes: Shape, epsilon: float) -> Array:
     length = math.prod(values.shape[axis] for axis in axes)
     deviations = values - values.sum(axes, np.float64, keepdims=True) / length

@@ -19,8 +19,12 @@ from armnn_cl.layers.fixed_normalization import powers_of_bytes
 from armnn_cl.layers.normalization import Normalizing
 from armnn_cl.layers.reduction import factor_scale
 
+_WithEpsilon = (
+    layers.L2Normalization | layers.InstanceNormalization | layers.LayerNormalization | layers.RMSNormalization
+)
 _COMBINED_AS = {"Mean": "Sum", "Any": "Max", "All": "Min"}
-_HOLDING = ("Softmax", "L2Normalization", "InstanceNormalization", "LayerNormalization")  # others need the registers
+# The formulas whose members keep their vectors. The others need the registers.
+_HOLDING = ("Softmax", "L2Normalization", "InstanceNormalization", "LayerNormalization", "RMSNormalization")
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,7 @@ def _real_operands(node: Node, parameters: Parameters) -> Parameter:
     if isinstance(layer, layers.Softmax | layers.LogSoftmax):
         parameters.real("beta", layer.beta)
         return buffer
-    assert isinstance(layer, layers.L2Normalization | layers.InstanceNormalization | layers.LayerNormalization)
+    assert isinstance(layer, _WithEpsilon)
     parameters.real("epsilon", layer.epsilon)
     if isinstance(layer, layers.InstanceNormalization):
         parameters.real("gamma", layer.gamma)

@@ -68,13 +68,13 @@ def _normalized(rewriter: Rewriter, node: Node, deviations: Tensor, radicand: Te
         return None
     difference = _operands(rewriter, deviations, "Sub", readers=3)  # a product with itself reads it twice
     if not difference or _reduced(rewriter, difference[1], "Mean") != (difference[0], variance[1]):
-        return None
+        return rewriter.add(layers.RMSNormalization(axis=variance[1], epsilon=padded[1]), deviations, name=node.name)
     return rewriter.add(layers.LayerNormalization(axis=variance[1], epsilon=padded[1]), difference[0], name=node.name)
 
 
 @fuses(layers.ElementwiseBinary)
 def layer_normalization(rewriter: Rewriter, node: Node) -> Tensor | None:
-    """d / sqrt(mean(d * d) + epsilon), or d times the reciprocal, where d = x - mean(x)."""
+    """d / sqrt(mean(d * d) + epsilon), or d times the reciprocal. Unless d = x - mean(x), it is an RMS norm."""
     if node.operation not in ("Div", "Mul") or not _is_plain(node):
         return None
     left, right = node.inputs

@@ -75,6 +75,12 @@ def layer_normalization(sample, data_type, operation):
     sample.apply(layer, source, result=sample.pick(None, DataType.Float32))
 
 
+@samples("RMSNormalization")
+def rms_normalization(sample, data_type, operation):
+    source = _source(sample, data_type)
+    sample.apply(layers.RMSNormalization(axis=sample.pick(-1, _axis(sample, source)), epsilon=1e-3), source)
+
+
 @samples("Normalization", steps=1)
 def local_response(sample, data_type, operation):
     options = {"size": sample.pick(1, 2, 3, 5, 99), "alpha": 0.3, "beta": sample.pick(0.5, 0.75), "bias": 1.5}
