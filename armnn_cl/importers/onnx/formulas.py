@@ -5,6 +5,7 @@ from numpy.typing import DTypeLike
 
 from armnn_cl import layers
 from armnn_cl.importers.onnx.operator import Operator
+from armnn_cl.ir.sizes import known_alike
 from armnn_cl.ir.tensor import Tensor
 
 
@@ -33,3 +34,23 @@ def working_type(tensor: Tensor) -> np.dtype[np.generic]:
 def widened(operator: Operator, tensor: Tensor) -> Tensor:
     """A tensor in its working type."""
     return cast(operator, tensor, working_type(tensor))
+
+
+def compared(operator: Operator, operation: str, left: Tensor, right: Tensor) -> Tensor:
+    """A Comparison."""
+    return operator.inner(layers.Comparison(operation=operation), left, right)  # type: ignore[arg-type]
+
+
+def part(operator: Operator, tensor: Tensor, axis: int, start: int, length: int) -> Tensor:
+    """A range of a tensor along one axis."""
+    begin, size = [0] * len(tensor.shape), list(tensor.shape)
+    begin[axis], size[axis] = start, length
+    if known_alike(size, tensor.shape):
+        return tensor
+    return operator.inner(layers.Slice(begin=tuple(begin), size=tuple(size)), tensor)
+
+
+def joined(operator: Operator, axis: int, *parts: Tensor) -> Tensor:
+    """A concatenation, without its empty parts."""
+    filled = [tensor for tensor in parts if tensor.shape[axis]] or parts[:1]
+    return filled[0] if len(filled) == 1 else operator.inner(layers.Concat(axis=axis), *filled)

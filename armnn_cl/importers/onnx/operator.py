@@ -1,9 +1,10 @@
 """What a converter works with: one node of the file, and the network that it is added to."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -17,7 +18,7 @@ from armnn_cl.importers.staging import ValueNeededError
 from armnn_cl.ir.graph import Layer, Network, budget_of, infer, require
 from armnn_cl.ir.limits import MAX_OPERATORS, check_operators, check_shape
 from armnn_cl.ir.reals import has_open
-from armnn_cl.ir.sizes import example, is_open, known_alike
+from armnn_cl.ir.sizes import example, is_open, known_alike, terms_of
 from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo, describe
 from armnn_cl.layers.sizes import Indices
 from armnn_cl.passes.folding import add_or_fold
@@ -45,6 +46,7 @@ class Repetition:
 
 
 Results = Tensor | Sequence[Tensor | None] | Expansion | Repetition
+_SHARED: WeakKeyDictionary[Network, dict[Hashable, Tensor]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,14 @@ class Operator:
     def filled(self, shape: Sequence[int], value: float, dtype: DTypeLike) -> Tensor:
         """Return a tensor that holds one value everywhere, and whose shape may be open."""
         return self.inner(layers.Fill(shape=tuple(shape)), self.constant(value, dtype))
+
+    def shared(self, build: Callable[..., Tensor], *arguments: Hashable) -> Tensor:
+        """Return `build(self, *arguments)`, made once for all nodes that ask for it, as a decoder's do for a mask."""
+        key = (build, *(terms_of(x) if is_open(x) else x for x in arguments))  # hashing a size would pin it
+        made = _SHARED.setdefault(self.network, {})
+        if key not in made:
+            made[key] = build(self, *arguments)
+        return made[key]
 
     def reserve(self, *sizes: int) -> None:
         """Account for an array of these sizes that the converter is about to build."""
