@@ -138,6 +138,11 @@
   ${functions.binary(operation, *[x, read(other)][::-1 if swapped else 1], type, epilogue.width)}
 </%def>
 
+<%def name="scaled_binary(x, operation, factors, swapped)" buffered="True" filter="trim">
+  <% product = f'({read(factors[0])} * {read(factors[1])})' %>
+  ${functions.binary(operation, *[x, product][::-1 if swapped else 1], None, epilogue.width)}
+</%def>
+
 ## A comparison is 1 in a scalar and -1 in a vector, whose lanes are as wide as the operands'.
 <%def name="truth(comparison)" buffered="True">${memory.convert('int', epilogue.width, comparison)} & 1</%def>
 

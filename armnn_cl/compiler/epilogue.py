@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from armnn_cl.compiler.accesses import Operand, moved_operand, result_stores
+from armnn_cl.compiler.fusion.factors import ScaledBinary
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Context, Parameter, Parameters, divides
 from armnn_cl.compiler.strides import aligned_shape, broadcast_strides, offset_terms
@@ -29,7 +30,7 @@ from armnn_cl.layers import (
 from armnn_cl.layers.elementwise import Binary, Unary, convert, is_per_axis, stored_values
 from armnn_cl.layers.quantized_functions import ADDITION_HEADROOM, addition_scales, product_scale
 
-_SHORT_STAGES = ("binary", "at_least", "at_most", "shift", "convert", "recall")
+_SHORT_STAGES = ("binary", "scaled_binary", "at_least", "at_most", "shift", "convert", "recall")
 
 
 @dataclass(frozen=True)
@@ -223,6 +224,9 @@ class Epilogue:
                 self._unary(node, layer)
             elif isinstance(layer, Binary):
                 self._binary(node, layer, swapped=position == 1)
+            elif isinstance(layer, ScaledBinary):
+                factors = self.operand("factor", node.inputs[1]), self._hold(self.operand("other", node.inputs[2]))
+                self._stage("scaled_binary", self._type, factors=factors, **vars(layer))
             elif isinstance(layer, Where):
                 self._where(node, position)
             else:

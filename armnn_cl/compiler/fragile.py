@@ -76,10 +76,10 @@ class Fragile:
         return travelling | flow.after(sources, self._carries, self._spared)
 
     def _huge(self) -> set[Tensor]:
-        """Return what is made from a huge constant or a square; and, as a precaution, from a sum or a reciprocal."""
+        """Return what is made from a huge constant, a square or a scale; as a precaution, a sum or a reciprocal."""
         flow = self._flow
         scaled = flow.outputs(lambda node: self._carries(node) and max(_magnitudes(node), default=0) > _LARGEST)
-        certain = flow.after([*scaled, *flow.outputs(flow.having(Trait.GROWS))], self._carries)
+        certain = flow.after([*scaled, *flow.outputs(flow.having(Trait.GROWS | Trait.SCALES))], self._carries)
         possible = flow.outputs(flow.having(Trait.ACCUMULATES | Trait.INVERTS))
         return certain | flow.after(possible, self._carries, self._multiplied)
 

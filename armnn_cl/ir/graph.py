@@ -27,6 +27,7 @@ class Trait(enum.Flag):
     PICKS = enum.auto()  # each result is an element of an input, but for its sign, or a fixed number
     CARRIES = enum.auto()  # it computes, and a huge or tiny element can come out as one
     GROWS = enum.auto()  # moderate elements can give a huge result, as in a square
+    SCALES = enum.auto()  # its float result is a quantization's scale, which is often too small for a half
     ACCUMULATES = enum.auto()  # the result grows with the length of an axis
     SINGULAR = enum.auto()  # it has a pole or an infinite slope, from which models keep away by an epsilon
     INVERTS = enum.auto()  # a tiny element gives a huge result

@@ -26,6 +26,7 @@ from armnn_cl.layers.convolution import (
     TransposeConvolution3d,
 )
 from armnn_cl.layers.detection import DetectionPostProcess
+from armnn_cl.layers.dynamic_quantization import DynamicQuantizeLinear
 from armnn_cl.layers.fourier import ComplexPart, Dft, RealDft
 from armnn_cl.layers.gru import Gru, Rnn
 from armnn_cl.layers.indexing import Gather, GatherNd, OneHot, ScatterNd
@@ -102,6 +103,7 @@ __all__ = [
     "DetectionPostProcess",
     "Dft",
     "Division",
+    "DynamicQuantizeLinear",
     "ElementwiseBinary",
     "ElementwiseUnary",
     "FakeQuantization",

@@ -8,7 +8,7 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.errors import InputError, ModelError
-from armnn_cl.ir.graph import Layer, Network, Node, append, budget_of, with_budget
+from armnn_cl.ir.graph import Layer, Network, Node, append, budget_of, infer, with_budget
 from armnn_cl.ir.limits import Budget, check_shape
 from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
 from armnn_cl.layers.convolution import Windowed
@@ -40,7 +40,7 @@ def add_or_fold(
         node = Node(name, layer, tuple(inputs), tuple(Tensor(name, info) for info in outputs))
         budget = budget_of(network)
         if _work(node) <= max(budget.folding, _SHAPE_WORK) and (
-            isinstance(layer, Source) or not refusals(REFERENCE, node)
+            isinstance(layer, Source) or _arranges_weights(node) or not refusals(REFERENCE, node)
         ):
             origin = next((tensor.info if tensor.quantized else tensor.origin for tensor in inputs), None)
             try:
@@ -49,6 +49,13 @@ def add_or_fold(
                 raise ModelError(str(error)) from None
             return [Tensor(name, info, value, origin) for info, value in zip(outputs, values, strict=True)]
     return append(network, layer, inputs, outputs, name)
+
+
+def _arranges_weights(node: Node) -> bool:
+    """Whether it only moves a constant along with its scales for each channel, which no backend does at run time."""
+    if not isinstance(node.layer, layers.Transpose | layers.Reshape) or node.inputs[0].quantization.axis is None:
+        return False
+    return infer(node.layer, node.inputs, node.name) == [node.output.info]
 
 
 def _work(node: Node) -> int:

@@ -44,7 +44,7 @@ def _only_reorders(node: Node) -> bool:
 
 def _takes_any_order(node: Node) -> bool:
     layer = node.layer
-    if isinstance(layer, Unary | Binary | layers.Where):
+    if isinstance(layer, Unary | Binary | layers.Where | layers.DynamicQuantizeLinear):
         return _has_one_scale(node)
     known = bool(layer.per_axis_fields or layer.axis_field)
     return known and len(node.inputs[0].shape) == len(node.output.shape) and _has_one_scale(node)

@@ -106,6 +106,7 @@ OTHERS: dict[str, Recipe] = {
     "random numbers": lambda s: s.add(layers.Random(operation="Normal", shape=(5, 37)), s.indices(2**31, 3)),
     "running sum": lambda s: s.add(layers.CumSum(), s.source(5, 37)),
     "layer normalization": lambda s: s.add(layers.LayerNormalization(), s.source(5, 96)),
+    "dynamic quantization": lambda s: s.add(layers.DynamicQuantizeLinear(), s.source(19, 301)),
     "local response": lambda s: s.add(layers.Normalization(size=5), s.source(1, 3, 5, 22)),
     "attention of one query": lambda s: _attention(s, queries=1),
     "GRU": lambda s: _recurrent(s, layers.Gru()),

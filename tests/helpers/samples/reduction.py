@@ -27,6 +27,11 @@ def reduce(sample, data_type, operation):
     sample.apply(layer, source, result=sample.pick(None, data_type))
 
 
+@samples("DynamicQuantizeLinear")
+def dynamic_quantize_linear(sample, data_type, operation):
+    sample.apply(layers.DynamicQuantizeLinear(), _source(sample, data_type))
+
+
 @samples("ArgMinMax")
 def arg_min_max(sample, data_type, operation):
     source = _source(sample, data_type)

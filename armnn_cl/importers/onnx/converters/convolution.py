@@ -99,8 +99,9 @@ def convolution(source: Tensor, weights: Tensor, sliding: Sliding, group: int) -
 
 
 @converts("Conv")
-def _conv(
+def conv(
     operator: Operator,
+    kind: Kind = None,
     *,
     auto_pad: str = "NOTSET",
     dilations: Sequence[int] = (),
@@ -108,12 +109,13 @@ def _conv(
     kernel_shape: Sequence[int] = (),
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
-) -> Results:
+) -> Tensor:
+    """Convert a Conv. `kind` is the result's type, if that is not the input's."""
     source, weights = operator[0], operator[1]
     sliding = Sliding.of(source.shape[2:], _window(source, weights, kernel_shape), strides, dilations, pads, auto_pad)
     layer, order = convolution(source, weights, sliding, group)
     filters = operator.transposed(_with_rows(operator, weights), order)
-    return slide(operator, layer, source, filters, *operator.present[2:])
+    return slide(operator, layer, source, filters, *operator.present[2:], kind=kind)
 
 
 @converts("ConvTranspose")
