@@ -1,13 +1,14 @@
 """Models of one of ONNX Runtime's own operators."""
 
+import os
+
 import numpy as np
+import pytest
 from onnx import helper
 
 from armnn_cl import Executor
 from tests.helpers.harness import FLOAT_ERROR, HALF_ERROR, assert_same
 from tests.helpers.onnx_models import model, node, onnx_runtime
-
-BACKENDS = ("CpuRef", "GpuAcc")
 
 
 class Noise:
@@ -24,6 +25,18 @@ class Noise:
 
     def integers(self, low, high, *shape, dtype=np.int32):
         return self.random.integers(low, high, shape).astype(dtype)
+
+
+def runs(quick, slow=0):
+    """Seeds for the reference, and one for the GPU, which must compile. FUSED_SEEDS=N in the environment adds more."""
+    seeds = [(seed, "CpuRef") for seed in range(quick + int(os.environ.get("FUSED_SEEDS", 0)))] + [(quick, "GpuAcc")]
+    seeds += [pytest.param(quick + 1 + seed, "GpuAcc", marks=pytest.mark.slow) for seed in range(slow)]
+    return pytest.mark.parametrize(("seed", "backend"), seeds)
+
+
+def noise_for(seed):
+    """Every fourth seed draws halves."""
+    return Noise(seed, np.float16 if seed % 4 == 3 else np.float32)
 
 
 def fused(kind, inputs, feed, outputs=("y",), constants=None, axes=None, domain="com.microsoft", **attributes):

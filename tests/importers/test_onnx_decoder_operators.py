@@ -4,23 +4,13 @@ import numpy as np
 import pytest
 
 import armnn_cl
-from tests.helpers.fused_models import Noise, check_feeds, fused
+from tests.helpers.fused_models import Noise, check_feeds, fused, noise_for, runs
 from tests.helpers.onnx_models import corrected_since
 
 GROUPED = "query key value past_key past_value lasts total cosines sines positions bias sink k_scale"
 CACHED = ("y", "present_key", "present_value")
 AXES = dict.fromkeys(("query", "key", "value", "positions"), "bs") | {"lasts": "b", "bias": "..st"}
 AXES |= dict.fromkeys(("past_key", "past_value"), "b.p")
-
-
-def runs(count, on_gpu=1):
-    """Seeds for the reference, of which every fourth has halves, and fewer for the GPU, which must compile."""
-    seeds = [(seed, "CpuRef") for seed in range(count)] + [(seed, "GpuAcc") for seed in range(count, count + on_gpu)]
-    return pytest.mark.parametrize(("seed", "backend"), seeds)
-
-
-def noise_for(seed):
-    return Noise(seed, np.float16 if seed % 4 == 3 else np.float32)
 
 
 def step(noise, heads, groups, new, past, lasts, total=None, packed=False, extras=()):

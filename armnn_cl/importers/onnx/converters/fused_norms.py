@@ -7,7 +7,7 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.importers.onnx.contrib import check_inputs, microsoft, require_shape
-from armnn_cl.importers.onnx.formulas import binary, cast, compared, part, unary, widened, working_type
+from armnn_cl.importers.onnx.formulas import binary, cast, compared, part, working_type
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import require
@@ -17,10 +17,7 @@ from armnn_cl.layers.geometry import checked_axis, require_rank
 
 def root_mean_square(operator: Operator, source: Tensor, epsilon: float) -> Tensor:
     """Return a tensor, in its working type, divided by the root of the mean square along its last axis."""
-    values, mean = widened(operator, source), layers.Reduce(operation="Mean", axes=(-1,), keep_dimensions=True)
-    square = operator.inner(mean, binary(operator, "Mul", values, values))
-    root = unary(operator, "Sqrt", binary(operator, "Add", square, epsilon))
-    return operator.add(layers.Division(), values, root)
+    return operator.add(layers.RMSNormalization(epsilon=epsilon), source, kind=working_type(source))
 
 
 def _along_rows(operator: Operator, operation: str, values: Tensor, name: str, index: int) -> Tensor:
