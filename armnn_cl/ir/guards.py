@@ -127,6 +127,11 @@ def current_trace() -> Trace:
     return _CURRENT.get()
 
 
+def recording_trace() -> Trace | None:
+    """Return the trace that is recording, if one is. None is while a network of fixed sizes is converted."""
+    return _CURRENT.get(None)
+
+
 def aside() -> contextlib.AbstractContextManager[None]:
     """Return a block whose decisions add no guard, because nothing that it makes reaches a plan."""
     return Trace().recording()
@@ -134,7 +139,7 @@ def aside() -> contextlib.AbstractContextManager[None]:
 
 def forget_latest_comparison() -> None:
     """Mark the start of an operator, so that an error in it is not blamed on what an earlier one compared."""
-    if trace := _CURRENT.get(None):
+    if trace := recording_trace():
         trace.latest = None
 
 

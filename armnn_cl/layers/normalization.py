@@ -52,7 +52,7 @@ class Normalizing(Real):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _AlongAxis(Normalizing):
+class AlongAxis(Normalizing):
     axis: int = -1
 
     def spanned_axes(self, source: Tensor) -> Shape:
@@ -70,7 +70,7 @@ def _below_maximum(values: Array, beta: float, axis: int) -> Array:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Softmax(_AlongAxis):
+class Softmax(AlongAxis):
     """exp(beta * x), normalized along an axis.
 
     FixedPoint rounding is defined for results whose steps divide 0 to 1 evenly; all others round from float32.
@@ -112,7 +112,7 @@ class Softmax(_AlongAxis):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LogSoftmax(_AlongAxis):
+class LogSoftmax(AlongAxis):
     """The logarithm of Softmax."""
 
     beta: float = 1.0
@@ -129,7 +129,7 @@ class LogSoftmax(_AlongAxis):
 
 
 @dataclass(frozen=True, kw_only=True)
-class L2Normalization(_AlongAxis):
+class L2Normalization(AlongAxis):
     """x / sqrt(max(sum of squares along an axis, epsilon)).
 
     FixedPoint rounding is defined for 8-bit results from -1 to 1, and needs no epsilon; all others round from float32.
@@ -156,7 +156,7 @@ class L2Normalization(_AlongAxis):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LayerNormalization(_AlongAxis):
+class LayerNormalization(AlongAxis):
     """(x - mean) / sqrt(variance + epsilon) along one axis. A scale and a bias are elementwise layers behind it."""
 
     epsilon: float = 1e-5
@@ -166,7 +166,7 @@ class LayerNormalization(_AlongAxis):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RMSNormalization(_AlongAxis):
+class RMSNormalization(AlongAxis):
     """x / sqrt(mean of the squares along one axis + epsilon). A scale is an elementwise layer behind it."""
 
     epsilon: float = 1e-5

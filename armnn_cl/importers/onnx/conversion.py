@@ -13,12 +13,14 @@ from armnn_cl.importers.onnx import converters  # noqa: F401 (they register them
 from armnn_cl.importers.onnx.definitions import has_type
 from armnn_cl.importers.onnx.file import GraphRecord, NodeRecord
 from armnn_cl.importers.onnx.functions import as_function, function_schema
+from armnn_cl.importers.onnx.masking import MASKED, masked_results, with_maskings_grouped
 from armnn_cl.importers.onnx.operator import (
     CONVERTERS,
     Expansion,
     Operator,
     Repetition,
     Results,
+    converts,
     graph_of,
 )
 from armnn_cl.importers.onnx.sequence import TensorSequence, replaced, unpacked
@@ -111,7 +113,7 @@ class Conversion:
         """Make a graph's nodes the next."""
         budget_of(self.network).convert(0, len(scope.graph.constants))
         self.tensors.update({(scope, name): tensor for name, tensor in scope.graph.constants.items()})
-        for record in reversed(scope.graph.nodes):
+        for record in reversed(with_maskings_grouped(scope.graph)):
             inputs, outputs = (
                 tuple(scope.key(x) if x else None for x in side) for side in (record.inputs, record.outputs)
             )
@@ -279,6 +281,19 @@ class Conversion:
             return rest.finish()
 
         return self._postponed.cut(self.network, unpacked(live.values()), rewrite_and_fuse, resume)
+
+
+@converts(MASKED)
+def _masked(operator: Operator, *, body: GraphRecord | None = None) -> Results:
+    def convert(network: Network, graph: GraphRecord, inputs: Mapping[str, Tensor]) -> Network:
+        conversion = Conversion(network, scope := Scope(graph, None, operator.name.removesuffix(own)), frozenset())
+        conversion.tensors.update({(scope, name): tensor for name, tensor in inputs.items()})
+        conversion.enter(scope)
+        return conversion.finish()
+
+    assert body
+    own = operator.record.name
+    return masked_results(operator, body, convert) or Expansion(body, operator.inputs, named=False)
 
 
 def _translate(operator: Operator, unreadable: Sequence[str]) -> Results:

@@ -63,6 +63,7 @@ class GraphRecord:
     declared: dict[str, TensorInfo | str] = field(default_factory=dict)
     own: frozenset[str] = frozenset()  # the names that it defines
     captured: frozenset[str] = frozenset()  # the names that it takes from the graphs around it
+    is_masking: bool = False  # whether it is a group of `masking.py`
 
 
 def parse(contents: bytes, label: str) -> onnx.ModelProto:
