@@ -13,6 +13,7 @@ import numpy as np
 
 from armnn_cl.analysis.tuning_file import TuningFile, tuning_path
 from armnn_cl.errors import DeviceError, Error, InputError, UnsupportedError
+from armnn_cl.ir.edits import Edits
 from armnn_cl.ir.generator import GENERATOR, first_state
 from armnn_cl.ir.graph import Network
 from armnn_cl.ir.interface import Interface
@@ -40,7 +41,7 @@ class Executor:
 
     def __init__(
         self,
-        model: ModelSource,
+        model: ModelSource | ModelFile,
         backends: Sequence[str] = BACKENDS,
         device: int | str | None = None,
         target: str | None = None,
@@ -91,17 +92,7 @@ class Executor:
             self._open_plans()
             if setup.warning:
                 warnings.warn(setup.warning, stacklevel=2)
-            assert self._store.catalog.summary
-            self._summary = summary = self._store.catalog.summary
-            self.metadata = dict(summary.metadata)
-            self.inputs = {name: declared.info() for name, declared in summary.inputs.items()}
-            self.outputs = {name: declared.info() for name, declared in summary.outputs.items()}
-            self._prepared = summary.shapes
-            if not summary.any_rank and not any(None in info.shape[1:] for info in self.inputs.values()):
-                # Only a batch is easy to guess, and loading never fails for a guess.
-                guessed = any(None in info.shape for info in self.inputs.values())
-                with contextlib.suppress(*(InputError, UnsupportedError) if guessed else ()):
-                    self._plans.prepare(summary.shapes, summary.report.notes)
+            self._load()
 
     @property
     def report(self) -> Report:
@@ -207,6 +198,20 @@ class Executor:
         options["overrides"] = {**options["overrides"], **overrides}
         return Setup(self._setup.source, **options, use_device=True)
 
+    def _load(self) -> None:
+        """Describe the model, and load the plans that a first run is likely to need."""
+        assert self._store.catalog.summary
+        self._summary = summary = self._store.catalog.summary
+        self.metadata = dict(summary.metadata)
+        self.inputs = {name: declared.info() for name, declared in summary.inputs.items()}
+        self.outputs = {name: declared.info() for name, declared in summary.outputs.items()}
+        self._prepared = summary.shapes
+        if not summary.any_rank and not any(None in info.shape[1:] for info in self.inputs.values()):
+            # Only a batch is easy to guess, and loading never fails for a guess.
+            guessed = any(None in info.shape for info in self.inputs.values())
+            with contextlib.suppress(*(InputError, UnsupportedError) if guessed else ()):
+                self._plans.prepare(summary.shapes, summary.report.notes)
+
     def _open_plans(self) -> None:
         """Take the stored tuning, and the plans that were stored for it. A bad tuning file costs only speed."""
         tuned = {}
@@ -250,23 +255,40 @@ def _portable(source: ModelFile | Network) -> ModelSource:
     """Return a model in a form that needs none of this machine's files, if it has one."""
     if isinstance(source, Network):
         return source
-    if not source.external or source.path is None:
+    if not source.edits and (not source.external or source.path is None):
         return source.contents.read()
-    from armnn_cl.importers.onnx.interface import with_external_data
+    from armnn_cl.importers.onnx.editing import whole_model
 
-    return with_external_data(source.contents.read(), str(source.path.parent)) or source.path
+    try:
+        return whole_model(source)
+    except UnsupportedError:
+        if source.edits or source.path is None:
+            raise
+        return source.path
+
+
+def edited_executor(executor: Executor, edits: Edits) -> Executor:
+    """Return an executor for the model with other edits, which shares this one's lock, state and weights."""
+    other = Executor.__new__(Executor)
+    for name in ("_options", "_tuning_path", "_closed", "_lock", "_states", "_overflow"):
+        setattr(other, name, getattr(executor, name))
+    other._setup = executor._setup.edited(edits)
+    _EXECUTORS.add(other)
+    with other._setup.compiling():
+        other._open_plans()
+        other._load()
+    return other
 
 
 def onnx_interface(executor: Executor) -> Interface:
     """Return what an ONNX file says of itself. It is stored with the plans, so that a warm load needs no onnx."""
     catalog, source = executor._store.catalog, executor._setup.source
     if catalog.interface is None:
+        from armnn_cl.importers.onnx.editing import message_of
         from armnn_cl.importers.onnx.interface import read_interface
-        from armnn_cl.importers.onnx.skeleton import skeleton
 
         assert isinstance(source, ModelFile)
-        with source.contents.mapped() as contents:
-            catalog.interface = read_interface(skeleton(contents), executor.outputs)
+        catalog.interface = read_interface(message_of(source), executor.outputs)
         executor._store.save_catalog()
     return catalog.interface
 

@@ -1,6 +1,7 @@
 """The file or the bytes that a model came from, which a later plan or another process may need again."""
 
 import contextlib
+import copy
 import hashlib
 import mmap
 import os
@@ -10,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from armnn_cl.errors import ModelError
+from armnn_cl.ir.edits import Edits
 from armnn_cl.ir.graph import Network, require
 from armnn_cl.ir.limits import MAX_FILE_BYTES
 
@@ -98,6 +100,13 @@ class ModelFile:
             raise ModelError(f"a model is a path, bytes or a Network, not {type(source).__name__}")
         self.external: dict[str, FileContents] = {}  # by the location that the model gives
         self._external_paths: dict[Path, FileContents] = {}
+        self.edits = Edits()
+
+    def edited(self, edits: Edits) -> "ModelFile":
+        """Return the same open files, to be read with these edits."""
+        other = copy.copy(self)
+        other.edits = edits
+        return other
 
     def external_data(self, location: str, about: str = "its data lies elsewhere") -> FileContents:
         """Return a file of weights, which must lie beside the model. `about` begins the message if it does not."""

@@ -1,12 +1,14 @@
 """Turns a user's options into a policy, a target, a device, and a compiler that is made only when it is needed."""
 
 import contextlib
+import copy
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from armnn_cl.errors import ModelError
 from armnn_cl.folders import cache_folder
+from armnn_cl.ir.edits import Edits
 from armnn_cl.ir.graph import Network
 from armnn_cl.model_file import ModelFile, ModelSource
 from armnn_cl.placement.policy import BACKENDS, GPU, REFERENCE, Policy, StandIns
@@ -67,7 +69,8 @@ class Setup:
             model = open_model(self.source, self._signature, self.policy.stand_ins.keys())
             if isinstance(model, BuiltModel):
                 self.source = model.network  # the caller may go on to change theirs
-            self._compiler = Compiler(model, self.shapes, self.policy, self.target)
+            is_part = isinstance(self.source, ModelFile) and bool(self.source.edits.outputs)
+            self._compiler = Compiler(model, self.shapes, self.policy, self.target, is_part)
         return self._compiler
 
     @contextlib.contextmanager
@@ -80,6 +83,13 @@ class Setup:
             self._compiler_users -= 1
             if not self._compiler_users and not isinstance(self.source, Network):
                 self._compiler = None
+
+    def edited(self, edits: Edits) -> "Setup":
+        """Return a setup for the model with other edits, which shares this one's device and weights."""
+        assert isinstance(self.source, ModelFile)
+        other = copy.copy(self)
+        other.source, other._compiler, other._compiler_users = self.source.edited(edits), None, 0
+        return other
 
     def check(self) -> Report:
         """Return where each layer would run. It raises as a load would if the tensors do not fit an open device."""
@@ -95,7 +105,7 @@ class Setup:
         else:
             policy, joins = self.policy, bool(self.gpu and self.gpu.joins_launches)
             chosen = policy.backends, policy.precision, sorted(policy.overrides.items()), sorted(policy.stand_ins)
-            identity = (self._signature, sorted(self.shapes.items()), self.target, self.device, joins)
+            identity = (self._signature, sorted(self.shapes.items()), self.target, self.device, joins, file.edits.key())
             store = main = PlanStore(self._cache, file.contents.digest, *chosen, *identity, sorted(tuned.items()))
             if main.catalog.external:
                 with contextlib.suppress(ModelError):  # the importer says better what is wrong with them

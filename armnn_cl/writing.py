@@ -16,17 +16,21 @@ Name = str | os.PathLike[str]
 
 _HEAD_BYTES = 1 << 17  # enough for the longest name of a zip file's first member
 _MOST_LINKS = 40  # as many as Linux follows
-_ARRAYS = "arrays"
+_ARRAYS, _MODEL, _BINARY = "arrays", "a model", "binary data"
 
 
 class Writer:
     """Writes one command's files. It never replaces an input, and never puts a report over a user's data.
 
-    `inputs` is only read once a file is about to be replaced. A writer of `arrays` may replace earlier arrays.
+    `inputs` is only read once a file is about to be replaced. A writer of `arrays` may replace earlier arrays, and one
+    of `models` earlier models and their weights.
     """
 
-    def __init__(self, inputs: Iterable[Name] = (), *, arrays: bool = False, make_folders: bool = False) -> None:
-        self._unread, self._arrays, self._make_folders = iter(inputs), arrays, make_folders
+    def __init__(
+        self, inputs: Iterable[Name] = (), *, arrays: bool = False, models: bool = False, make_folders: bool = False
+    ) -> None:
+        self._unread, self._make_folders = iter(inputs), make_folders
+        self._replaces = [_ARRAYS] * arrays + [_MODEL, _BINARY] * models
         self._inputs: set[tuple[int, int]] = set()
 
     def protect(self, inputs: Iterable[Name]) -> None:
@@ -74,7 +78,7 @@ class Writer:
         if _is_stream(path):
             return
         if path.exists():
-            if (held := _data_in(path)) and not (self._arrays and held == _ARRAYS):
+            if (held := _data_in(path)) and held not in self._replaces:
                 raise ValueError(f"it holds {held}; name another file, or delete this one first")
             if not os.access(path, os.W_OK):
                 raise _os_error(errno.EACCES)
@@ -97,14 +101,14 @@ def _data_in(path: Path) -> str | None:
     if head.startswith((b"\x93NUMPY", b"PK\5\6")):  # the second is a .npz file without arrays
         return _ARRAYS
     if head[4:8] == b"TFL3" or head.startswith(b"\x08"):  # an ONNX file starts with the tag of its version
-        return "a model"
+        return _MODEL
     binary = re.search(rb"[\0-\x08\x0e-\x1a]", head)
     if not head or (not binary and head.lower().startswith((b"{", b"<!doctype html"))):
         return None
     # Some pictures, such as SVG and Netpbm's, are text.
     if (mimetypes.guess_type(path.resolve().name)[0] or "").startswith("image/") or re.match(rb"P[1-7]\s", head):
         return "a picture"
-    return "binary data" if binary else None
+    return _BINARY if binary else None
 
 
 def _is_stream(path: Path) -> bool:

@@ -53,13 +53,14 @@ class Delegate:
                 "(libarmnnDelegate.so). Leave it out to run on the GPU, with a model that is not compiled for it"
             )
         given = {str(name): str(value) for name, value in (options or {}).items()}
-        backends = _backends(given.pop("backends", "GpuAcc,CpuRef"))
-        if not _switch(given, "disable-tflite-runtime-fallback"):
-            backends.append(REFERENCE)  # in the place of LiteRT's own kernels
-        precision = "fp16" if _switch(given, "reduce-fp32-to-fp16") else "fp32"
+        self._options: dict[str, Any] = {}  # only what was asked for, so that the environment gives the rest
+        falls_back = not _switch(given, "disable-tflite-runtime-fallback")
+        if "backends" in given:  # CpuRef takes the place of LiteRT's own kernels
+            self._options["backends"] = list(dict.fromkeys(_backends(given.pop("backends")) + [REFERENCE] * falls_back))
+        if "reduce-fp32-to-fp16" in given:
+            self._options["precision"] = "fp16" if _switch(given, "reduce-fp32-to-fp16") else "fp32"
         if unknown := sorted(given.keys() - _WITHOUT_EFFECT):
             raise InputError(f"Arm NN's delegate has no option {', '.join(map(repr, unknown))}")
-        self._options: dict[str, Any] = {"backends": list(dict.fromkeys(backends)), "precision": precision}
 
 
 def load_delegate(library: str | os.PathLike[str], options: Mapping[str, object] | None = None) -> Delegate:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armnn_cl.api import Executor
-from armnn_cl.compat._common import ExecutorOptions, also, checked_options, raising
+from armnn_cl.compat._common import ExecutorOptions, also, checked_options, environment_options, raising
 from armnn_cl.compat._delegate import Delegate, delegate_options, load_delegate
 from armnn_cl.compat._subgraph import Subgraph
 from armnn_cl.errors import InputError, ModelError
@@ -60,7 +60,8 @@ class Interpreter:
         if num_threads is not None and not (isinstance(num_threads, int) and num_threads >= 1):
             raise InputError(f"num_threads is {num_threads!r}; must be an int of at least 1")
         delegated = [delegate_options(delegate) for delegate in experimental_delegates or ()]
-        self._options = next(iter(delegated), {}) | checked_options(executor_options, ["input_shapes"])
+        arguments = checked_options(executor_options, ["input_shapes"])
+        self._options = environment_options() | next(iter(delegated), {}) | arguments
         self._contents, label = _contents(model_path, model_content)
         self._file = read_file(self._contents, label)
         self._resources: dict[str, Array] = {}

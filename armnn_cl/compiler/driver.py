@@ -61,8 +61,14 @@ class Compiler:
     """Compiles the stages of one model, under one policy and for one target."""
 
     def __init__(
-        self, model: Model, input_shapes: Mapping[str, OpenShape], policy: Policy, target: Target | None
+        self,
+        model: Model,
+        input_shapes: Mapping[str, OpenShape],
+        policy: Policy,
+        target: Target | None,
+        is_part: bool = False,
     ) -> None:
+        self._is_part = is_part  # of a model, so that an override may name a layer that it lacks
         self.model, self._policy, self._target = model, policy, target
         self._given = input_shapes
         self.inputs = {name: _narrowed(name, x, input_shapes.get(name), model) for name, x in model.inputs.items()}
@@ -108,7 +114,7 @@ class Compiler:
         reached = {(node.name, node.operation) for node in placements}  # subgraphs may use the same names
         unreached = [x for x in self.model.unknown if (x.name, x.operation) not in reached]
         placements |= place(unreached, self._policy, self._target)
-        if found.is_certain:  # otherwise it may name a layer of another branch
+        if found.is_certain and not self._is_part:  # otherwise it may name a layer of another branch
             check_overrides(self._policy, placements)
         networks = [stage.network for stage in found.stages]
         return make_report(networks, placements, device, self._target, self._policy.precision, notes)

@@ -59,15 +59,14 @@ def open_model(source: ModelFile | Network, signature: str | None = None, stand_
             return TFLiteModel(contents[:], label, signature, stand_ins)
         refuse_by_content(contents, label)
 
-        from armnn_cl.importers.onnx.file import parse
-        from armnn_cl.importers.onnx.model import OnnxModel
-        from armnn_cl.importers.onnx.skeleton import skeleton
+    from armnn_cl.importers.onnx.editing import message_of
+    from armnn_cl.importers.onnx.model import OnnxModel
 
-        try:
-            message = parse(skeleton(contents), label)
-        except ModelError:
-            refuse_by_name(source.path, label)
-            raise
+    try:
+        message = message_of(source)
+    except ModelError:
+        refuse_by_name(source.path, label)
+        raise
     _require_no_signature(signature, label)
     return OnnxModel(message, source, stand_ins)
 

@@ -140,8 +140,8 @@ def test_an_error_is_ours_and_of_the_type_that_onnx_runtime_raises(pair, program
 
 def test_what_would_be_ignored_silently_is_refused_or_warned_of():
     contents = adder().SerializeToString()
-    with pytest.raises(armnn_cl.InputError, match="executor_options"):
-        ort.InferenceSession(contents, providers=[(ort.get_available_providers()[0], {"precision": "fp16"})])
+    with pytest.raises(armnn_cl.InputError, match="no option 'precise'"):
+        ort.InferenceSession(contents, providers=[(ort.get_available_providers()[0], {"precise": "fp16"})])
     with pytest.raises(armnn_cl.UnsupportedError, match="stand_ins"):
         ort.SessionOptions().register_custom_ops_library("libextensions.so")
     with pytest.raises(AttributeError):

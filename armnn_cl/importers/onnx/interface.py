@@ -1,27 +1,21 @@
-"""Reads the `Interface` of an ONNX file, and makes copies of a model that need no other file or have more inputs."""
+"""Reads the `Interface` of an ONNX file."""
 
 import contextlib
 import math
-import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 import onnx
-from google.protobuf.message import DecodeError, EncodeError
 from onnx import helper, shape_inference
 
-from armnn_cl.errors import ModelError
 from armnn_cl.ir.interface import Interface, ModelMetadata, NodeArg
 from armnn_cl.ir.tensor import TensorInfo
-
-Source = str | os.PathLike[str] | bytes
 
 _FIRST_IR_WITH_DEFAULTS = 4  # before it, every constant had to be listed as an input
 _MAX_DECIDING_ELEMENTS = 1024  # a larger constant is no list of sizes or axes
 
 
-def read_interface(source: Source, found: Mapping[str, TensorInfo]) -> Interface:
+def read_interface(model: onnx.ModelProto, found: Mapping[str, TensorInfo]) -> Interface:
     """Of a model that the importer has accepted. `found` stands in for outputs that the file does not describe."""
-    model = _parse(source, external_data=False)
     graph = model.graph
     constants = {tensor.name for tensor in graph.initializer} | {x.values.name for x in graph.sparse_initializer}
     inputs = [_argument(value) for value in graph.input if value.name not in constants]
@@ -33,26 +27,6 @@ def read_interface(source: Source, found: Mapping[str, TensorInfo]) -> Interface
     )
     overridable = model.ir_version >= _FIRST_IR_WITH_DEFAULTS
     return Interface(inputs, _outputs(model, found), defaults if overridable else [], metadata)
-
-
-def without_defaults(source: Source, names: Collection[str]) -> bytes:
-    """The model, with these inputs to be given like any other."""
-    model = _parse(source, external_data=True)
-    dense, sparse = model.graph.initializer, model.graph.sparse_initializer
-    for tensors, held in ((dense, [x.name for x in dense]), (sparse, [x.values.name for x in sparse])):
-        for index in reversed([index for index, name in enumerate(held) if name in names]):
-            del tensors[index]
-    return bytes(model.SerializeToString())
-
-
-def _parse(source: Source, external_data: bool) -> onnx.ModelProto:
-    try:
-        if isinstance(source, bytes):
-            return onnx.load_model_from_string(source)
-        return onnx.load_model(os.fspath(source), "protobuf", external_data)
-    except (DecodeError, OSError, onnx.checker.ValidationError) as error:
-        label = "the model" if isinstance(source, bytes) else repr(os.fspath(source))
-        raise ModelError(f"cannot read {label} as an ONNX model: {error}") from None
 
 
 def _outputs(model: onnx.ModelProto, found: Mapping[str, TensorInfo]) -> list[NodeArg]:
@@ -90,14 +64,3 @@ def _type(number: int) -> str:
 def _shape(value: onnx.ValueInfoProto) -> list[int | str | None]:
     sizes = value.type.tensor_type.shape.dim
     return [x.dim_value if x.HasField("dim_value") and x.dim_value >= 0 else x.dim_param or None for x in sizes]
-
-
-def with_external_data(contents: bytes, folder: str) -> bytes | None:
-    """Return a model as one message, unless it would pass protobuf's 2 GB or onnx will not follow its data's link."""
-    model = onnx.ModelProto.FromString(contents)
-    try:
-        onnx.load_external_data_for_model(model, folder)
-        whole: bytes = model.SerializeToString()
-    except (OSError, ValueError, EncodeError, onnx.checker.ValidationError):
-        return None
-    return whole if len(whole) <= onnx.checker.MAXIMUM_PROTOBUF else None

@@ -1,4 +1,4 @@
-"""Checks ONNX Runtime's `providers` and `provider_options`, which choose nothing here."""
+"""Reads ONNX Runtime's `providers` and `provider_options`, of which only GpuAcc's options choose anything."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -6,19 +6,28 @@ from typing import Any
 from armnn_cl.errors import InputError
 
 GPU_PROVIDER, CPU_PROVIDER = "GpuAccExecutionProvider", "CPUExecutionProvider"
+_OPTIONS = ("precision", "device", "target", "backends", "cache_dir", "tuning_file")
 
 
-def check_providers(providers: Any, options: Any, strict: bool) -> None:
-    """Refuse options for GpuAcc, which would otherwise be lost. With `strict`, refuse malformed arguments too."""
+def gpu_options(providers: Any, options: Any, strict: bool) -> dict[str, str]:
+    """Return the options for GpuAcc's provider, as text. With `strict`, refuse malformed arguments."""
     if providers is None:
-        return
+        return {}
     if strict:
         _require_form(providers, options)
-    entries = _listed(providers.items() if isinstance(providers, Mapping) else providers)
+    entries, found = _listed(providers.items() if isinstance(providers, Mapping) else providers), {}
     for entry in (entries, *entries, *zip(entries, _listed(options), strict=False)):
         match entry:
-            case (str(name), Mapping() as given) if name == GPU_PROVIDER and given:
-                raise InputError(f"{GPU_PROVIDER} has no options; pass {given} as executor_options")
+            case (str(name), Mapping() as given) if name == GPU_PROVIDER:
+                found |= {key: _text(value) for key, value in given.items() if value is not None}
+    if unknown := [key for key in found if key not in _OPTIONS]:
+        listed = ", ".join(_OPTIONS)
+        raise InputError(f"{GPU_PROVIDER} has no option {unknown[0]!r}; choose from {listed}, or use executor_options")
+    return found
+
+
+def _text(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
 def _listed(items: Any) -> list[Any]:
