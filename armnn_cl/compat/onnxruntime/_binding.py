@@ -276,4 +276,4 @@ def _at_address(device_type: str, element_type: Any, sizes: Sequence[int], addre
         return OrtValue(np.empty(shape, dtype))
     if not address:
         raise InputError("buffer_ptr is a null pointer")
-    return OrtValue(np.frombuffer((ctypes.c_char * size).from_address(address), dtype).reshape(shape))
+    return OrtValue(np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), dtype).reshape(shape))

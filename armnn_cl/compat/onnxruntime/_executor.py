@@ -51,7 +51,7 @@ class SessionExecutor(Executor):
     def part(self, outputs: Collection[str], overridden: Collection[str]) -> Executor:
         """Return what runs next: it gives only these outputs, and takes the `overridden` initializers as inputs."""
         key = frozenset(outputs), frozenset(overridden)
-        if key == (self.outputs.keys(), frozenset()):
+        if not overridden and len(key[0]) == len(self.outputs):
             return self
         with self._lock:
             if self._closed:

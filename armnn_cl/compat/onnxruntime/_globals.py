@@ -1,10 +1,12 @@
 """ONNX Runtime's functions that concern the whole process."""
 
+from typing import Any
+
 from armnn_cl.compat.onnxruntime._providers import CPU_PROVIDER, GPU_PROVIDER
 
 VERSION = "1.20.0"  # of the interface, for libraries that ask for a least version
 
-process_options: dict[str, int] = {}  # for the executors of later sessions
+process_options: dict[str, Any] = {}  # for the executors of later sessions
 
 
 def set_seed(seed: int, /) -> None:
