@@ -6,8 +6,10 @@
   const int ${matrices.buffer}_at = ${matrices.start} + ${memory.offset('batch', matrices.terms)};
 </%def>
 
+## A CPU may be given the caller's own array of floats, which is not aligned.
 <%def name="load(matrices, row, column, width=1)" buffered="True" filter="trim">
-  ${memory.load(matrices.buffer, memory.at(matrices.buffer, matrices.index(row, column)), width, True)}
+  <% aligned = not serial or matrices.buffer.ctype == 'half' %>
+  ${memory.load(matrices.buffer, memory.at(matrices.buffer, matrices.index(row, column)), width, aligned)}
 </%def>
 
 <%def name="store(matrices, row, column, value, width=1)" buffered="True" filter="trim">

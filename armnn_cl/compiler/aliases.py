@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from armnn_cl.compiler.caches import Appending, Updating
 from armnn_cl.compiler.fusion.moves import Selecting
 from armnn_cl.compiler.fusion.steps import Part, Step
 from armnn_cl.ir.sizes import known_alike, known_equal, known_multiple
@@ -56,6 +57,10 @@ class Aliases:
                 self._join(step)
             elif isinstance(step.chain[0].layer, Concat):
                 self._concatenate(step, step.chain[0].layer)
+            if isinstance(step.chain[0].layer, Appending | Updating):  # the past is the start of the present
+                past, present = step.chain[0].inputs[0], step.outputs[0]
+                self.places[past] = ConcatAlias(present, 0, past.size, past.size)
+                self.in_place.add((present, 0))
         # What each epilogue stores, by its result, if that is not just the result.
         self.stores = {
             step.outputs[0]: self._stores(step) for step in steps if step.parts or step.outputs[0] in self._copies
@@ -70,8 +75,11 @@ class Aliases:
                 self._copy(step, part, part, place)
 
     def _concatenate(self, step: Step, layer: Concat) -> None:
-        whole = step.outputs[0]
-        for number, (part, place) in enumerate(_side_by_side(whole, layer.axis, step.chain[0].inputs)):
+        whole, axis = step.outputs[0], layer.axis
+        appends = isinstance(layer, Appending)
+        for number, (part, place) in enumerate(_side_by_side(whole, 0 if appends else axis, step.chain[0].inputs)):
+            if appends and not (known_equal(part.shape[axis], 1) or known_equal(math.prod(part.shape[:axis]), 1)):
+                continue  # with that axis outermost, its elements have another order
             views = [part]
             while views[-1] in self._producers and self._producers[views[-1]].is_view:
                 views.append(self._producers[views[-1]].inputs[0])
@@ -133,6 +141,6 @@ def _writes(step: Step, result: Tensor, run: int) -> bool:
     layer, shape = step.chain[0].layer, result.shape
     if isinstance(layer, Selecting):
         return any(known_equal(run, math.prod(shape[axis:])) for axis in range(len(shape) + 1))
-    if isinstance(layer, Concat):
+    if isinstance(layer, Concat) and not isinstance(layer, Appending):
         return known_equal(run, result.size) or known_equal(run, math.prod(shape[layer.axis :]))
     return step.stores_anywhere and known_multiple(run, math.prod(shape[-1:]))

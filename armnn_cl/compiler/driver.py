@@ -203,7 +203,8 @@ class Compiler:
         while True:
             segments = segment(stage.network, placements)
             own = [part for part in segments if part.backend == GPU]
-            lowering = Lowering(own, self._target, self._policy, self._is_open) if own and self._target else None
+            given = {*stage.network.inputs.values(), *(state.current for state in stage.network.states.values())}
+            lowering = Lowering(own, self._target, self._policy, self._is_open, given) if own and self._target else None
             try:
                 choices = choose(lowering, settings.tuned, settings.refusals) if lowering else {}
                 break

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 
 from armnn_cl.compiler.buffers import BufferPlan, plan_buffers
+from armnn_cl.compiler.caches import Cache
 from armnn_cl.compiler.costs import step_bytes
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Launch, Parameter
 from armnn_cl.compiler.lowering import Lowering
+from armnn_cl.compiler.scratch import scratch
 from armnn_cl.compiler.selection import Choice
 from armnn_cl.compiler.tracing import TracedStage
 from armnn_cl.ir.graph import Node
@@ -33,8 +35,10 @@ class Emitter:
     def __init__(self, stage: TracedStage, lowering: Lowering | None, is_stored: Callable[[str], bool]) -> None:
         self._stage, self._lowering, self._is_stored = stage, lowering, is_stored
         resident = {tensor for node in stage.size_nodes for tensor in node.outputs}
-        self._resident_inputs = list(stage.network.inputs.values()) if stage.loops else []
-        resident.update(self._resident_inputs)
+        caches = [cache for own in lowering.caches.values() for cache in own] if lowering else []
+        lent = {tensor for cache in caches for tensor in self._tensors_of(cache)}
+        self._resident_inputs = [x for x in stage.network.inputs.values() if stage.loops and x not in lent]
+        resident.update(self._resident_inputs, lent)
         self._buffers = plan_buffers(lowering, resident) if lowering else BufferPlan([], {})
         self._sizes = SizeProgramBuilder()
         self._constants: dict[format.Constant, int] = {}
@@ -53,7 +57,8 @@ class Emitter:
         steps = [self._step(step, choices.pop(step), flags) for step in own]
         imports, exports = self._numbered(segment.imports), self._numbered(segment.exports)
         nodes = tuple(map(self._node, segment.nodes))
-        return format.Segment(segment.backend, nodes, imports, exports, steps, dict(sorted(flags.items())))
+        caches = list(map(self._cache, self._lowering.caches.get(segment, []))) if self._lowering else []
+        return format.Segment(segment.backend, nodes, imports, exports, steps, dict(sorted(flags.items())), caches)
 
     def plan(
         self,
@@ -108,6 +113,19 @@ class Emitter:
         """Give the nodes their numbers ahead of the segments, so that the plan lists them in this order."""
         for node in nodes:
             self._node(node)
+
+    def _tensors_of(self, cache: Cache) -> list[Tensor]:
+        """Return a cache's past, and then its present and the scratch of its twin, as far as it has those."""
+        assert self._lowering
+        step = cache.writer
+        return [cache.past, *((step.outputs[0], *scratch(step, self._lowering.context)) if step else ())]
+
+    def _cache(self, cache: Cache) -> format.Cache:
+        assert self._lowering
+        past, *others = self._tensors_of(cache)
+        buffers, present = self._buffers.buffers, self._tensor(others[0]) if others else None
+        twin = (buffers[others[1]], buffers[others[2]], buffers[others[3]]) if others[1:] else None
+        return format.Cache(self._tensor(past), present, buffers[past], self._lowering.outermost.get(past, 0), twin)
 
     def _continuation(self) -> format.Continuation | None:
         if (own := self._stage.network.continuation) is None:
@@ -194,7 +212,8 @@ class Emitter:
         if self._lowering and tensor in self._buffers.buffers:
             alias = self._lowering.context.aliases.get(tensor)
             part = (register(alias.start), register(alias.run), register(alias.pitch)) if alias else None
-            storage = format.Storage(self._buffers.buffers[tensor], self._lowering.context.stored(tensor).name, part)
+            dtype, outermost = self._lowering.context.stored(tensor).name, self._lowering.outermost.get(tensor, 0)
+            storage = format.Storage(self._buffers.buffers[tensor], dtype, part, outermost)
         value = self._constant(np.asarray(tensor.value)) if tensor.value is not None and is_read_on_host else None
         shape = tuple(map(register, tensor.shape))
         return format.Tensor(tensor.name, shape, format.Kind.of(tensor.info), is_open(*tensor.shape), value, storage)

@@ -1,11 +1,12 @@
 """From GpuAcc's segments to each step's candidate kernels."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from armnn_cl.compiler import ops  # noqa: F401 (its modules register the lowerings)
 from armnn_cl.compiler.aliases import Aliases
+from armnn_cl.compiler.caches import CacheFinder
 from armnn_cl.compiler.costs import with_costs
 from armnn_cl.compiler.fusion.channels import ChannelFusion
 from armnn_cl.compiler.fusion.steps import Step, count_uses, fuse
@@ -24,12 +25,22 @@ from armnn_cl.placement.targets import Target
 
 
 class Lowering:
-    """The steps of GpuAcc's segments, and how their tensors are stored, for one target."""
+    """The steps of GpuAcc's segments, and how their tensors are stored, for one target.
+
+    Caches are looked for among `inputs`, which are the tensors that a run is given.
+    """
 
     def __init__(
-        self, segments: Sequence[Segment], target: Target, policy: Policy, shares_weights: bool = False
+        self,
+        segments: Sequence[Segment],
+        target: Target,
+        policy: Policy,
+        shares_weights: bool = False,
+        inputs: Collection[Tensor] = (),
     ) -> None:
-        fused, uses = fuse(segments, target), count_uses(segments)
+        uses = count_uses(segments)
+        finder = CacheFinder(dict(zip(segments, fuse(segments, target), strict=True)), uses, inputs)
+        fused, self.caches, self.outermost = finder.steps, finder.caches, finder.outermost
         self._halved, halves = choose_halves([step for steps in fused for step in steps], segments, policy)
         if not target.serial:  # a CPU runs a segment as one launch anyway
             fusion = ChannelFusion(uses, self._halved, halves, target.vector_width)

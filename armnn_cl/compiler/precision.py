@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from armnn_cl.compiler.caches import Appending
 from armnn_cl.compiler.fragile import Fragile
 from armnn_cl.compiler.fusion.moves import Selecting
 from armnn_cl.compiler.fusion.steps import Step
@@ -28,7 +29,7 @@ def choose_halves(
     full = fragile.tensors | {tensor for segment in segments for tensor in (*segment.imports, *segment.exports)}
     for step in steps:
         first = step.chain[0]
-        if step in kept:
+        if step in kept or isinstance(first.layer, Appending):  # so that its parts can be stored in their places
             full.update(step.inputs, step.outputs)
         if Trait.ACCUMULATES in first.layer.traits(first):
             full.update(step.outputs)

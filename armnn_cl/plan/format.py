@@ -72,11 +72,15 @@ class Kind(Record, frozen=True):
 
 
 class Storage(Record, frozen=True):
-    """Where a tensor lies on the device. A `part` of a concatenation has its start, run and pitch in the buffer."""
+    """Where a tensor lies on the device. A `part` of a concatenation has its start, run and pitch in the buffer.
+
+    A cache that grows is stored as if its axis `outermost` were the first.
+    """
 
     buffer: int
     dtype: str
     part: tuple[Register, Register, Register] | None
+    outermost: int
 
 
 class Tensor(Record, frozen=True):
@@ -141,6 +145,20 @@ class Step(Record, frozen=True):
     offered: list[str]
 
 
+class Cache(Record, frozen=True):
+    """An import whose buffer each run provides. Unless it is only read, the `present` is made in that same buffer.
+
+    One that is updated and not extended has three more buffers, for its `twin`: that of the latest value, the list of
+    stale rows, and the list of written ones.
+    """
+
+    past: int
+    present: int | None
+    buffer: int
+    outermost: int
+    twin: tuple[int, int, int] | None
+
+
 class Segment(Record, frozen=True):
     """Nodes that run on one backend without a break. `flags` has the error for each word that its kernels may set."""
 
@@ -150,6 +168,7 @@ class Segment(Record, frozen=True):
     exports: tuple[int, ...]
     steps: list[Step]
     flags: dict[int, str]
+    caches: list[Cache]
 
 
 class Kernel(Record, frozen=True):
@@ -233,6 +252,11 @@ class Plan(Record, frozen=True):
     def steps(self) -> list[Step]:
         """The steps of all segments, in the order in which they run."""
         return [step for segment in self.segments for step in segment.steps]
+
+    @property
+    def lent_buffers(self) -> set[int]:
+        """The buffers that each run provides, since they belong to caches."""
+        return {x for segment in self.segments for cache in segment.caches for x in (cache.buffer, *(cache.twin or ()))}
 
     def shape(self, tensor: int, numbers: Numbers) -> Shape:
         """Return a tensor's shape."""

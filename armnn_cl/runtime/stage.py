@@ -1,5 +1,6 @@
 """A loaded plan, which runs one stage of a model at any size that its guards allow."""
 
+import contextlib
 import time
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -105,11 +106,12 @@ class Stage:
             initial = self._constants[state.initial]
             values[state.current] = states[name] if name in states and states[name].shape == initial.shape else initial
         kept = {*(plan.outputs[name] for name in keep), *(state.next for state in plan.states.values())}
-        for number, segment in enumerate(plan.segments):
-            if self._program and segment.backend == GPU:
-                self._program.run(number, values, kept, timings, watch)
-            else:
-                self._reference.run(self.graph, segment.nodes, values, timings, watch)
+        with self._program.lending() if self._program else contextlib.nullcontext():
+            for number, segment in enumerate(plan.segments):
+                if self._program and segment.backend == GPU:
+                    self._program.run(number, values, kept, timings, watch)
+                else:
+                    self._reference.run(self.graph, segment.nodes, values, timings, watch)
         outputs = {name: values[index] for name, index in plan.outputs.items()}
         return outputs, {name: held(values[state.next]) for name, state in plan.states.items()}
 

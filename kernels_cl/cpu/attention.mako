@@ -13,7 +13,8 @@
       along = '(%s) * %s' % (column, str(matrices.column_stride)) if not known_equal(matrices.column_stride, 1) else column
       return '%s + (%s_at + %s * %s + %s)' % (matrices.buffer, matrices.buffer, row, str(matrices.row_stride), along)
   def load(matrices, row, column):
-      return memory.load(matrices.buffer, at(matrices, row, column), matrices.unit, True)
+      aligned = matrices.buffer.ctype == 'half'  # floats may be the caller's own array
+      return memory.load(matrices.buffer, at(matrices, row, column), matrices.unit, aligned)
   def query(v, lane):
       return 'min(first + %s * %d + %d, %s)' % (v, width, lane, last)
   def mask_lanes(mask, v):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from armnn_cl import layers
+from armnn_cl.compiler.caches import Appending
 from armnn_cl.compiler.fusion import Interleaved, Strided
 from armnn_cl.compiler.registry import Registry
 from armnn_cl.compiler.strides import broadcast_strides, row_major
@@ -157,6 +158,17 @@ def _join(layer: layers.Concat | layers.Stack, node: Node) -> Iterator[Box]:
     for part, shape, strides, start in _parts(node.output, layer.axis, node.inputs):
         table = layer.table(part, node.output) if isinstance(layer, layers.Concat) else None
         yield Box(part, node.output, _axes(shape, row_major(shape), strides), result_start=start, table=table)
+
+
+@copies(Appending)
+def _append(layer: Appending, node: Node) -> Iterator[Box]:
+    start = 0
+    outer, inner = math.prod(node.output.shape[: layer.axis]), math.prod(node.output.shape[layer.axis + 1 :])
+    for part in node.inputs:
+        shape = (outer, part.shape[layer.axis], inner)
+        axes = _axes(shape, row_major(shape), (inner, outer * inner, 1))
+        yield Box(part, node.output, axes, result_start=start, table=layer.table(part, node.output))
+        start += part.size
 
 
 @copies(layers.Splitter)

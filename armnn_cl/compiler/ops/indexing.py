@@ -10,6 +10,7 @@ import numpy as np
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate, Context, Parameter, Parameters, divides, generate, lowers
 from armnn_cl.compiler.template_functions import digit, flat
+from armnn_cl.ir.graph import Node
 from armnn_cl.ir.sizes import ceiling, known_equal
 from armnn_cl.ir.tensor import Shape
 from armnn_cl.layers import indexing
@@ -82,19 +83,15 @@ class OneHot:
     inner: int
 
 
-@lowers(indexing.Indexed)
-def lower_indexed(step: Step, context: Context) -> Iterator[Candidate]:
-    """A work-item makes one vector of the result. In a scatter it looks through all the updates, so none can race."""
-    node, parameters = step.chain[0], Parameters(context)
+def lookup_of(node: Node, parameters: Parameters, indices: Parameter) -> Lookup:
+    """Return what a node's indices pick, and add the parameters that go with that."""
     layer, result = node.layer, node.output
     assert isinstance(layer, indexing.Indexed)
     addressing = layer.addressing(*node.inputs[:2])
-    outer, tuples, columns = (math.prod(part) for part in (addressing.outer, addressing.tuples, addressing.inner))
-    width, rows = context.width(columns), result.size // columns
-    operands = {role: parameters.read(role, tensor) for role, tensor in node.operands}
-    output = parameters.write("output", result)
-    lookup = Lookup(
-        indices=operands["indices"],
+    tuples, columns = math.prod(addressing.tuples), math.prod(addressing.inner)
+    width = parameters.context.width(columns)
+    return Lookup(
+        indices=indices,
         sizes=addressing.indexed,
         tuples=tuples,
         from_end=layer.bounds != "NonNegative",
@@ -104,6 +101,20 @@ def lower_indexed(step: Step, context: Context) -> Iterator[Candidate]:
         width=width,
         aligned=divides(width, columns),
     )
+
+
+@lowers(indexing.Indexed)
+def lower_indexed(step: Step, context: Context) -> Iterator[Candidate]:
+    """A work-item makes one vector of the result. In a scatter it looks through all the updates, so none can race."""
+    node, parameters = step.chain[0], Parameters(context)
+    layer, result = node.layer, node.output
+    assert isinstance(layer, indexing.Indexed)
+    addressing = layer.addressing(*node.inputs[:2])
+    outer, tuples, columns = (math.prod(part) for part in (addressing.outer, addressing.tuples, addressing.inner))
+    operands = {role: parameters.read(role, tensor) for role, tensor in node.operands}
+    output = parameters.write("output", result)
+    lookup = lookup_of(node, parameters, operands["indices"])
+    width, rows = lookup.width, result.size // columns
     items, work = (ceiling(columns, width), rows), 4 * result.size
     if isinstance(layer, indexing.ScatterNd):
         limits = np.iinfo(result.dtype) if result.quantized else None

@@ -4,8 +4,9 @@ import functools
 import math
 import operator
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import pyopencl as cl
 
@@ -33,6 +34,9 @@ class Kernels(Protocol):
 
     def resize(self, numbers: Numbers) -> None:
         """Bind the kernels to these sizes, and to the buffers as they are now."""
+
+    def bind(self, number: int, buffer: Any) -> None:
+        """Bind the kernels to memory that is lent as one of the buffers, without keeping it alive."""
 
     def enqueue(self, queue: cl.CommandQueue, steps: range) -> list[cl.Event]:
         """Start consecutive steps, and return their kernels' events."""
@@ -107,6 +111,10 @@ class SeparateKernels:
                 if kind in ("constant", "image"):
                     self._constants.add(constant := constants.get(plan.constants[number], kind == "image", fetch))
                     bound.kernel.set_arg(index, constant.memory)
+        self._arguments: dict[int, list[tuple[cl.Kernel, int]]] = defaultdict(list)  # that take each buffer
+        for bound in self._launches:
+            for index, number in bound.buffers:
+                self._arguments[number].append((bound.kernel, index))
         self._buffers: dict[int, cl.Buffer] = {}  # as the kernels have them
         self._numbers: Numbers = ()
 
@@ -116,14 +124,16 @@ class SeparateKernels:
 
     def resize(self, numbers: Numbers) -> None:
         buffers, self._numbers = self._memory.buffers, numbers
-        if new := {number for number, buffer in buffers.items() if self._buffers.get(number) is not buffer}:
-            for bound in self._launches:
-                for index, number in bound.buffers:
-                    if number in new:
-                        bound.kernel.set_arg(index, buffers[number])
-            self._buffers = dict(buffers)
+        for number, buffer in buffers.items():
+            if self._buffers.get(number) is not buffer:
+                self.bind(number, buffer)
+        self._buffers = dict(buffers)
         for bound in self._launches:
             bound.resize(numbers, self._most_work)
+
+    def bind(self, number: int, buffer: cl.Buffer) -> None:
+        for kernel, index in self._arguments[number]:
+            kernel.set_arg(index, buffer)
 
     def enqueue(self, queue: cl.CommandQueue, steps: range) -> list[cl.Event]:
         events: list[cl.Event] = []

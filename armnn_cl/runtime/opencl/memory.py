@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
@@ -15,8 +15,7 @@ from armnn_cl.ir.tensor import Array, Shape
 from armnn_cl.plan.format import Constant, Plan
 from armnn_cl.plan.sizes import Numbers
 from armnn_cl.plan.store import Fetch
-from armnn_cl.runtime.opencl import forking
-from armnn_cl.runtime.opencl.devices import driver_errors
+from armnn_cl.runtime.opencl.kept import Block, KeptBuffer, effective_axis, in_shape, in_stored_order
 from armnn_cl.runtime.values import DeviceArray, Value, contents_of, on_host
 
 _FLAGS = cl.mem_flags
@@ -30,8 +29,21 @@ class Memory(Protocol):
     def held_bytes(self) -> int:
         """Return the size of the buffers."""
 
-    def resize(self, numbers: Numbers) -> None:
-        """Make each buffer large enough for these sizes. One that grows loses its contents."""
+    @property
+    def context(self) -> cl.Context | None:
+        """Return the buffers' context, or None if they are arrays."""
+
+    def resize(self, numbers: Numbers, lent: Container[int] = ()) -> None:
+        """Make each buffer large enough for these sizes, unless it will be lent. One that grows loses its contents."""
+
+    def new_block(self, size: int) -> Block:
+        """Return memory that can be lent."""
+
+    def readable(self, value: Value) -> Any:
+        """Return what to lend so that kernels read a value where it lies, or None if they cannot."""
+
+    def lend(self, number: int, buffer: Any) -> None:
+        """Use other memory as one of the buffers, or with None stop using it."""
 
     def upload(self, queue: cl.CommandQueue, tensor: int, value: Value) -> cl.Event | None:
         """Start to copy a value of any strides into a tensor."""
@@ -78,10 +90,18 @@ def layout_of(plan: Plan, tensor: int, numbers: Numbers) -> tuple[int, Shape, np
     return storage.buffer, plan.shape(tensor, numbers), np.dtype(storage.dtype)
 
 
+def outermost_of(plan: Plan, tensor: int) -> int:
+    """Return the axis of a tensor that is stored as the first."""
+    storage = plan.tensors[tensor].storage
+    return storage.outermost if storage else 0
+
+
 def elements_of(plan: Plan, tensor: int, numbers: Numbers, contents: Array) -> Array:
-    """Return a view of a tensor's elements within its buffer's bytes, with a row for each run of them."""
+    """Return a view of a tensor's elements within its buffer's bytes, in their order but not always in its shape."""
     (_, shape, dtype), storage = layout_of(plan, tensor, numbers), plan.tensors[tensor].storage
     size = math.prod(shape)
+    if outermost := outermost_of(plan, tensor):
+        return in_shape(np.ndarray(size, dtype, contents), shape, outermost)
     start, run, pitch = (numbers[x] for x in storage.part) if storage and storage.part else (0, size, size)
     rows = size // max(run, 1)
     return np.ndarray((rows, run), dtype, contents, start * dtype.itemsize, (pitch * dtype.itemsize, dtype.itemsize))
@@ -134,21 +154,6 @@ class DeviceConstants:
         return found
 
 
-class KeptBuffer:
-    """The device memory behind a `DeviceArray`."""
-
-    def __init__(self, context: cl.Context, size: int) -> None:
-        self.context, self.buffer = context, new_buffer(context, _FLAGS.READ_WRITE, size)
-        forking.spare_in_children(self)
-
-    def download(self, shape: Shape, dtype: np.dtype[Any]) -> Array:
-        """Return a new array with its contents."""
-        array = np.empty(shape, dtype)
-        with driver_errors("download an array"):
-            cl.enqueue_copy(cl.CommandQueue(self.context), array.reshape(-1), self.buffer)
-        return array
-
-
 class DeviceMemory:
     """A `Memory` of OpenCL buffers. Those that are `mapped` lie where the host can reach: a Mali copies any other."""
 
@@ -166,8 +171,23 @@ class DeviceMemory:
         """Return a new buffer."""
         return new_buffer(self.context, _FLAGS.READ_WRITE | (_FLAGS.ALLOC_HOST_PTR if self._mapped else 0), size)
 
-    def resize(self, numbers: Numbers) -> None:
-        self._numbers, needed = numbers, [max(numbers[register], 1) for register in self._plan.buffers]
+    def new_block(self, size: int) -> Block:
+        return Block(self.context, self.allocate(size))
+
+    def readable(self, value: Value) -> cl.Buffer | None:
+        kept = contents_of(value)
+        fits = isinstance(kept, KeptBuffer) and kept.block.context == self.context and kept.lies_as(value.shape, 0)
+        return kept.block.buffer if fits and isinstance(kept, KeptBuffer) else None
+
+    def lend(self, number: int, buffer: cl.Buffer | None) -> None:
+        if buffer is None:
+            self.buffers.pop(number, None)
+        else:
+            self.buffers[number] = buffer
+
+    def resize(self, numbers: Numbers, lent: Container[int] = ()) -> None:
+        self._numbers = numbers
+        needed = [0 if number in lent else max(numbers[size], 1) for number, size in enumerate(self._plan.buffers)]
         if any(new > old for new, old in zip(needed, self._capacities, strict=True)):
             for number, size in enumerate(grown(self._capacities, needed, self.context.devices[0])):
                 if size != self._capacities[number]:
@@ -178,33 +198,39 @@ class DeviceMemory:
 
     def upload(self, queue: cl.CommandQueue, tensor: int, value: Value) -> cl.Event:
         number, shape, dtype = layout_of(self._plan, tensor, self._numbers)
+        outermost = outermost_of(self._plan, tensor)
         buffer, source = self.buffers[number], contents_of(value)
-        if isinstance(source, KeptBuffer) and source.context == self.context:
-            return cl.enqueue_copy(queue, buffer, source.buffer, byte_count=source.buffer.size)
-        if not self._mapped:
-            return cl.enqueue_copy(queue, buffer, np.ascontiguousarray(on_host(value)), is_blocking=False)
+        kept = source if isinstance(source, KeptBuffer) and source.block.context == self.context else None
+        if kept and (event := _copy_kept(queue, buffer, outermost, kept, shape, dtype.itemsize)):
+            return event
         array = on_host(value)
+        if not self._mapped:
+            return cl.enqueue_copy(queue, buffer, in_stored_order(array, outermost), is_blocking=False)
         with _mapping(queue, buffer, shape, dtype, cl.map_flags.WRITE_INVALIDATE_REGION) as (mapped, events):
-            np.copyto(mapped, array)
+            np.copyto(in_shape(mapped, shape, outermost), array)
         return events[0]
 
     def download(self, queue: cl.CommandQueue, tensor: int) -> tuple[Value, cl.Event]:
         number, shape, dtype = layout_of(self._plan, tensor, self._numbers)
+        outermost = outermost_of(self._plan, tensor)
         array = np.empty(shape, dtype)
         if not self._mapped:
-            return array, cl.enqueue_copy(queue, array.reshape(-1), self.buffers[number], is_blocking=False)
+            event = cl.enqueue_copy(queue, array.reshape(-1), self.buffers[number], is_blocking=False)
+            return in_shape(array, shape, outermost), event
         with _mapping(queue, self.buffers[number], shape, dtype, cl.map_flags.READ) as (mapped, events):
-            np.copyto(array, mapped)
+            np.copyto(array, in_shape(mapped, shape, outermost))
         return array, events[0]
 
     def keep(self, queue: cl.CommandQueue, tensor: int) -> tuple[Value, cl.Event]:
         number, shape, dtype = layout_of(self._plan, tensor, self._numbers)
-        kept = KeptBuffer(self.context, math.prod(shape) * dtype.itemsize)
-        event = cl.enqueue_copy(queue, kept.buffer, self.buffers[number], byte_count=kept.buffer.size)
+        size = math.prod(shape) * dtype.itemsize
+        kept = Block(self.context, new_buffer(self.context, _FLAGS.READ_WRITE, size)).claim(None, size)
+        assert kept
+        event = cl.enqueue_copy(queue, kept.block.buffer, self.buffers[number], byte_count=size)
         return DeviceArray(kept, shape, dtype), event
 
     def read_buffer(self, queue: cl.CommandQueue, number: int) -> Array:
-        contents = np.empty(self._capacities[number], np.uint8)
+        contents = np.empty(self.buffers[number].size, np.uint8)
         cl.enqueue_copy(queue, contents, self.buffers[number])
         return contents
 
@@ -216,6 +242,30 @@ class DeviceMemory:
         self._capacities = [0] * len(self._capacities)
         while self.buffers:
             self.buffers.popitem()[1].release()
+
+
+def _copy_kept(
+    queue: cl.CommandQueue, buffer: cl.Buffer, outermost: int, source: KeptBuffer, shape: Shape, itemsize: int
+) -> cl.Event | None:
+    """Start to copy a kept value within the device, unless both sides have an axis of their own outermost."""
+    ours, theirs = effective_axis(shape, outermost), effective_axis(shape, source.outermost)
+    if ours == theirs:
+        return cl.enqueue_copy(queue, buffer, source.block.buffer, byte_count=math.prod(shape) * itemsize)
+    if ours and theirs:
+        return None
+    axis, event = ours or theirs, None
+    outer, length, row = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]) * itemsize
+    for index in range(outer):
+        plain, turned = ((0, index * length), (row,)), ((index * row, 0), (outer * row,))
+        (origin, pitches), (source_origin, source_pitches) = (turned, plain) if ours else (plain, turned)
+        places = {
+            "dst_origin": origin,
+            "dst_pitches": pitches,
+            "src_origin": source_origin,
+            "src_pitches": source_pitches,
+        }
+        event = cl.enqueue_copy(queue, buffer, source.block.buffer, region=(row, length), **places)
+    return event
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ from armnn_cl.errors import InputError
 from armnn_cl.plan.format import Plan, Segment
 from armnn_cl.plan.layers import SizedGraph
 from armnn_cl.runtime.opencl import forking
+from armnn_cl.runtime.opencl.caches import Lender
 from armnn_cl.runtime.opencl.devices import Device, driver_errors
 from armnn_cl.runtime.opencl.launches import Kernels, finish
 from armnn_cl.runtime.opencl.library import Library
@@ -32,6 +33,7 @@ class OpenCLProgram:
         self._plan, self._queue, self._memory, self._kernels, self._library = plan, queue, memory, kernels, library
         self._compiles_at_launch = device.platform == host.PLATFORM
         self._stepper = Stepper(plan, queue, memory, kernels, library)
+        self._lender, self._lent = Lender(plan, queue, memory, kernels), plan.lent_buffers
         self.prober = Prober(plan, queue, memory, kernels, library)
         ends = itertools.accumulate((len(segment.steps) for segment in plan.segments), initial=0)
         self._steps = list(itertools.starmap(range, itertools.pairwise(ends)))
@@ -46,14 +48,14 @@ class OpenCLProgram:
     @property
     def held_bytes(self) -> int:
         """Return the size of its buffers and constants on the device."""
-        return self._memory.held_bytes + self._kernels.held_bytes
+        return self._memory.held_bytes + self._kernels.held_bytes + self._lender.held_bytes
 
     def resize(self, graph: SizedGraph, fixed: Collection[int]) -> None:
         """Take new sizes. The `fixed` tensors keep their values until the next ones, and are uploaded only once."""
         self._graph, self._fixed, self._present = graph, fixed, set()
         self._uploaded.clear()
         with driver_errors("load the network"):
-            self._memory.resize(graph.numbers)
+            self._memory.resize(graph.numbers, self._lent)
             self._kernels.resize(graph.numbers)
 
     def warm_up(self) -> None:
@@ -64,9 +66,19 @@ class OpenCLProgram:
             self._warmed = self._graph
         for number in sorted(self._unlaunched) if self._compiles_at_launch else ():
             self._present.clear()
-            with self._running(number):
+            with self._running(number), self.lending():
+                for segment in self._plan.segments[: number + 1]:
+                    self._lender.lend(segment.caches, self._graph.numbers, {}, ())
                 steps = range(0) if self._plan.joined_source else self._steps[number]
                 finish(self._queue, self._kernels.enqueue(self._queue, steps))
+
+    @contextlib.contextmanager
+    def lending(self) -> Iterator[None]:
+        """Enclose a run's segments. A cache's buffer stays bound from the segment that imports it to the last."""
+        try:
+            yield
+        finally:
+            self._lender.take_back()
 
     def run(
         self,
@@ -84,10 +96,14 @@ class OpenCLProgram:
             for tensor in imports:
                 self._uploaded.pop(tensor, None)
         with self._running(number):
+            loans = self._lender.lend(segment.caches, self._graph.numbers, values, kept)
+            if segment.caches:
+                imports = [tensor for tensor in imports if tensor not in loans.in_place]
+                exports = tuple(tensor for tensor in exports if tensor not in loans.results)
             events = self._clear_flags(segment)
             if timings is not None or watch:
                 finish(self._queue, events)
-                transfers = Transfers(imports, exports, kept)
+                transfers = Transfers(imports, exports, kept, loans.written)
                 self._stepper.run(self._graph, self._steps[number], transfers, values, timings, watch)
             else:
                 # pyopencl waits for a copy when its event is dropped, so the events are kept until the queue is empty.
@@ -101,6 +117,7 @@ class OpenCLProgram:
                 raised, event = self._memory.download(self._queue, flags)
                 events.append(event)
             finish(self._queue, events)
+        self._lender.settle(loans, values)
         self._present.update(tensor for tensor in imports if tensor in self._fixed)
         for tensor in self._plan.resident_inputs:
             if tensor in imports and isinstance(value := values[tensor], DeviceArray):
@@ -113,6 +130,7 @@ class OpenCLProgram:
     def close(self) -> None:
         """Free the device's memory now, not when the garbage is collected."""
         if not forking.is_forked():
+            self._lender.release()
             self._memory.release()
 
     def _clear_flags(self, segment: Segment) -> list[cl.Event | None]:

@@ -29,6 +29,7 @@ class Transfers(NamedTuple):
     imports: Sequence[int]
     exports: Sequence[int]
     kept: Container[int]
+    written: Sequence[int]  # the lent buffers that the segment writes
 
 
 class Stepper:
@@ -54,10 +55,11 @@ class Stepper:
         if measured is None:
             # The times were of no use. The steps may have overwritten what earlier segments left for them, so a second
             # run is good only for its times, and must not spoil what the first has left for later segments.
-            saved = [self._memory.read_buffer(self._queue, number) for number in range(len(self._plan.buffers))]
+            own = set(range(len(self._plan.buffers))) - self._plan.lent_buffers
+            saved = {number: self._memory.read_buffer(self._queue, number) for number in (*own, *transfers.written)}
             while measured is None:  # each failure rules out one way of timing, and the wall clock never fails
                 measured = self._run(graph, steps, transfers, dict(values), True, None)
-            for number, contents in enumerate(saved):
+            for number, contents in saved.items():
                 self._memory.write_buffer(self._queue, number, contents)
         if timings is not None:
             timings += measured

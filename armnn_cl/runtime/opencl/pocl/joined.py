@@ -1,6 +1,7 @@
 """Runs any range of a plan's launches through one kernel; `plan/joined.py` says why."""
 
 import itertools
+from collections import defaultdict
 
 import numpy as np
 import pyopencl as cl
@@ -48,6 +49,9 @@ class JoinedKernels:
         self._table[words["constant"][0]] = [contents.ctypes.data for contents in self._constants]
         self._buffer_words, self._scalar_words = (np.array(words[kind][0], np.int64) for kind in ("buffer", "scalar"))
         self._buffers = words["buffer"][1]
+        self._words_of: dict[int, list[int]] = defaultdict(list)  # by buffer
+        for word, number in zip(*words["buffer"], strict=True):
+            self._words_of[number].append(word)
         # Many words hold the same register, so each is read once and then spread by numpy.
         wanted = [*words["scalar"][1], *(x for launch in launches for x in (*launch.items, launch.work))]
         registers, self._spread = np.unique(wanted, return_inverse=True)
@@ -77,6 +81,11 @@ class JoinedKernels:
             self._turns = None
             self._arrange(numbers)
             self._turns = turns
+
+    def bind(self, number: int, buffer: Array) -> None:
+        address = buffer.ctypes.data
+        for word in self._words_of[number]:
+            self._table[word] = address
 
     def enqueue(self, queue: cl.CommandQueue, steps: range, timed: bool = False) -> list[cl.Event]:
         """Start the steps. If they are `timed`, the kernel notes when each launch ends, for `divide`.

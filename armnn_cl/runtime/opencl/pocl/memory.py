@@ -1,6 +1,6 @@
 """The buffers of a plan that runs as one kernel on PoCL. That kernel works in the host's own memory."""
 
-import math
+from collections.abc import Container
 
 import numpy as np
 import pyopencl as cl
@@ -9,8 +9,9 @@ from armnn_cl.ir.tensor import Array
 from armnn_cl.plan.format import Plan
 from armnn_cl.plan.sizes import Numbers
 from armnn_cl.runtime.constants import aligned_parts
-from armnn_cl.runtime.opencl.memory import grown, layout_of
-from armnn_cl.runtime.values import Value, on_host, wrapped
+from armnn_cl.runtime.opencl.kept import Block, KeptBuffer, in_shape
+from armnn_cl.runtime.opencl.memory import grown, layout_of, outermost_of
+from armnn_cl.runtime.values import Value, contents_of, on_host, wrapped
 
 
 class SharedMemory:
@@ -20,7 +21,9 @@ class SharedMemory:
         self._plan, self._device = plan, device
         self._numbers: Numbers = ()
         self._views: dict[int, Array] = {}
+        self._lent: dict[int, Array] = {}
         self.buffers: list[Array] = []
+        self.context = None
 
     @property
     def held_bytes(self) -> int:
@@ -30,11 +33,28 @@ class SharedMemory:
         """Return new buffers."""
         return aligned_parts(sizes)
 
-    def resize(self, numbers: Numbers) -> None:
+    def new_block(self, size: int) -> Block:
+        return Block(None, self.allocate([size])[0])
+
+    def readable(self, value: Value) -> Array | None:
+        if isinstance(contents := contents_of(value), np.ndarray):
+            return (
+                contents.reshape(-1).view(np.uint8) if contents.flags.c_contiguous and contents.flags.aligned else None
+            )
+        fits = isinstance(contents, KeptBuffer) and contents.block.context is None and contents.lies_as(value.shape, 0)
+        return contents.block.buffer if fits and isinstance(contents, KeptBuffer) else None
+
+    def lend(self, number: int, buffer: Array | None) -> None:
+        if buffer is None:
+            self._lent.pop(number, None)
+        else:
+            self._lent[number] = buffer
+
+    def resize(self, numbers: Numbers, lent: Container[int] = ()) -> None:
         self._numbers, self._views = numbers, {}
-        needed = [numbers[register] for register in self._plan.buffers]
+        needed = [0 if number in lent else numbers[size] for number, size in enumerate(self._plan.buffers)]
         capacities = [buffer.size for buffer in self.buffers] or [0] * len(needed)
-        if any(new > old for new, old in zip(needed, capacities, strict=True)):
+        if not self.buffers or any(new > old for new, old in zip(needed, capacities, strict=True)):
             sizes, self.buffers = grown(capacities, needed, self._device), []
             self.buffers = self.allocate(sizes)
 
@@ -50,16 +70,21 @@ class SharedMemory:
 
     def read_buffer(self, queue: cl.CommandQueue, number: int) -> Array:
         queue.finish()
-        return self.buffers[number].copy()
+        return self._buffer(number).copy()
 
     def write_buffer(self, queue: cl.CommandQueue, number: int, contents: Array) -> None:
-        self.buffers[number][:] = contents
+        self._buffer(number)[:] = contents
 
     def release(self) -> None:
         self.buffers, self._views = [], {}
 
+    def _buffer(self, number: int) -> Array:
+        return self._lent[number] if number in self._lent else self.buffers[number]
+
     def _view(self, tensor: int) -> Array:
-        if tensor not in self._views:
+        if (view := self._views.get(tensor)) is None:
             number, shape, dtype = layout_of(self._plan, tensor, self._numbers)
-            self._views[tensor] = self.buffers[number][: math.prod(shape) * dtype.itemsize].view(dtype).reshape(shape)
-        return self._views[tensor]
+            view = in_shape(np.ndarray(shape, dtype, self._buffer(number)), shape, outermost_of(self._plan, tensor))
+            if number not in self._lent:
+                self._views[tensor] = view
+        return view
