@@ -51,12 +51,24 @@
   % endfor
 </%def>
 
-## The k-th vector of `asked`.
-<%def name="asked_vector(operands)" buffered="True" filter="trim">
-  <% unit = operands.keys.unit %>
-  scale * (${memory.vector('float', unit)})(
-  % for lane in range(unit):
-    ${load(operands.queries, 'query', f"({scaled('k', unit, lane)})")}${'' if loop.last else ','}
+## Fills `asked` with the scaled query, rotated if there are angles. A work-item takes every `step`-th vector.
+<%def name="ask(operands, first, step)" buffered="True" filter="trim">
+  <% unit, angles = operands.keys.unit, operands.angles %>
+  % for matrices in angles[:2] if angles else ():
+    ${locate(matrices)}
   % endfor
-  )
+  for (int k = ${first}; k < ${operands.depth // unit}; k += ${step}) {
+  % for lane in range(unit):
+    <% i = f'i{lane}' %>\
+    const int ${i} = ${scaled('k', unit, lane)};
+    float x${lane} = ${load(operands.queries, 'query', i)};
+    % if angles:
+      <% reach = angles.reach %>\
+      const int way${lane} = ${i} % ${2 * reach} < ${reach} ? -1 : 1;
+      const float turned${lane} = way${lane} * ${load(operands.queries, 'query', f'({i} - way{lane} * {reach})')};
+      x${lane} = x${lane} * ${load(angles.cosines, 'query', i)} + turned${lane} * ${load(angles.sines, 'query', i)};
+    % endif
+  % endfor
+    asked[k] = scale * (${memory.vector('float', unit)})(${', '.join(f'x{lane}' for lane in range(unit))});
+  }
 </%def>

@@ -20,7 +20,7 @@
 % for matrices in operands.queries, operands.keys, operands.values, operands.output:
   ${parts.locate(matrices)}
 % endfor
-  for (int k = item; k < ${key_vectors}; k += ${size}) asked[k] = ${parts.asked_vector(operands)};
+  ${parts.ask(operands, 'item', size)}
   for (int v = lane; v < ${vectors}; v += ${lanes}) totals[slice][v] = 0.0f;
   float peak = ${parts.lowest_peak()}, weight = 0.0f;
 

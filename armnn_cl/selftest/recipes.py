@@ -17,6 +17,16 @@ def _attention(s: Sampler, queries: int = 21) -> Any:
     return s.add(layers.BatchMatMul(), s.add(layers.Softmax(), scores), s.source(1, 2, 37, 16))
 
 
+def _rotary(s: Sampler) -> Any:
+    def binary(operation: Any, *operands: Any) -> Any:
+        return s.add(layers.ElementwiseBinary(operation=operation), *operands)
+
+    x = s.source(3, 5, 16)
+    first, second = (s.add(layers.Slice(begin=(0, 0, start), size=(3, 5, 8)), x) for start in (0, 8))
+    turned = s.add(layers.Concat(), s.add(layers.ElementwiseUnary(operation="Neg"), second), first)
+    return binary("Add", binary("Mul", x, s.source(5, 16)), binary("Mul", turned, s.source(5, 16)))
+
+
 def _residual(s: Sampler) -> Any:
     x = s.source(1, 17, 15, 36)
     product = s.add(layers.Convolution2d(), x, *s.weights(36, 1, 1, 36))
@@ -100,7 +110,11 @@ OTHERS: dict[str, Recipe] = {
     "GELU": lambda s: s.add(layers.Activation(operation="Gelu"), s.source(5, 37)),
     "padding": lambda s: s.add(layers.Pad(padding=((1, 2), (3, 0))), s.source(5, 37)),
     "gathering": lambda s: s.add(layers.Gather(), s.source(11, 22), s.indices(11, 7)),
-    "scattering": lambda s: s.add(layers.ScatterNd(), s.source(11, 22), s.indices(11, 3, 1), s.source(3, 22)),
+    "scattering": lambda s: s.add(
+        layers.ScatterNd(operation="Max"), s.source(11, 22), s.indices(11, 3, 1), s.source(3, 22)
+    ),
+    "cache update": lambda s: s.add(layers.ScatterNd(), s.source(11, 22), s.indices(11, 3, 1), s.source(3, 22)),
+    "rotary embedding": _rotary,
     "one-hot": _one_hot,
     "largest values": lambda s: s.add(layers.TopK(k=3), s.source(3, 301)),
     "random numbers": lambda s: s.add(layers.Random(operation="Normal", shape=(5, 37)), s.indices(2**31, 3)),

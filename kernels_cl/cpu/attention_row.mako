@@ -18,7 +18,7 @@
 % for matrices in operands.queries, operands.keys, operands.values, operands.output:
   ${parts.locate(matrices)}
 % endfor
-  for (int k = 0; k < ${key_vectors}; ++k) asked[k] = ${parts.asked_vector(operands)};
+  ${parts.ask(operands, 0, 1)}
   for (int v = 0; v < ${vectors}; ++v) totals[v] = 0.0f;
 
   for (int start = 0; start < ${operands.key_count}; start += ${chunk}) {

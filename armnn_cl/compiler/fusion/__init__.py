@@ -13,12 +13,13 @@ from armnn_cl.compiler.fusion.concatenations import (
 from armnn_cl.compiler.fusion.factors import scaled_operand
 from armnn_cl.compiler.fusion.matcher import Matcher
 from armnn_cl.compiler.fusion.moves import Strided, moves, padding
+from armnn_cl.compiler.fusion.rotary import Rotary, rotary
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.tensor import Tensor
 
-__all__ = ["Attention", "Interleaved", "Strided", "fuse_patterns"]
+__all__ = ["Attention", "Interleaved", "Rotary", "Strided", "fuse_patterns"]
 
-_RULES = (padding, attention, transposed_attention, moves, transposed_concatenation, scaled_operand)
+_RULES = (padding, rotary, attention, transposed_attention, moves, transposed_concatenation, scaled_operand)
 _GPU_RULES = (*_RULES, concatenated_slices, transposed_slices)  # a CPU does better with several copies of long vectors
 
 

@@ -6,14 +6,16 @@ from types import UnionType
 
 from armnn_cl import layers
 from armnn_cl.compiler.fusion.matcher import Match, Matcher
-from armnn_cl.compiler.fusion.moves import MAX_PATH, Selecting, Strided, strided_view
+from armnn_cl.compiler.fusion.moves import MAX_PATH, Selecting, Strided, is_widening, strided_view
 from armnn_cl.compiler.fusion.repeats import Repeating, repeated_view
+from armnn_cl.compiler.fusion.rotary import Rotary
 from armnn_cl.compiler.strides import broadcast_strides
 from armnn_cl.ir.graph import Layer, Node
 from armnn_cl.ir.rounding import UNCLAMPED
 from armnn_cl.ir.sizes import (
     is_open,
     known_at_least,
+    known_equal,
 )
 from armnn_cl.ir.tensor import Shape, Tensor
 from armnn_cl.layers.movement import View
@@ -32,9 +34,18 @@ class Mask:
     where: bool = True
 
 
+@dataclass(frozen=True)
+class Angles:
+    """A rotary embedding that attention applies to its queries. `Rotary` explains the `reach`."""
+
+    cosines: Strided
+    sines: Strided
+    reach: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Attention(Layer):
-    """Attends over queries, keys, values and masks.
+    """Attends over queries, keys, values and masks. If it has `angles`, their cosines and sines are its last inputs.
 
     Each view has the axes (batches..., position, depth). All have equally many batches, but not always in the same
     axes: heads that share their keys take two axes of that view, of which one has a stride of zero.
@@ -49,6 +60,7 @@ class Attention(Layer):
     masks: tuple[Mask, ...]
     scale: float
     zeroes_undefined: bool  # whether a query whose weights are NaN, as when every key is masked, gives zeros
+    angles: Angles | None = None
 
 
 def attention(matcher: Matcher, node: Node) -> Match | None:
@@ -92,7 +104,26 @@ def attention(matcher: Matcher, node: Node) -> Match | None:
         zeroes_undefined=bool(zeroing),
     )
     inputs = (*(source for source, _, _ in operands), *(tensor for tensor, _ in masks))
-    return Node(node.name, layer, inputs, node.outputs), path + [x for _, _, moved in operands for x in moved]
+    fused = Node(node.name, layer, inputs, node.outputs)
+    path += [x for _, _, moved in operands for x in moved]
+    return _with_rotary(matcher, fused, path) or (fused, path)
+
+
+def _with_rotary(matcher: Matcher, node: Node, absorbed: list[Node]) -> Match | None:
+    """Let the attention of a single query rotate that query as it loads it."""
+    layer, before = node.layer, matcher.sole_producer(node.inputs[0], Rotary)
+    assert isinstance(layer, Attention)
+    shape = layer.queries.shape
+    if before is None or not known_equal(shape[-2], 1) or not layer.queries.is_all_of(before.output):
+        return None
+    assert isinstance(before.layer, Rotary)
+    source, *tables = before.inputs
+    views = before.layer.view, *(_broadcast(Strided.dense(table.shape), before.output.shape) for table in tables)
+    queries, cosines, sines = (view.reshaped(shape) for view in views)
+    if not (queries and cosines and sines and shape[-1] == before.output.shape[-1]):
+        return None
+    layer = replace(layer, queries=queries, angles=Angles(cosines, sines, before.layer.reach))
+    return Node(node.name, layer, (source, *node.inputs[1:], *tables), node.outputs), [*absorbed, before]
 
 
 def transposed_attention(matcher: Matcher, node: Node) -> Match | None:
@@ -149,11 +180,13 @@ def _factor(node: Node) -> float | None:
     return number if node.operation == "Mul" else 1 / number
 
 
-def _path(matcher: Matcher, tensor: Tensor, kind: type[Layer] | UnionType, scaled: bool = True) -> list[Node]:
-    """Return the nodes of a kind, and the scalings, that lead to a tensor and to nothing else; the last first."""
+def _path(
+    matcher: Matcher, tensor: Tensor, kind: type[Layer] | UnionType, scaled: bool = True, widened: bool = False
+) -> list[Node]:
+    """Return the nodes of a kind, the scalings and the casts that lead to a tensor and to nothing else, last first."""
     path: list[Node] = []
     while len(path) < MAX_PATH and (node := matcher.sole_producer(tensor, Layer)):
-        if not (isinstance(node.layer, kind) or (scaled and _factor(node))):
+        if not (isinstance(node.layer, kind) or (scaled and _factor(node)) or (widened and is_widening(node))):
             break
         path.append(node)
         tensor = _source(node)
@@ -201,7 +234,7 @@ def _operand(
 ) -> tuple[Tensor, Strided, list[Node]]:
     """Return an operand's view, for each of the product's batches. Its factors are taken too if it may be `scaled`."""
     tensor = product.inputs[index]
-    batches, path = product.output.shape[:-2], _path(matcher, tensor, Selecting | View | Repeating, scaled)
+    batches, path = product.output.shape[:-2], _path(matcher, tensor, Selecting | View | Repeating, scaled, True)
     count = next((n for n, node in enumerate(path) if isinstance(node.layer, Repeating)), len(path))
     if not (found := repeated_view(path, count, batches) if count < len(path) else None):
         source, view, absorbed = strided_view(tensor, path[:count])

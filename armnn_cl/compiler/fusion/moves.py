@@ -45,7 +45,7 @@ class Strided(Picking):
 
     def is_all_of(self, source: Tensor) -> bool:
         """Return whether these are certain to be all of a tensor's elements, in their order."""
-        row = self._reshaped((source.size,)) if known_equal(math.prod(self.shape), source.size) else None
+        row = self.reshaped((source.size,)) if known_equal(math.prod(self.shape), source.size) else None
         return row is not None and row.is_dense
 
     def then(self, node: Node) -> "Strided | None":
@@ -60,15 +60,15 @@ class Strided(Picking):
         elif isinstance(layer, Strided):
             return layer if self.is_dense else None
         else:
-            return self._reshaped(node.output.shape)
+            return self.reshaped(node.output.shape)
         axes = list(zip(ranges, self.strides, strict=True))
         start = self.start + sum(kept.start * stride for kept, stride in axes)
         strides = tuple(kept.step * stride for kept, stride in axes)
-        return Strided(shape=tuple(kept.length for kept in ranges), strides=strides, start=start)._reshaped(
+        return Strided(shape=tuple(kept.length for kept in ranges), strides=strides, start=start).reshaped(
             node.output.shape
         )
 
-    def _reshaped(self, shape: Shape) -> "Strided | None":
+    def reshaped(self, shape: Shape) -> "Strided | None":
         """Return the view in another shape, if each new axis lies within a run of old ones that are contiguous."""
         if known_alike(shape, self.shape):
             return replace(self, shape=shape)
@@ -92,6 +92,11 @@ class Strided(Picking):
 
 
 Selecting = layers.Transpose | layers.Slice | layers.StridedSlice | Strided
+
+
+def is_widening(node: Node) -> bool:
+    """Return whether a node only makes floats of halves, as a kernel's load does anyway."""
+    return isinstance(node.layer, layers.Cast) and (node.inputs[0].dtype, node.output.dtype) == ("float16", "float32")
 
 
 def strided_view(tensor: Tensor, path: list[Node]) -> tuple[Tensor, Strided, list[Node]]:

@@ -83,7 +83,7 @@ def lower_attention(step: Step, context: Context) -> Iterator[Candidate]:
     assert isinstance(layer, Attention)
     if target.serial:
         yield from cpu.attention(node, layer, context)
-    elif not is_open(layer.queries.shape[-2]) and layer.queries.shape[-2] < QUERIES:
+    elif layer.angles or (not is_open(layer.queries.shape[-2]) and layer.queries.shape[-2] < QUERIES):
         most = min(2 * target.team, target.limits.group_size, target.limits.group_sides[0])
         for size in dict.fromkeys(1 << max(most // part, 1).bit_length() - 1 for part in (1, 2, most)):
             yield Candidate(f"by query, in {size}", functools.partial(_by_query, node, layer, context, size))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from armnn_cl.compiler.fusion import Attention, Strided
+from armnn_cl.compiler.fusion.attention import Angles
 from armnn_cl.compiler.kernel import Parameter, Parameters
 from armnn_cl.compiler.strides import Terms, offset_terms
 from armnn_cl.compiler.template_functions import scaled
@@ -38,6 +39,14 @@ class MaskOperand(NamedTuple):
     where: bool
 
 
+class AngleOperands(NamedTuple):
+    """The factors that rotate each element of a query with the one that is `reach` from it."""
+
+    cosines: Matrices
+    sines: Matrices
+    reach: int
+
+
 @dataclass(frozen=True)
 class Operands:
     """Attention's buffers and sizes. Queries and keys have `depth` elements each, and values have `results`."""
@@ -52,6 +61,7 @@ class Operands:
     depth: int
     results: int
     zeroes_undefined: bool
+    angles: AngleOperands | None
 
     @classmethod
     def of(cls, node: Node, parameters: Parameters, key_unit: int, value_unit: int, output_unit: int) -> "Operands":
@@ -73,6 +83,12 @@ class Operands:
                 read, None if form.fill is None else parameters.real(f"fill{index}", form.fill), form.where
             )
 
+        def angles(form: Angles) -> AngleOperands:
+            cosines = matrices(parameters.read("cosines", node.inputs[-2]), form.cosines, 1)
+            return AngleOperands(
+                cosines, matrices(parameters.read("sines", node.inputs[-1]), form.sines, 1), form.reach
+            )
+
         operands = cls(
             matrices(parameters.read("queries", node.inputs[0]), layer.queries, 4),
             matrices(parameters.read("keys", node.inputs[1]), layer.keys, key_unit),
@@ -84,6 +100,7 @@ class Operands:
             layer.queries.shape[-1],
             layer.values.shape[-1],
             layer.zeroes_undefined,
+            angles(layer.angles) if layer.angles else None,
         )
         parameters.real("scale", layer.scale)
         return operands
