@@ -17,6 +17,7 @@ RUNS = [
     ("weighted.pointwise_convolution-float32", "nvidia", "fp32", "first"),
     ("Normalization", "mali-g610", "fp32", "first"),
     ("CumProd", "mali-g610", "fp32", "first"),
+    ("DynamicQuantizeLinear", "mali-g610", "fp32", "first"),
     ("Random", "mali-g610", "fp32", "first"),
     ("Gru", "mali-g610", "fp32", "first"),
     ("Rnn", "mali-g610", "fp32", "buffers"),

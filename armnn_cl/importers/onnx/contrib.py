@@ -19,8 +19,8 @@ def microsoft(*operators: str) -> list[str]:
     return [f"com.microsoft.{name}" for name in operators]
 
 
-def check_inputs(operator: Operator, names: str, integers: str = "", refused: str = "") -> None:
-    """Hold a node's inputs against their `names`. All are floats, but for the `integers`; none may be `refused`."""
+def check_inputs(operator: Operator, names: str, integers: str = "", refused: str = "", eight_bit: str = "") -> None:
+    """Hold a node's inputs against their `names`. All are floats, `integers` or `eight_bit`; none may be `refused`."""
     known = names.split()
     for index, tensor in enumerate(operator.inputs):
         if tensor is None:
@@ -33,6 +33,8 @@ def check_inputs(operator: Operator, names: str, integers: str = "", refused: st
         require(not isinstance(tensor, TensorSequence), f"{name} is a sequence; must be a tensor")
         if name in integers.split():
             require(tensor.dtype.name in ("int32", "int64"), f"{name} is {tensor.dtype}; must be int32 or int64")
+        elif name in eight_bit.split():
+            require(tensor.dtype.name in ("int8", "uint8"), f"{name} is {tensor.dtype}; must be int8 or uint8")
         else:
             require("float" in tensor.dtype.name, f"{name} is {tensor.dtype}; must be floats")
 

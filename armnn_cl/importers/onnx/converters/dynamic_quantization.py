@@ -1,10 +1,110 @@
 """Converts the operators that choose their input's scale at run time, as `quantize_dynamic` writes them."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
 from armnn_cl import layers
+from armnn_cl.importers.onnx.contrib import check_inputs, microsoft
+from armnn_cl.importers.onnx.converters.integer_products import by_column, by_row, integer_sums
+from armnn_cl.importers.onnx.converters.recurrent import recurrent
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
+from armnn_cl.importers.onnx.quantized import Steps, converted, dequantized, in_floats, zero_point
+from armnn_cl.ir.graph import require
+from armnn_cl.ir.tensor import Tensor
+from armnn_cl.layers.geometry import require_rank
+
+
+def _dynamically_quantized(operator: Operator, values: Tensor, name: str | None = None) -> tuple[Tensor, Steps]:
+    source = converted(operator, values, np.float32)
+    stored, scale, zero = operator.add_all(layers.DynamicQuantizeLinear(), [source], name=name)
+    return stored, Steps(operator.reshaped(scale, ()), operator.reshaped(zero, ()))
+
+
+def _quantized_input(operator: Operator) -> tuple[Tensor, Steps]:
+    return _dynamically_quantized(operator, operator[0], f"{operator.name}/DynamicQuantizeLinear")
 
 
 @converts("DynamicQuantizeLinear")
 def _dynamic_quantize_linear(operator: Operator) -> Results:
-    stored, scale, zero = operator.add_all(layers.DynamicQuantizeLinear(), [operator[0]])
-    return [stored, operator.reshaped(scale, ()), operator.reshaped(zero, ())]
+    stored, steps = _dynamically_quantized(operator, operator[0])
+    return [stored, steps.scale, steps.zero]
+
+
+def _real_product(operator: Operator, left: Tensor, first: Steps, weights: int, scale: int, zero: int) -> Tensor:
+    """Return the float32 product of bytes with the weights, whose scale and zero point are these further inputs."""
+    right = operator[weights]
+    zeros = by_row(operator, first.zero), by_column(operator, zero_point(operator, zero, right.dtype))
+    sums = integer_sums(operator, "MatMul", (left, right), zeros)
+    scales = by_column(operator, first.scale), by_column(operator, operator[scale])
+    factor = in_floats(operator, layers.Multiplication(), *scales)
+    product = in_floats(operator, layers.Multiplication(), sums, factor)
+    shape = product.shape
+    require(shape == sums.shape, f"the scales have the shape {factor.shape}; must broadcast to {sums.shape}")
+    return product
+
+
+def _biased(operator: Operator, product: Tensor, index: int) -> Tensor:
+    """Add the bias among the inputs, if there is one."""
+    if not operator.has(index):
+        return product
+    bias, columns = operator[index], product.shape[-1:] or (1,)
+    require(bias.size == columns[0], f"bias has the shape {bias.shape}; must be {columns}")
+    return in_floats(operator, layers.Addition(), product, operator.reshaped(bias, product.shape[-1:]))
+
+
+@converts(*microsoft("DynamicQuantizeMatMul"))
+def _dynamic_quantize_matmul(operator: Operator) -> Results:
+    check_inputs(operator, "A B b_scale b_zero_point bias", eight_bit="B b_zero_point")
+    product = _real_product(operator, *_quantized_input(operator), weights=1, scale=2, zero=3)
+    return converted(operator, _biased(operator, product, 4), operator[0].dtype)
+
+
+@converts(*microsoft("MatMulIntegerToFloat"))
+def _matmul_integer_to_float(operator: Operator) -> Results:
+    names = "A B a_scale b_scale a_zero_point b_zero_point bias"
+    check_inputs(operator, names, eight_bit="A B a_zero_point b_zero_point")
+    first = Steps(operator[2], zero_point(operator, 4, operator[0].dtype))
+    product = _real_product(operator, operator[0], first, weights=1, scale=3, zero=5)
+    return converted(operator, _biased(operator, product, 6), operator[2].dtype)
+
+
+def _lstm_weights(operator: Operator, name: str, index: int, scale: int) -> Tensor:
+    """Return the floats of weights that are stored as (direction, input, gate and unit), in the standard's order."""
+    stored = operator[index]
+    require_rank(name, stored, 3)
+    directions, _, rows = stored.shape
+
+    def spread(part: Tensor) -> Tensor:
+        shapes = (directions,), (directions, rows)
+        require(part.shape in shapes, f"{name}'s scales or zero points have the shape {part.shape}; must be {shapes}")
+        return operator.reshaped(part, (directions, rows if len(part.shape) > 1 else 1, 1))
+
+    steps = Steps(spread(operator[scale]), spread(operator[scale + 1]))
+    return dequantized(operator, operator.transposed(stored, (0, 2, 1)), steps)
+
+
+@converts(*microsoft("DynamicQuantizeLSTM"))
+def _dynamic_quantize_lstm(
+    operator: Operator,
+    *,
+    hidden_size: int | None = None,
+    direction: str = "forward",
+    clip: float | None = None,
+    activations: Sequence[str] = (),
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
+    input_forget: int = 0,
+) -> Results:
+    """The input is rounded as in ONNX Runtime. The state is not: its scale there depends on the number of threads."""
+    names = "X W R B sequence_lens initial_h initial_c P W_scale W_zero_point R_scale R_zero_point"
+    check_inputs(operator, names, integers="sequence_lens", eight_bit="W R W_zero_point R_zero_point")
+    weights = _lstm_weights(operator, "W", 1, 8), _lstm_weights(operator, "R", 2, 10)
+    stored, steps = _quantized_input(operator)
+    inputs = [dequantized(operator, stored, steps), *weights, *operator.inputs[3:8]]
+    attributes: dict[str, Any] = {"hidden_size": hidden_size, "direction": direction, "clip": clip}
+    attributes |= {"activations": activations, "activation_alpha": activation_alpha, "activation_beta": activation_beta}
+    plain = replace(operator, record=replace(operator.record, operator="LSTM"), inputs=inputs)
+    return recurrent(plain, input_forget=input_forget, **attributes)

@@ -101,7 +101,7 @@ def _weight_sums(weights: Array, quantization: Quantization, is_conv: bool, has_
     axes = tuple(range(1, weights.ndim)) if is_conv else (max(weights.ndim - 2, 0),)
     sums = weights.sum(axes, np.int64, keepdims=not is_conv and has_rows and weights.ndim > 2)
     centred = sums - np.squeeze(quantization.zero_points) * math.prod(weights.shape[axis] for axis in axes)
-    return np.asarray(centred.reshape(-1, *[1] * (weights.ndim - 2)) if is_conv else centred, np.int32)
+    return np.asarray(centred.reshape(1, -1, *[1] * (weights.ndim - 2)) if is_conv else centred, np.int32)
 
 
 def _padded(operator: Operator, source: Tensor, padding: Padding, fill: Tensor) -> Tensor:

@@ -28,6 +28,8 @@ from armnn_cl.importers.onnx.quantized import (
     standard,
     steps_along,
 )
+from armnn_cl.importers.refusal import NotUnderstoodError
+from armnn_cl.ir.graph import require
 from armnn_cl.ir.tensor import Tensor
 
 
@@ -154,6 +156,15 @@ def _qlinear_concat(operator: Operator, *, axis: int = 0) -> Results:
     steps = single_steps(operator, 0, operator[2].dtype)
     parts = [_operand(operator, index) for index in range(2, len(operator.inputs), 3)]
     return quantized(operator, standard(operator, "Concat", parts, axis=axis), steps)
+
+
+@converts("com.microsoft.QLinearWhere")
+def _qlinear_where(operator: Operator) -> Results:
+    if len(operator.inputs) > 9:
+        raise NotUnderstoodError("it has the unknown input 9")
+    require(operator[0].dtype == bool, f"condition is {operator[0].dtype}; must be bool")
+    chosen = operator.add(layers.Where(), operator[0], _operand(operator, 1), _operand(operator, 4))
+    return quantized(operator, chosen, single_steps(operator, 7, operator[1].dtype))
 
 
 @converts("com.microsoft.QGemm")

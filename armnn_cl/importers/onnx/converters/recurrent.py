@@ -119,7 +119,7 @@ def _joined(operator: Operator, parts: Sequence[Tensor], axis: int) -> Tensor:
 
 
 @converts(*_GATES)
-def _recurrent(
+def recurrent(
     operator: Operator,
     *,
     hidden_size: int | None = None,
@@ -132,6 +132,7 @@ def _recurrent(
     input_forget: int = 0,
     linear_before_reset: int = 0,
 ) -> Results:
+    """Convert the operator that the node's record names."""
     kind = operator.record.operator
     require(direction in _REVERSED, f"direction is {direction!r}; must be one of {', '.join(_REVERSED)}")
     require_rank("input", operator[_SOURCE], 3)
