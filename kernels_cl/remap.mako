@@ -47,7 +47,8 @@
 ## A value where the condition holds or there is none, and else the fill.
 <%def name="filled(copy, inside, width, value)" buffered="True" filter="trim">
   % if inside:
-    ${inside} ? (${value}) : ${moving.spread(copy.input, width, copy.fill)}
+    <% fill = copy.fill if copy.fill.kind == 'scalar' else moving.load(copy.fill, 0, 1, True) %>
+    ${inside} ? (${value}) : ${moving.spread(copy.input, width, fill)}
   % else:
     ${value}
   % endif

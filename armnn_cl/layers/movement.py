@@ -230,8 +230,13 @@ class Splitter(Movement):
 
 @dataclass(frozen=True, kw_only=True)
 class Pad(Movement):
-    """Surrounds a tensor with a real value, or with its mirror image: Symmetric repeats the edge, Reflect does not."""
+    """Surrounds a tensor with a real value, or with its mirror image: Symmetric repeats the edge, Reflect does not.
 
+    A second operand, a scalar, takes the place of `value`.
+    """
+
+    operands = ("input", "value")
+    optional = 1
     per_axis_fields = ("padding",)
 
     padding: Padding
@@ -248,6 +253,9 @@ class Pad(Movement):
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source = inputs[0]
         axes = list(zip(source.shape, checked_padding(self.padding, len(source.shape)), strict=True))
+        for value in inputs[1:]:
+            require(not value.shape, f"value has the shape {value.shape}; must be a scalar")
+            require(self.mode == "Constant", f"mode is {self.mode}; must be Constant with a value operand")
         if self.mode != "Constant":
             fits = all(count <= maximum(size - (self.mode == "Reflect"), 0) for size, pair in axes for count in pair)
             require(fits, f"padding is {self.padding}; the shape {source.shape} has too little to mirror")
@@ -257,7 +265,8 @@ class Pad(Movement):
         if not self.padding:
             return [arrays[0]]
         if self.mode == "Constant":
-            return [np.pad(arrays[0], self.padding, constant_values=self.fill(node.output))]
+            fill = arrays[1] if arrays[1:] else self.fill(node.output)
+            return [np.pad(arrays[0], self.padding, constant_values=fill)]
         return [np.pad(arrays[0], self.padding, "reflect" if self.mode == "Reflect" else "symmetric")]
 
 

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from armnn_cl import Executor, ModelError, UnsupportedError
-from tests.helpers.fused_models import BACKENDS, Noise, check_feeds, fused
+from tests.helpers.fused_models import Noise, check_feeds, fused
 from tests.helpers.harness import assert_same, choose_candidates, lowered
 from tests.helpers.onnx_models import check_model, model, node, onnx_runtime
 from tests.helpers.open_sizes import later_compilations
 
 F = np.float32
+BACKENDS = ("CpuRef", "GpuAcc")
 PLACES = [("CpuRef", None), ("GpuAcc", None), ("GpuAcc", "mali-g610")]
 LSTM_INPUTS = "X W R B sequence_lens initial_h initial_c P W_scale W_zero_point R_scale R_zero_point"
 

@@ -90,7 +90,8 @@ class ChannelFusion:
             return of_channels and source.dtype.itemsize < 8 and isinstance(step.chain[0].layer, Elementwise)
         if isinstance(move.layer, Pad):
             *others, after = itertools.chain(*move.layer.padding)
-            at_end = move.layer.mode == "Constant" and all(known_equal(count, 0) for count in others)
+            fixed = move.layer.mode == "Constant" and len(move.inputs) == 1
+            at_end = fixed and all(known_equal(count, 0) for count in others)
             return at_end and source.dtype.itemsize < 8 and known_divisor(source.shape[-1], after) % self._width == 0
         view = Strided.dense(source.shape).then(move)
         return view is not None and known_equal(view.strides[-1], 1)

@@ -57,7 +57,7 @@ class Box:
     axes: Sequence[Axis]
     source_start: int = 0
     result_start: int = 0
-    fill: Array | None = None
+    fill: Array | Tensor | None = None
     table: Array | None = None  # what each byte becomes
 
 
@@ -182,7 +182,7 @@ def _pad(layer: layers.Pad, node: Node) -> Iterator[Box]:
     source, result = node.inputs[0], node.output
     axes = _padded(source, layer.padding, row_major(result.shape))
     if layer.mode == "Constant":
-        yield Box(source, result, axes, fill=layer.fill(result))
+        yield Box(source, result, axes, fill=node.inputs[1] if node.inputs[1:] else layer.fill(result))
     else:
         yield Box(source, result, [axis if axis.inside is None else replace(axis, mode=layer.mode) for axis in axes])
 

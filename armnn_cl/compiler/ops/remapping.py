@@ -121,12 +121,16 @@ def _copy(parameters: Parameters, box: Box, source: Parameter, result: Parameter
     contiguous = is_stride(last.source_stride, 1) and last.mode == "Constant" and 2 * unbroken >= width
     width = unbroken if contiguous else width
     number = parameters.real if source.working_type == "float" else parameters.integer
+    fill = None
+    if box.fill is not None:
+        name = f"fill{suffix}"
+        fill = parameters.read(name, box.fill) if isinstance(box.fill, Tensor) else number(name, box.fill)
     return Copy(
         input=source,
         output=result,
         source_start=parameters.integer(f"source_start{suffix}", box.source_start),
         result_start=parameters.integer(f"result_start{suffix}", box.result_start),
-        fill=None if box.fill is None else number(f"fill{suffix}", box.fill),
+        fill=fill,
         table=None if box.table is None else parameters.read(f"table{suffix}", box.table),
         outer=outer,
         last=last,

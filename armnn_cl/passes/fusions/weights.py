@@ -86,7 +86,7 @@ def with_padding(node: Node, before: Node) -> Windowed | None:
     layer, pad, source = node.layer, before.layer, before.inputs[0]
     assert isinstance(pad, layers.Pad) and isinstance(layer, Windowed)
     adds_zeros = pad.mode == "Constant" and pad.value == 0 and before.output.info == source.resized(before.output.shape)
-    if not adds_zeros or any(pad.padding[0] + pad.padding[-1]) or not source.size:
+    if not adds_zeros or before.inputs[1:] or any(pad.padding[0] + pad.padding[-1]) or not source.size:
         return None
     pairs = zip(layer.padding, pad.padding[1:-1], strict=True)
     return replace(layer, padding=tuple((x[0] + y[0], x[1] + y[1]) for x, y in pairs))

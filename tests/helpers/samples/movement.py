@@ -33,7 +33,9 @@ def pad(sample, data_type, operation):
     source, mode = any_source(sample, data_type), sample.pick("Constant", "Constant", "Reflect", "Symmetric")
     most = [4 if mode == "Constant" else size - (mode == "Reflect") for size in source.shape]
     padding = [[min(sample.pick(0, 1, 4), limit) for _ in range(2)] for limit in most]
-    sample.apply(layers.Pad(padding=padding, value=sample.pick(0.0, 1.0), mode=mode), source)
+    computed = mode == "Constant" and sample.pick(False, True)
+    fill = [sample.source((), data_type, source.info.quantization)] if computed else []
+    sample.apply(layers.Pad(padding=padding, value=sample.pick(0.0, 1.0), mode=mode), source, *fill)
 
 
 @samples("Reshape")

@@ -21,7 +21,6 @@ from armnn_cl.importers.onnx.quantized import (
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.sizes import known_alike
 from armnn_cl.ir.tensor import Array, Quantization, Tensor, describe
-from armnn_cl.layers.geometry import Padding
 
 _SAFE_TERMS = 2**31 // 255**2  # of a sum that no bytes can overflow
 
@@ -42,7 +41,9 @@ def integer_sums(
         # Without padding, f(1, w) is the same at every place, so that one window's worth of ones gives it.
         window = {name: attributes[name] for name in ("strides", "dilations", "pads", "auto_pad") if name in attributes}
         sliding = convolution.Sliding.of(sizes[2:], stored[1].shape[2:], **window)
-        stored = _padded(operator, stored[0], sliding.padding, zeros[0]), stored[1]
+        if not all(known_alike(pair, (0, 0)) for pair in sliding.padding):
+            border = layers.Pad(padding=((0, 0), (0, 0), *sliding.padding))
+            stored = operator.inner(border, stored[0], zeros[0]), stored[1]
         attributes |= {"pads": (), "auto_pad": "VALID"}
         ones[0] = (1, sizes[1], *sliding.spans)
 
@@ -102,18 +103,6 @@ def _weight_sums(weights: Array, quantization: Quantization, is_conv: bool, has_
     sums = weights.sum(axes, np.int64, keepdims=not is_conv and has_rows and weights.ndim > 2)
     centred = sums - np.squeeze(quantization.zero_points) * math.prod(weights.shape[axis] for axis in axes)
     return np.asarray(centred.reshape(1, -1, *[1] * (weights.ndim - 2)) if is_conv else centred, np.int32)
-
-
-def _padded(operator: Operator, source: Tensor, padding: Padding, fill: Tensor) -> Tensor:
-    """A channels-first picture with a border of a value that may be computed, which a Pad layer's cannot be."""
-    if all(known_alike(pair, (0, 0)) for pair in padding):
-        return source
-    # GpuAcc chooses among no plain bytes.
-    fill, picture = (_labelled(operator, tensor, Quantization(1)) for tensor in (fill, source))
-    padded = operator.inner(layers.Pad(padding=((0, 0), (0, 0), *padding)), picture)
-    operator.reserve(*padded.shape[2:])
-    border = operator.inner(layers.Pad(padding=padding, value=1), operator.filled(source.shape[2:], 0, bool))
-    return converted(operator, operator.inner(layers.Where(), border, fill, padded), source.dtype)
 
 
 def _with(tensors: Sequence[Tensor], index: int, other: Tensor) -> list[Tensor]:
