@@ -17,7 +17,7 @@
   % if type == 'float':
     ${{'Sum': '0.0f', 'Prod': '1.0f', 'Max': 'NAN', 'Min': 'NAN'}[operation]}
   % else:
-    ${{'Sum': '0', 'Prod': '1', 'Max': 'INT_MIN', 'Min': 'INT_MAX'}[operation]}
+    ${{'Sum': '0', 'Prod': '1', 'Max': f'{type.upper()}_MIN', 'Min': f'{type.upper()}_MAX'}[operation]}
   % endif
 </%def>
 

@@ -104,7 +104,7 @@
     % endfor
     )
   % elif source.fill:
-    (column < ${source.inside} ? ${load(source)} : (${vector(source.fill.ctype)})${source.fill})
+    (column < ${source.inside} ? ${load(source)} : (${vector(source.buffer.working_type)})${source.fill})
   % else:
     ${load(source)}
   % endif

@@ -4,10 +4,11 @@
 <%namespace name="memory" file="memory.mako"/>
 <%! ids = ('member', 'line') %>\
 <%def name="helpers()">
-  #ifndef RANKS_BEFORE
-  #define RANKS_BEFORE
-  INLINE bool ranks_before(const int2 a, const int2 b) { return a.x > b.x || (a.x == b.x && a.y < b.y); }
-  INLINE int2 first_ranked(const int2 a, const int2 b) { return ranks_before(a, b) ? a : b; }
+  <% pair = f'{kernel.key_type}2' %>\
+  INLINE bool ${name}_precedes(const ${pair} a, const ${pair} b) { return a.x > b.x || (a.x == b.x && a.y < b.y); }
+  INLINE ${pair} ${name}_first(const ${pair} a, const ${pair} b) { return ${name}_precedes(a, b) ? a : b; }
+  #ifndef RANK_KEY
+  #define RANK_KEY
   // An integer in the order of the floats, with both zeros equal and NaN below everything.
   INLINE int rank_key(const float value) {
     const int size = as_int(value) & INT_MAX;
@@ -15,29 +16,30 @@
   }
   #endif
 </%def>\
-<% k = kernel.result.length %>\
+<% k, key, pair = kernel.result.length, kernel.key_type, f'{kernel.key_type}2' %>\
 % if team > 1:
-  local int2 scratch[${team}];
+  local ${pair} scratch[${team}];
 % endif
   const int first = ${kernel.source.start};
-  int2 previous = (int2)(INT_MAX, -1);
+  ${pair} previous = (${pair})(${key.upper()}_MAX, -1);
   for (int place = 0; place < ${k}; ++place) {
-    int2 best = (int2)(INT_MIN, INT_MAX);
+    ${pair} best = (${pair})(${key.upper()}_MIN, INT_MAX);
     for (int i = member; i < ${kernel.source.length}; i += ${team}) {
 % if kernel.input.working_type == 'float':
       const int2 pair = (int2)(rank_key(${'' if kernel.largest else '-'}${element('i')}), i);
 % else:
-      const int2 pair = (int2)(${'' if kernel.largest else '~'}${element('i')}, i);
+      const ${pair} pair = (${pair})(${'' if kernel.largest else '~'}${element('i')}, i);
 % endif
-      if (${'' if known_equal(k, 1) else 'ranks_before(previous, pair) && '}ranks_before(pair, best)) best = pair;
+      <% unused = '' if known_equal(k, 1) else f'{name}_precedes(previous, pair) && ' %>\
+      if (${unused}${name}_precedes(pair, best)) best = pair;
     }
-    ${self.share('best', 'scratch', 'first_ranked(%s, %s)')}
+    ${self.share('best', 'scratch', name + '_first(%s, %s)')}
     if (member == 0) {
-      const int row = ${kernel.result.start} + ${scaled('place', kernel.result.stride)};
+      const int row = ${kernel.result.start} + ${scaled('place', kernel.result.stride)}, index = best.y;
 % if kernel.indices:
-      ${memory.store(kernel.indices, memory.at(kernel.indices, 'row'), 1, True, 'best.y')}
+      ${memory.store(kernel.indices, memory.at(kernel.indices, 'row'), 1, True, 'index')}
 % endif
-      ${self.finish(element('best.y') if kernel.indices else 'best.y', 'row', '0')}
+      ${self.finish(element('index') if kernel.indices else 'index', 'row', '0')}
     }
     previous = best;
 % if team > 1 and not known_equal(k, 1):

@@ -91,7 +91,9 @@ class Parameter:
     @property
     def working_type(self) -> str:
         """The type in which its elements are computed with."""
-        return "float" if self.ctype in ("float", "half") or self.dequantization else "int"
+        if self.ctype in ("float", "half") or self.dequantization:
+            return "float"
+        return "long" if self.ctype == "long" else "int"
 
     @property
     def visible(self) -> tuple[object, ...]:

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from armnn_cl.errors import InputError
-from armnn_cl.ir.graph import Layer, Node, require
+from armnn_cl.ir.graph import Layer, Node, Trait, require
 from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
 from armnn_cl.layers.geometry import Pair, require_rank, require_steps
 from armnn_cl.layers.resize import cubic_weights
@@ -30,10 +30,14 @@ class GridSample(Layer):
     """
 
     operands = ("input", "grid")
+    stores_rows = True
 
     operation: Literal["Linear", "Nearest", "Cubic"] = "Linear"
     padding: Literal["Zeros", "Border", "Reflection"] = "Zeros"
     align_corners: bool = False
+
+    def traits(self, node: Node) -> Trait:
+        return Trait.CARRIES | Trait.ABSOLUTE
 
     def infer(self, inputs: Sequence[Tensor]) -> list[TensorInfo]:
         source, grid = inputs
@@ -55,9 +59,11 @@ class GridSample(Layer):
         return [total.astype(node.output.dtype, copy=False)]
 
     def flops(self, node: Node) -> int:
-        return 2 * node.output.size * int(len(self._offsets()) ** (len(node.inputs[0].shape) - 2))
+        return 2 * node.output.size * int(len(self.offsets) ** (len(node.inputs[0].shape) - 2))
 
-    def _offsets(self) -> range:
+    @property
+    def offsets(self) -> range:
+        """The places along each axis that a point reads, counted from the last one at or before it."""
         return {"Nearest": range(1), "Linear": range(2), "Cubic": range(-1, 3)}[self.operation]
 
     def _taps(self, coordinates: Array, size: int) -> list[tuple[Array, Array]]:
@@ -65,7 +71,7 @@ class GridSample(Layer):
         scaled = (coordinates + 1) / 2 * (size - 1) if self.align_corners else ((coordinates + 1) * size - 1) / 2
         positions = _bounded(np.rint(scaled) if self.operation == "Nearest" else scaled)
         taps = []
-        for offset in self._offsets():
+        for offset in self.offsets:
             places = np.floor(positions).astype(np.int64) + offset
             distances = np.abs(np.floor(positions) - positions + offset)
             weights = cubic_weights(distances, -0.75) if self.operation == "Cubic" else 1 - distances

@@ -1,6 +1,7 @@
 """The named checks of the layers that only move elements."""
 
 from armnn_cl.ir.graph import Node
+from armnn_cl.layers import Pad
 from armnn_cl.placement import vocabulary
 from armnn_cl.placement.checks import named, tensors_of
 from armnn_cl.placement.targets import Target
@@ -25,3 +26,11 @@ def scatter_is_small(node: Node, target: Target) -> Reasons:
     tuples = indices.size // indices.shape[-1]
     if source.size * tuples > MAX_SCATTER_WORK:
         yield f"it scatters {tuples} updates over {source.size} elements; their product must be at most 2^28"
+
+
+@named
+def fill_fits_int32(node: Node, target: Target) -> Reasons:
+    """The value to pad with fits in 32 bits, like every number that a kernel takes."""
+    assert isinstance(node.layer, Pad)
+    if not -(2**31) <= node.layer.value < 2**31:
+        yield f"it pads with {node.layer.value}; must fit in 32 bits"

@@ -31,3 +31,11 @@ def coordinates_fit_int32(node: Node, target: Target) -> Reasons:
     side, most = functools.reduce(maximum, (*node.inputs[0].shape[1:3], *node.layer.size)), 1 << 30 - FRACTION_BITS
     if node.layer.in_fixed_point(node) and side >= most:
         yield f"a side has {side} pixels; must have fewer than {most} in fixed point"
+
+
+@named
+def sampling_is_short(node: Node, target: Target) -> Reasons:
+    """The image has at most three spatial axes, each shorter than 2^24, so that a float names every pixel."""
+    sizes = node.inputs[0].shape[1:-1]
+    if len(sizes) > 3 or any(size >= 2**24 for size in sizes):
+        yield f"the image has the sizes {sizes}; must be at most three, each below 2^24"

@@ -115,6 +115,7 @@ OTHERS: dict[str, Recipe] = {
     ),
     "cache update": lambda s: s.add(layers.ScatterNd(), s.source(11, 22), s.indices(11, 3, 1), s.source(3, 22)),
     "rotary embedding": _rotary,
+    "grid sampling": lambda s: s.add(layers.GridSample(), s.source(2, 5, 7, 22), s.source(2, 3, 4, 2)),
     "one-hot": _one_hot,
     "largest values": lambda s: s.add(layers.TopK(k=3), s.source(3, 301)),
     "random numbers": lambda s: s.add(layers.Random(operation="Normal", shape=(5, 37)), s.indices(2**31, 3)),

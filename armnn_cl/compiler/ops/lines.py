@@ -39,6 +39,11 @@ class Ranking:
     result: Lines
     largest: bool
 
+    @property
+    def key_type(self) -> str:
+        """The integers that stand for the elements in comparisons."""
+        return "long" if self.input.ctype == "long" else "int"
+
 
 @dataclass(frozen=True)
 class Scan:
