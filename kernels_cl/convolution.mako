@@ -4,6 +4,7 @@
 <%namespace name="memory" file="memory.mako"/>
 <%namespace name="steps" file="convolution_steps.mako"/>
 <%namespace name="tiles" file="tiles.mako"/>
+<%namespace name="unpacking" file="unpacking.mako"/>
 <%
   tiling, input, weights = kernel.tiling, kernel.input, kernel.weights
   tile, layout, depth = tiling.tile, tiling.layout, tiling.product.depth
@@ -11,6 +12,11 @@
   whole, rest = divmod(depth, kernel.step)
 %>\
   ${tiles.locate(tiling, weights)}
+% if kernel.packed:
+  <% first = f'({tiling.block}) * {kernel.packed.blocks * layout.loads(1)}u + {tiling.first_load}' %>\
+  const uint numbers = (${first}) * ${layout.width}u;
+  ${'uint k = 0;' if kernel.packed.block else unpacking.begin(kernel.packed, tile.vectors, kernel.block_index)}
+% endif
 % for r in range(tile.rows):
   % for v in range(tile.vectors):
     ${floats} sum${r}_${v} = 0.0f;
@@ -36,6 +42,9 @@
   ${steps.step(rest)}
 % endif
 </%tiles:each_tap>
+% if kernel.packed:
+  ${unpacking.end(kernel.packed, tile.vectors, kernel.block_index, kernel.sums)}
+% endif
   ${tiles.locate_results(tiling)}
 % for v in range(tile.vectors) if kernel.bias else ():
   <% pointer = memory.at(kernel.bias, f'column{v}') %>\

@@ -1,6 +1,7 @@
 ## One step of `convolution.mako` along the depth.
 <%namespace name="memory" file="memory.mako"/>
 <%namespace name="tiles" file="tiles.mako"/>
+<%namespace name="unpacking" file="unpacking.mako"/>
 
 ## So many inputs of each row, times their weights. A device without half arithmetic widens fewer of them at a time.
 <%def name="step(depth)" buffered="True" filter="trim">
@@ -13,6 +14,8 @@
       ${pair_products('float', range(first, min(first + run, depth)), min(tiling.tile.depth, run))}
     % endfor
     #endif
+  % elif kernel.packed:
+    ${packed_products(range(depth), tiling.tile.depth)}
   % else:
     ${float_products(range(depth), tiling.tile.depth)}
   % endif
@@ -34,6 +37,20 @@
       % endfor
     % endfor
   % endfor
+</%def>
+
+## A step takes one word of each column.
+<%def name="packed_products(inputs, lanes)" buffered="True" filter="trim">
+  <% packed, vectors, layout = kernel.packed, kernel.tiling.tile.vectors, kernel.tiling.layout %>
+  % for v in range(vectors):
+    <% pointer = scaled(memory.at_byte(packed.words, 'w'), 1, layout.place(0, v) * layout.width) %>\
+    ${unpacking.load(packed, v, pointer, kernel.block_index, 'k')}
+  % endfor
+  % for first in inputs[::4]:
+    ${load_inputs('float', inputs[first:first + 4], lanes)}
+    ${unpacking.multiply(packed, vectors, inputs[first:first + 4], lambda r, k: input_value(r, k, lanes), kernel.sums)}
+  % endfor
+  ${f'k += {packed.codes};' if packed.block else ''}
 </%def>
 
 ## The products are summed in `type`, for one pair of columns at a time. The long sum stays a float.

@@ -2,6 +2,8 @@
 ## one block of weights, which it reads in order: `across` picks a vector of columns, and `down` a share of the depth.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
+<%namespace name="unpacking" file="unpacking.mako"/>
+<%! import math %>\
 <%
   layout, team, step, vectors = kernel.layout, kernel.team, kernel.step, kernel.block_vectors
   floats, piece = memory.vector('float', layout.width), layout.width // layout.pieces
@@ -14,6 +16,21 @@
   const int slot = own / ${layout.lanes}u, lane = own % ${layout.lanes}u;
   const uint first = block * ${layout.block_loads}u + slot * ${layout.place(0, 1)} + lane;
   ${floats} sum = 0.0f;
+% if kernel.packed:
+  <% packed = kernel.packed %>\
+  const uint numbers = block * ${packed.blocks * layout.loads(1)}u + slot * ${layout.place(0, 1)} + lane;
+  ${unpacking.begin(packed, 1, kernel.block_index)}
+  uint k = member * ${step};
+  for (; k + ${step} <= ${layout.depth}; k += ${team * step}) {
+    ${packed_products(step)}
+  }
+  % if layout.depth % step:
+    if (k < ${layout.depth}) {
+      ${packed_products(layout.depth % step)}
+    }
+  % endif
+  ${unpacking.end(packed, 1, kernel.block_index, lambda v: ['sum'])}
+% else:
   for (uint k = member * ${step}; k < ${layout.depth}; k += ${team * step}) {
     <% pointer = memory.at(kernel.input, f'row * {layout.depth}', 'k') %>\
     const ${memory.vector('float', step)} a = ${memory.load(kernel.input, pointer, step, True)};
@@ -33,6 +50,7 @@
   % endfor
 % endfor
   }
+% endif
 % if team > 1:
   shares[member][own] = sum;
   ${self.local_barrier()}
@@ -43,3 +61,18 @@
   if (item < ${layout.items} && vector < ${layout.vectors}) {
     ${self.finish('sum', 'row', memory.start('vector', layout.width, layout.columns))}
   }
+
+## So many inputs from `k` on, times one word of each column.
+<%def name="packed_products(count)" buffered="True" filter="trim">
+  <%
+    layout, packed, lanes = kernel.layout, kernel.packed, math.gcd(kernel.layout.depth, 4)
+    words = memory.at(packed.words, f'(first + k / {packed.codes} * {layout.loads(1)}) * {layout.width}')
+  %>
+  % for n in range(0, count, lanes):
+    <% pointer = scaled(memory.at(kernel.input, f'row * {layout.depth}', 'k'), 1, n) %>\
+    const ${memory.vector('float', lanes)} a${n} = ${memory.load(kernel.input, pointer, lanes, True)};
+  % endfor
+  ${unpacking.load(packed, 0, words, kernel.block_index, 'k')}
+  <% input = lambda r, n: memory.lane(f'a{n - n % lanes}', lanes, n % lanes) %>\
+  ${unpacking.multiply(packed, 1, range(count), input, lambda v: ['sum'])}
+</%def>

@@ -34,6 +34,7 @@ def _conditions(row: Row, always: tuple[str, ...]) -> str:
     parts = [f"{role}: {_types(dtypes)}" for role, dtypes in row.operands.items()]
     parts += [f"constant {', '.join(row.constant)}"] * bool(row.constant)
     parts += [f"per-axis {', '.join(row.per_axis)}"] * bool(row.per_axis)
+    parts += [f"{', '.join(row.packed)} may be packed"] * bool(row.packed)
     return "; ".join([*parts, *(f"`{check}`" for check in row.checks if check not in always)])
 
 

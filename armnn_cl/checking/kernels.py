@@ -58,7 +58,7 @@ class _Check:
     """The check of one plan. A kernel on which no data could tell gets no verdict."""
 
     def __init__(self, plan: Plan, prober: "Prober", weights: Mapping[int, Array], known: Findings) -> None:
-        tensors = [replace(x, value=index if index in weights else None) for index, x in enumerate(plan.tensors)]
+        tensors = [replace(x, value=n if n in weights else None, packing=None) for n, x in enumerate(plan.tensors)]
         self._plan, self._prober, self._weights = replace(plan, tensors=tensors), prober, weights
         self._steps, self._known = plan.steps, known
         self._subjects = [subject_of(kernel) for kernel in plan.kernels]

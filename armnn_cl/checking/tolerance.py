@@ -10,6 +10,7 @@ import numpy as np
 from armnn_cl import layers
 from armnn_cl.errors import InputError
 from armnn_cl.ir.graph import Computation, Node, Trait
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.rounding import UNCLAMPED
 from armnn_cl.ir.tensor import Array, Tensor
 from armnn_cl.layers.convolution import Weighted
@@ -71,7 +72,7 @@ def expect(nodes: Sequence[Node], stored: Mapping[Tensor, Array], quick: bool = 
         if tensor in known:
             return known[tensor]
         array = stored[tensor] if tensor.value is None else tensor.value
-        return Expected(array.astype(tensor.dtype, copy=False), np.zeros((), np.float32))
+        return Expected(array if as_packed(array) else array.astype(tensor.dtype, copy=False), np.zeros((), np.float32))
 
     with np.errstate(all="ignore"):
         for number, node in enumerate(nodes):
@@ -139,9 +140,8 @@ def _undefined(node: Node, operands: list[Expected]) -> Array:
     for operand in operands:
         unknown = np.isinf(operand.slack)
         if is_float(operand.value) and not layer.selects:
-            unknown = unknown | (
-                ~np.isfinite(operand.value) if isinstance(layer, Weighted) else np.isnan(operand.value)
-            )
+            values = packed.scales if (packed := as_packed(operand.value)) else operand.value
+            unknown = unknown | (~np.isfinite(values) if isinstance(layer, Weighted) else np.isnan(values))
         by_element = isinstance(layer, Elementwise) and not isinstance(layer, Real)
         if unknown.any():
             found = found | (unknown if by_element else True)

@@ -15,6 +15,7 @@ from armnn_cl.compiler.scratch import scratch
 from armnn_cl.compiler.selection import Choice
 from armnn_cl.compiler.tracing import TracedStage
 from armnn_cl.ir.graph import Node
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.sizes import is_open
 from armnn_cl.ir.tensor import Array, Tensor
 from armnn_cl.passes.size_folding import has_open_fields
@@ -86,7 +87,7 @@ class Emitter:
         nodes = [self._node_record(node, placements.get(node)) for node in self._nodes]
         flags = [self._tensor(flag.buffer) for flag in self._lowering.context.flags.values()] if self._lowering else []
         return format.Plan(
-            tensors=[self._tensor_record(tensor, tensor in read) for tensor in self._tensors],
+            tensors=[self._tensor_record(tensor, tensor in read, tensor in results) for tensor in self._tensors],
             buffers=[self._sizes.register(size) for size in self._buffers.sizes],
             sizes=self._sizes.program,
             constants=list(self._constants),
@@ -207,16 +208,21 @@ class Emitter:
             reasons=where.reasons if where else (),
         )
 
-    def _tensor_record(self, tensor: Tensor, is_read_on_host: bool) -> format.Tensor:
+    def _tensor_record(self, tensor: Tensor, is_read_on_host: bool, is_result: bool) -> format.Tensor:
         register, storage = self._sizes.register, None
         if self._lowering and tensor in self._buffers.buffers:
             alias = self._lowering.context.aliases.get(tensor)
             part = (register(alias.start), register(alias.run), register(alias.pitch)) if alias else None
             dtype, outermost = self._lowering.context.stored(tensor).name, self._lowering.outermost.get(tensor, 0)
             storage = format.Storage(self._buffers.buffers[tensor], dtype, part, outermost)
-        value = self._constant(np.asarray(tensor.value)) if tensor.value is not None and is_read_on_host else None
-        shape = tuple(map(register, tensor.shape))
-        return format.Tensor(tensor.name, shape, format.Kind.of(tensor.info), is_open(*tensor.shape), value, storage)
+        value, packing = None, None
+        if is_read_on_host and not is_result and (packed := as_packed(tensor.value)):
+            value, scales, zeros = map(self._constant, (packed.codes, packed.scales, packed.zeros))
+            packing = format.Packing(packed.bits, packed.signed, packed.blocks, scales, zeros, packed.levels)
+        elif is_read_on_host and tensor.value is not None:
+            value = self._constant(np.asarray(tensor.value))
+        shape, kind = tuple(map(register, tensor.shape)), format.Kind.of(tensor.info)
+        return format.Tensor(tensor.name, shape, kind, is_open(*tensor.shape), value, storage, packing)
 
 
 def _is_computed(name: str, tensor: Tensor, stage: TracedStage) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from armnn_cl.compiler.dataflow import Dataflow, variable_floats
 from armnn_cl.ir.graph import Node, Trait
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.tensor import Array, Tensor
 from armnn_cl.placement.scheduler import Segment
 
@@ -109,7 +110,7 @@ class Fragile:
 
 def _weights_fit(product: Node) -> bool:
     """Whether halves can hold its constants. A tiny bias adds nothing, but tiny weights are all that there is."""
-    sizes = {role: _largest(x.constant) for role, x in product.operands if _is_float_constant(x)}
+    sizes = {role: _largest_of(x) for role, x in product.operands if _is_float_constant(x)}
     return not any(size > _LARGEST or (_is_tiny(size) and not role.endswith("bias")) for role, size in sizes.items())
 
 
@@ -123,8 +124,12 @@ def _is_float_constant(tensor: Tensor) -> bool:
 
 def _magnitudes(node: Node) -> list[float]:
     """Return the largest finite magnitude in each of the node's constants."""
-    constants = [tensor.constant for tensor in node.inputs if _is_float_constant(tensor)]
-    return [_largest(values) for values in (*constants, *map(np.array, node.layer.numbers()))]
+    constants = map(_largest_of, filter(_is_float_constant, node.inputs))
+    return [*constants, *(_largest(np.array(number)) for number in node.layer.numbers())]
+
+
+def _largest_of(constant: Tensor) -> float:
+    return packed.largest if (packed := as_packed(constant.value)) else _largest(constant.constant)
 
 
 def _largest(values: Array) -> float:

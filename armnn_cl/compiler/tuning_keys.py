@@ -10,6 +10,7 @@ import numpy as np
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Context
 from armnn_cl.ir.graph import Layer
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.sizes import spelled
 from armnn_cl.ir.tensor import Tensor
 
@@ -33,6 +34,8 @@ def _describe(step: Step, context: Context) -> str:
         if tensor in numbers:
             return f"#{numbers[tensor]}"
         numbers[tensor] = len(numbers)
+        if packed := as_packed(tensor.value):
+            return f"constant {tensor.info} of {packed.bits} bits in blocks of {packed.row_block}"
         if tensor.value is not None:
             return f"constant {tensor.info}{' offset' if any(tensor.quantization.zero_points) else ''}"
         return f"{tensor.info}{'' if context.stored(tensor) == tensor.dtype else ' halved'}"

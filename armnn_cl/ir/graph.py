@@ -100,7 +100,7 @@ class Layer:
 
     def moved_bytes(self, node: "Node", touched: Mapping[Tensor, int]) -> int:
         """Return what a step that starts with the node reads and writes, from the element size of each such tensor."""
-        return sum(tensor.size * itemsize for tensor, itemsize in touched.items())
+        return sum(tensor.stored_bytes(itemsize) for tensor, itemsize in touched.items())
 
     def traits(self, node: "Node") -> Trait:
         """Return how the node treats floats. It may depend on types and constants, but never on sizes."""

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armnn_cl.errors import ModelError
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.sizes import as_size
 
 Array = np.ndarray[Any, np.dtype[Any]]  # signatures are checked at run time, and numpy 2.5 makes NDArray opaque
@@ -170,6 +171,7 @@ class Tensor:
     """A value in a network: an input, a constant or a node's result. Each of its sizes is an int or a `Size`."""
 
     numbers: tuple[Any, ...] | None = None  # the elements of a small tensor that follows from open sizes
+    unpacked: "Tensor | None" = None  # of a constant whose value is `Packed`, once a layer has needed it as an array
 
     def __init__(
         self, name: str, info: TensorInfo, value: Array | None = None, origin: TensorInfo | None = None
@@ -184,8 +186,17 @@ class Tensor:
         self.data_type = info.data_type
         self.dtype = info.dtype
         self.size = math.prod(self.shape)
-        self.nbytes = self.size * self.dtype.itemsize
+        self.nbytes = self.stored_bytes(self.dtype.itemsize)
         self.quantized = info.data_type in _QUANTIZED
+
+    @classmethod
+    def of(cls, name: str, value: Array) -> "Tensor":
+        """Return a constant of plain numbers."""
+        return cls(name, describe(value.shape, value.dtype), value)
+
+    def stored_bytes(self, itemsize: int) -> int:
+        """Return its size with so many bytes for each element, unless it is packed."""
+        return packed.stored_bytes if (packed := as_packed(self.value)) else self.size * itemsize
 
     @property
     def quantization(self) -> Quantization:
@@ -194,9 +205,9 @@ class Tensor:
 
     @property
     def constant(self) -> Array:
-        """Return the value of a tensor that is known to be a constant."""
+        """Return the value of a tensor that is known to be a constant. A packed one is unpacked each time."""
         assert self.value is not None, f"{self.name!r} is not a constant"
-        return self.value
+        return np.asarray(self.value) if as_packed(self.value) else self.value
 
     def resized(self, shape: Iterable[int]) -> TensorInfo:
         """Return the description of a tensor that holds the same kind of numbers in another shape."""

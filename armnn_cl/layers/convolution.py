@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from armnn_cl.ir.graph import Computation, Layer, Node, Trait, require
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.rounding import (
     UNCLAMPED,
     Clamp,
@@ -105,7 +106,7 @@ class Weighted(Layer):
     def _unquantized(self, node: Node, weights: Array, bias: Array | None = None) -> Callable[[Array], Array]:
         """The layer as a function of its input. It sums in at least 32 bits."""
         working = node.output.dtype if node.output.dtype.itemsize >= 4 else np.float32
-        weights = weights.astype(working, copy=False)
+        weights = weights if as_packed(weights) and weights.ndim == 2 else weights.astype(working, copy=False)
 
         def compute(part: Node, values: Array) -> Array:
             sums = _sums(part, values.astype(working, copy=False), weights)
@@ -201,7 +202,7 @@ class Windowed(Weighted):
 
     def bind(self, node: Node) -> Computation:
         weights = node.inputs[1].value
-        if weights is None or weights.flags.c_contiguous or node.inputs[0].quantized:
+        if weights is None or as_packed(weights) or weights.flags.c_contiguous or node.inputs[0].quantized:
             return super().bind(node)
         packed = weights.copy()  # or each run would copy a transposed view
         return lambda arrays: self.compute(node, [arrays[0], packed, *arrays[2:]])

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from armnn_cl.ir.graph import Node, Trait, require
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.sizes import is_open
 from armnn_cl.ir.tensor import Array, Shape, Tensor, TensorInfo
 from armnn_cl.layers.checked import Checked
@@ -113,8 +114,11 @@ class Gathering(Indexed, Picking):
         places, found = _places(arrays[1], addressing)
         if not found.any():
             return [np.full(result.shape, result.quantization.zero_point, result.dtype)]
-        table = arrays[0].reshape([math.prod(part) for part in addressing[:4]])
-        picked = table[np.arange(len(table))[:, None], :, places]  # (batch, tuple, outer, inner)
+        if packed := as_packed(arrays[0]):  # the rules take one only for picking rows
+            picked = packed.rows(places.ravel()).reshape(*places.shape, 1, -1)
+        else:
+            table = arrays[0].reshape([math.prod(part) for part in addressing[:4]])
+            picked = table[np.arange(len(table))[:, None], :, places]  # (batch, tuple, outer, inner)
         picked[~found] = result.quantization.zero_point
         return [picked.swapaxes(1, 2).reshape(result.shape)]
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from armnn_cl.errors import ModelError
 from armnn_cl.ir.graph import Node, require
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
 from armnn_cl.layers.convolution import Weighted
 from armnn_cl.layers.elementwise import broadcast_shapes
@@ -28,7 +29,11 @@ class FullyConnected(Weighted):
         ]
 
     def sums(self, node: Node, source: Array, weights: Array) -> Array:
-        return np.asarray(source.reshape(-1, weights.shape[1]) @ weights.T).reshape(node.output.shape)
+        rows = source.reshape(-1, weights.shape[1])
+        if packed := as_packed(weights):
+            bands = [rows @ packed.rows(band).astype(rows.dtype, copy=False).T for band in packed.bands()]
+            return np.concatenate(bands, 1).reshape(node.output.shape)
+        return np.asarray(rows @ weights.T).reshape(node.output.shape)
 
 
 @dataclass(frozen=True, kw_only=True)

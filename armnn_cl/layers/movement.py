@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from armnn_cl.ir.graph import Layer, Node, Trait, require
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.rounding import quantize, round_away, saturate
 from armnn_cl.ir.sizes import ceiling, known_equal, maximum, minimum
 from armnn_cl.ir.tensor import Array, DataType, Quantization, Shape, Tensor, TensorInfo, normal_booleans
@@ -97,6 +98,8 @@ class Picking(Movement):
     def moved_bytes(self, node: Node, touched: Mapping[Tensor, int]) -> int:
         source = node.inputs[0]
         unread = source.size - minimum(source.size, node.output.size)
+        if as_packed(source.value):
+            return super().moved_bytes(node, touched) - unread * source.nbytes // source.size
         return super().moved_bytes(node, touched) - unread * touched.get(source, 0)
 
 

@@ -10,11 +10,13 @@ from armnn_cl import layers
 from armnn_cl.errors import InputError, ModelError
 from armnn_cl.ir.graph import Layer, Network, Node, append, budget_of, infer, with_budget
 from armnn_cl.ir.limits import Budget, check_shape
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
 from armnn_cl.layers.convolution import Windowed
 from armnn_cl.layers.geometry import covered_shape
 from armnn_cl.layers.pooling import Pooling
 from armnn_cl.layers.sizes import Numbers, Source
+from armnn_cl.passes.packing import packed_result, readable_inputs
 from armnn_cl.passes.size_folding import fold_sizes, has_open_fields
 from armnn_cl.placement.policy import REFERENCE
 from armnn_cl.placement.rules import refusals
@@ -30,6 +32,11 @@ def add_or_fold(
 
     Arithmetic on open sizes is followed symbolically. What the network's budget does not cover is left for run time.
     """
+    if isinstance(layer, layers.Dequantize) or any(as_packed(tensor.value) for tensor in inputs):
+        node = Node(name, layer, tuple(inputs), tuple(Tensor(name, info) for info in outputs))
+        if packed := packed_result(node, budget_of(network)):
+            return [Tensor(name, outputs[0], packed.array, _origin(inputs))]
+        inputs = readable_inputs(node, budget_of(network))
     if isinstance(layer, Numbers) or any(tensor.numbers is not None for tensor in inputs):
         node = Node(name, layer, tuple(inputs), tuple(Tensor(name, info) for info in outputs))
         if results := fold_sizes(network, node):
@@ -42,12 +49,11 @@ def add_or_fold(
         if _work(node) <= max(budget.folding, _SHAPE_WORK) and (
             isinstance(layer, Source) or _arranges_weights(node) or not refusals(REFERENCE, node)
         ):
-            origin = next((tensor.info if tensor.quantized else tensor.origin for tensor in inputs), None)
             try:
                 values = _folded(node, budget)
             except InputError as error:  # such as a bad index, which here is no input's fault
                 raise ModelError(str(error)) from None
-            return [Tensor(name, info, value, origin) for info, value in zip(outputs, values, strict=True)]
+            return [Tensor(name, info, value, _origin(inputs)) for info, value in zip(outputs, values, strict=True)]
     return append(network, layer, inputs, outputs, name)
 
 
@@ -56,6 +62,10 @@ def _arranges_weights(node: Node) -> bool:
     if not isinstance(node.layer, layers.Transpose | layers.Reshape) or node.inputs[0].quantization.axis is None:
         return False
     return infer(node.layer, node.inputs, node.name) == [node.output.info]
+
+
+def _origin(inputs: Sequence[Tensor]) -> TensorInfo | None:
+    return next((tensor.info if tensor.quantized else tensor.origin for tensor in inputs), None)
 
 
 def _work(node: Node) -> int:

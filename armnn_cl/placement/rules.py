@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from armnn_cl import layers
 from armnn_cl.folders import data_folder
 from armnn_cl.ir.graph import ALIASES, Node
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.tensor import DataType
 from armnn_cl.layers.control import Control
 from armnn_cl.placement import (  # noqa: F401 (they register checks)
@@ -22,7 +23,7 @@ from armnn_cl.placement.checks import CHECKS, tensors_of
 from armnn_cl.placement.policy import BACKENDS, known_backend
 from armnn_cl.placement.targets import Target, load_target
 from armnn_cl.placement.toml import read_rules
-from armnn_cl.placement.vocabulary import Reasons
+from armnn_cl.placement.vocabulary import Operand, Reasons
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Row:
     operands: dict[str, tuple[DataType, ...]]
     constant: tuple[str, ...]
     per_axis: tuple[str, ...]
+    packed: tuple[str, ...]
     checks: tuple[str, ...]
 
     def reasons(self, node: Node, target: Target) -> Reasons:
@@ -52,8 +54,24 @@ class Row:
                 yield from vocabulary.is_constant(operand)
             if operand[0] not in self.per_axis:
                 yield from vocabulary.type_not_per_axis_quantized(operand)
+            if as_packed(operand[1].value):
+                yield from _packed_reasons(node, operand, operand[0] in self.packed)
         for check in self.checks:
             yield from CHECKS[check](node, target)
+
+
+def _packed_reasons(node: Node, operand: Operand, is_listed: bool) -> Reasons:
+    """Yield why a layer cannot read a packed constant as it is. Such a one is unpacked when the model is imported."""
+    (role, tensor), layer = operand, node.layer
+    packed = as_packed(tensor.value)
+    if not is_listed or not packed or packed.ndim < 2 or packed.dtype.kind in "iu":
+        yield f"{role} is packed; must be an array"
+    elif packed.row_block is None:
+        yield f"{role} has blocks of {packed.blocks}; must have whole rows, or runs of 32 bits along the last axis"
+    elif isinstance(layer, layers.Gather) and layer.axis % packed.ndim:
+        yield f"{role} is packed, and is gathered along axis {layer.axis}; must be along 0"
+    for bias in node.operands[2:]:
+        yield from vocabulary.is_constant(bias)
 
 
 @dataclass(frozen=True)
@@ -83,10 +101,12 @@ def read_table(backend: str) -> Table:
         operands: Mapping[str, Sequence[str]] | None = None,
         constant: Sequence[str] = (),
         per_axis: Sequence[str] = (),
+        packed: Sequence[str] = (),
         checks: Sequence[str] = (),
     ) -> Row:
         first, others = types(dtypes) or tuple(DataType), {role: types(x) for role, x in (operands or {}).items()}
-        return Row(first, tuple(operations), others, tuple(constant), tuple(per_axis), (*checks, *always))
+        roles = tuple(constant), tuple(per_axis), tuple(packed)
+        return Row(first, tuple(operations), others, *roles, (*checks, *always))
 
     rows = {layer_type: [row(**keys) for keys in listed] for layer_type, listed in contents.items()}
     return Table(rows | {layer_type: rows[other] for layer_type, other in alike.items()}, refused, tuple(always))

@@ -83,6 +83,17 @@ class Storage(Record, frozen=True):
     outermost: int
 
 
+class Packing(Record, frozen=True):
+    """What makes a `Packed` array of a constant's codes. `scales` and `zeros` are constants too."""
+
+    bits: int
+    signed: bool
+    blocks: Shape
+    scales: int
+    zeros: int
+    levels: tuple[float, ...]
+
+
 class Tensor(Record, frozen=True):
     """A tensor. A constant has a `value` only if the host reads it: kernels have theirs in their own layout."""
 
@@ -92,6 +103,7 @@ class Tensor(Record, frozen=True):
     is_open: bool
     value: int | None
     storage: Storage | None
+    packing: Packing | None = None
 
 
 class Node(Record, frozen=True):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from armnn_cl.ir.graph import Layer, Network, Node, append
+from armnn_cl.ir.packed import Packed
 from armnn_cl.ir.reals import Real
 from armnn_cl.ir.sizes import Size
 from armnn_cl.ir.tensor import Array, DataType, Quantization, Tensor, TensorInfo
@@ -133,9 +134,12 @@ class SizedGraph:
     def tensor(self, index: int) -> Tensor:
         """Return one of the plan's tensors."""
         if index not in self._tensors:
-            record = self.plan.tensors[index]
-            info = record.kind.info(self.plan.shape(index, self.numbers))
+            record, shape = self.plan.tensors[index], self.plan.shape(index, self.numbers)
+            info = record.kind.info(shape)
             value = None if record.value is None else self._constants.get(record.value)
+            if value is not None and (form := record.packing):
+                steps = form.blocks, self._constants[form.scales], self._constants[form.zeros]
+                value = Packed(shape, info.dtype, value, form.bits, form.signed, *steps, form.levels).array
             self._tensors[index] = Tensor(record.name, info, value)
         return self._tensors[index]
 

@@ -36,6 +36,7 @@ class Stage:
         start = time.perf_counter()
         self.variant, self.plan = variant, plan
         wanted = [x.value for x in plan.tensors if x.value is not None] + [x.initial for x in plan.states.values()]
+        wanted += [index for x in plan.tensors if x.packing for index in (x.packing.scales, x.packing.zeros)]
         self._contents = constants.get([plan.constants[index] for index in wanted], fetch)
         self._constants = {
             index: contents.view(plan.constants[index].dtype).reshape(plan.constants[index].shape)

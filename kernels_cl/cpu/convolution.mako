@@ -4,6 +4,7 @@
 <%namespace name="memory" file="/memory.mako"/>
 <%namespace name="dots" file="/dot.mako"/>
 <%namespace name="steps" file="convolution_steps.mako"/>
+<%namespace name="unpacking" file="/unpacking.mako"/>
 <%
   import math
   width, window, spread = epilogue.width, product.window, product.spread
@@ -12,7 +13,7 @@
   rows, vectors = range(tile.rows), range(tile.vectors)
   blocks = -(-product.columns // (tile.vectors * width))
   group_blocks = blocks * product.parts // product.groups
-  unit = 4 if dot else 1
+  unit = 4 if dot else packed.codes if packed else 1
   sums = memory.vector(epilogue.start_type, width)
   channels = product.groups * product.depth
   whole = product.depth - product.depth % tile.depth
@@ -26,6 +27,8 @@
       return column('v' if v == '' else v, blocks, product.parts) if spread else 'column%s' % v
   def flat(indices, sizes):
       return indices[0] if len(indices) == 1 else '(%s) * %s + %s' % (flat(indices[:-1], sizes[:-1]), str(sizes[-1]), indices[-1])
+  step = steps.integer_step if dot else steps.half_step if mode == 'half' else steps.float_step
+  step = steps.packed_step if packed else step
   block_size = product.taps * -(-product.depth // unit) * tile.vectors * width
   run, runs = 'run' if panel and panel.several else 'across' if panel else 'down', ceiling(product.line, tile.rows)
 %>\
@@ -53,6 +56,9 @@
 % for stream in streams:
   size_t coming${loop.index} = (size_t)${stream.buffer} + (size_t)(row + ${stream.ahead}) * ${stream.row_bytes} + block * ${stream.share};
 % endfor
+% if packed:
+  ${unpacking.begin(packed, tile.vectors, steps.block_index)}
+% endif
 % for v in vectors if corrections else ():
   const ${sums} start${v} = ${memory.load(corrections, 'corrections + ' + filter(v), width, epilogue.aligned)};
 % endfor
@@ -103,7 +109,7 @@
   % if whole:
     ## Mesa unrolls a short loop whatever a pragma says, and halves then spill. It cannot know that `down >> 31` is 0.
     for (int k = 0; k < ${whole}${' + (down >> 31)' if mode == 'half' and tile.depth < whole <= 64 else ''}; k += ${tile.depth}) {
-      ${(steps.integer_step if dot else steps.half_step if mode == 'half' else steps.float_step)([pointer + ' + k' for pointer in pointers], tile.depth)}
+      ${step([pointer + ' + k' for pointer in pointers], tile.depth)}
     % for stream in streams:
       FETCH(coming${loop.index} += ${stream.pace});
     % endfor
@@ -114,7 +120,8 @@
   % endif
   % if whole < product.depth:
     {
-      ${steps.integer_step(['%s + %d' % (pointer, whole) for pointer in pointers], product.depth - whole)}
+      ${f'const int k = {whole};' if packed else ''}
+      ${step(['%s + %d' % (pointer, whole) for pointer in pointers], product.depth - whole)}
     }
   % endif
   % for _ in axes:
@@ -123,6 +130,9 @@
 % endfor
 % if two_paths:
   }
+% endif
+% if packed:
+  ${unpacking.end(packed, tile.vectors, steps.block_index, steps.sums)}
 % endif
 
 % if spread:

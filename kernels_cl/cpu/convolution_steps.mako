@@ -1,5 +1,6 @@
 ## One step of `convolution.mako` along the depth: each row's inputs times the tile's packed weights.
 <%namespace name="memory" file="/memory.mako"/>
+<%namespace name="unpacking" file="/unpacking.mako"/>
 
 ## The sum of a row's inputs is one more dot product: a scalar on a GPU, but cheapest as a whole vector on a CPU.
 <%def name="total_width()"><% return epilogue.width if dot['mixed'] else 1 %></%def>
@@ -31,6 +32,27 @@
   % endfor
   ${advance(depth)}
 </%def>
+
+## A step takes one word of each column.
+<%def name="packed_step(pointers, depth)" buffered="True" filter="trim">
+  % for v in range(tile.vectors):
+    ${unpacking.load(packed, v, f'w + {v * packed.width}', block_index, 'k')}
+  % endfor
+  % for first in range(0, depth, lanes):
+    % for r, pointer in enumerate(pointers):
+      const ${memory.vector('float', lanes)} a${r}_${first} = ${memory.load(input, f'{pointer} + {first}', lanes, True)};
+    % endfor
+  % endfor
+  <% value = lambda r, n: memory.lane(f'a{r}_{n - n % lanes}', lanes, n % lanes) %>\
+  ${unpacking.multiply(packed, tile.vectors, range(depth), value, sums)}
+  ${advance(1)}
+</%def>
+
+<%def name="block_index(v, number)"><%
+  return f'((block * {packed.blocks} + {number}) * {tile.vectors} + {v}) * {packed.width}'
+%></%def>
+
+<%def name="sums(v)"><% return [f'sum{r}_{v}' for r in range(tile.rows)] %></%def>
 
 ## One step's products are summed as halves; the long sum stays a float.
 <%def name="half_step(pointers, depth)" buffered="True" filter="trim">

@@ -235,8 +235,8 @@ def with_options(**fields):
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (with_tensor(type=schema.TensorType.INT4), "has the type INT4"),
-        (with_tensor(type=19), "has the type INT2"),
+        (with_tensor(type=schema.TensorType.INT4, buffer=0), "has the type INT4"),
+        (with_tensor(type=19, buffer=0), "has the type INT2"),
         (with_tensor(externalBuffer=1), "lies in an external buffer"),
         (with_tensor(quantization=schema.QuantizationParametersT(detailsType=2)), "has block quantization"),
         (with_options(weightsFormat=1), "weights_format = 1"),

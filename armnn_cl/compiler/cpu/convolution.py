@@ -20,6 +20,7 @@ from armnn_cl.compiler.ops.product import (
     weighted_epilogue,
     without_denormals,
 )
+from armnn_cl.compiler.ops.unpacking import read_packed
 from armnn_cl.compiler.ops.window import finish_weighted
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.sizes import (
@@ -67,6 +68,7 @@ def tiled(step: Step, context: Context, product: Product) -> Iterator[Candidate]
 
     # Neighbouring work-items of a CPU run one after another: let them share the larger operand, so it is read once.
     weight_bytes = product.filters.size * (1 if mode == "integer" else 4)
+    weight_bytes = product.packed.stored_bytes if product.packed else weight_bytes
     rows_first = weight_bytes > min(target.cache_bytes, _typical_bytes(node.inputs[0]))
 
     def candidate(tile: Tile, note: str = "", rows_first: bool = rows_first) -> Candidate:
@@ -86,7 +88,7 @@ def _tiled(
     parameters = Parameters(context)
     epilogue = weighted_epilogue(step, context, product, width)
     fields: dict[str, Any] = {"input": parameters.read("input", source), "dot": None}
-    fields |= {"weight_zeros": None, "corrections": None}
+    fields |= {"weight_zeros": None, "corrections": None, "packed": None}
     if mode == "integer":
         weights, zeros, correction, fields["dot"] = _integer_weights(node, product, target.mixed_sign_dot)
         packed = _packed_weights(weights, product, width, tile, weights.dtype).view(np.uint32)
@@ -95,12 +97,18 @@ def _tiled(
         if product.spread:  # they differ between a channel's phases, so the bias cannot hold them
             fields["corrections"] = parameters.read("corrections", correction.astype(np.int32))
         finish_weighted(epilogue, node, None if product.spread else correction)
+    elif product.packed:
+        arrange = functools.partial(_arranged, product, width, tile)
+        fields["packed"] = unpacking = read_packed(parameters, product.packed, arrange, width, product.taps)
+        fields["lanes"], tile = tile.depth, tile._replace(depth=unpacking.codes)
+        packed = np.asarray(unpacking.words.value)
+        finish_weighted(epilogue, node)
     else:
         dtype = np.dtype(np.float16 if mode == "half" else np.float32)
         packed = _packed_weights(product.filters, product, width, tile, dtype)
         finish_weighted(epilogue, node)
     blocks = len(packed)
-    fields["weights"] = parameters.read("weights", packed)
+    fields["weights"] = fields["packed"].words if product.packed else parameters.read("weights", packed)
     fields["padding"] = None
     if product.window and product.window.padded:
         fill = np.full(source.shape[-1] + DOT, source.quantization.zero_point, context.stored(source))
@@ -157,6 +165,13 @@ def _packed_weights(weights: Array, product: Product, width: int, tile: Tile, dt
         dtype, copy=False
     )
     return without_denormals(packed)
+
+
+def _arranged(product: Product, width: int, tile: Tile, entries: Array) -> Array:
+    """Return words, scales or zero points, with the axes (filter, tap, entry), in the order of a tile's loads."""
+    return blocked_weights(
+        entries, replace(product, taps=entries.shape[1], depth=entries.shape[2]), width, tile.vectors, 1
+    )
 
 
 def _typical_bytes(tensor: Tensor) -> float:

@@ -8,12 +8,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from armnn_cl.compiler.fusion.moves import Selecting, Strided
 from armnn_cl.compiler.fusion.steps import Part, Step
 from armnn_cl.compiler.strides import row_major
 from armnn_cl.ir.graph import Node
+from armnn_cl.ir.packed import concatenate
 from armnn_cl.ir.sizes import is_open, known_alike, known_divisor, known_equal, typical
 from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers import ChannelShuffle, Convolution2d, DepthwiseConvolution2d, Pad, Splitter
@@ -184,7 +183,7 @@ class ChannelFusion:
             layer = replace(layer, groups=len(joined)) if isinstance(layer, Convolution2d) else layer
         constants = []
         for axis, *tensors in zip((layer.channel_axis, 0), *(x.inputs[1:] for x in heads), strict=False):
-            values = np.concatenate([x.constant for x in tensors], axis)
+            values = concatenate([x.value for x in tensors], axis)
             constants.append(Tensor(tensors[0].name, tensors[0].resized(values.shape), values))
         *starts, columns = itertools.accumulate((x.output.shape[-1] for x in heads), initial=0)
         wide = {node.output: self._widened(node.output, columns) for node in first.chain}

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from armnn_cl.compiler.fusion.steps import Step
-from armnn_cl.compiler.kernel import Candidate, Context, Parameter, Parameters, divides, generate, lowers
+from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameter, Parameters, divides, generate, lowers
+from armnn_cl.compiler.ops.unpacking import Unpacking, read_packed
 from armnn_cl.compiler.template_functions import digit, flat
 from armnn_cl.ir.graph import Node
+from armnn_cl.ir.packed import Packed, as_packed
 from armnn_cl.ir.sizes import ceiling, known_equal
 from armnn_cl.ir.tensor import Shape
 from armnn_cl.layers import indexing
@@ -57,6 +59,15 @@ class Gather:
         if known_equal(self.outer, 1) and not self.is_batched:
             return flat(("place", "column"), [lookup.columns])
         return flat((digit("row", lookup.tuples), "place", "column"), [math.prod(lookup.sizes), lookup.columns])
+
+
+@dataclass(frozen=True)
+class PackedGather:
+    """What `packed_gather.mako` takes."""
+
+    lookup: Lookup
+    packed: Unpacking
+    output: Parameter
 
 
 @dataclass(frozen=True)
@@ -107,6 +118,9 @@ def lookup_of(node: Node, parameters: Parameters, indices: Parameter) -> Lookup:
 def lower_indexed(step: Step, context: Context) -> Iterator[Candidate]:
     """A work-item makes one vector of the result. In a scatter it looks through all the updates, so none can race."""
     node, parameters = step.chain[0], Parameters(context)
+    if table := as_packed(node.inputs[0].value):
+        yield Candidate("plain", (_packed_gather(node, parameters, table),))
+        return
     layer, result = node.layer, node.output
     assert isinstance(layer, indexing.Indexed)
     addressing = layer.addressing(*node.inputs[:2])
@@ -123,6 +137,15 @@ def lower_indexed(step: Step, context: Context) -> Iterator[Candidate]:
     else:
         gather = Gather(lookup, operands["input"], output, outer, not known_equal(rows, outer * tuples))
         yield Candidate("plain", (generate("gather", parameters, items, work, kernel=gather),))
+
+
+def _packed_gather(node: Node, parameters: Parameters, table: Packed) -> Launch:
+    lookup = lookup_of(node, parameters, parameters.read("indices", node.inputs[1]))
+    packed = read_packed(parameters, table, np.ascontiguousarray)
+    lookup = replace(lookup, width=math.gcd(lookup.width, lookup.columns, packed.codes))
+    kernel = PackedGather(lookup, packed, parameters.write("output", node.output))
+    items = ceiling(lookup.columns, packed.codes), node.inputs[1].size
+    return generate("packed_gather", parameters, items, 4 * node.output.size, kernel=kernel)
 
 
 @lowers(indexing.OneHot)

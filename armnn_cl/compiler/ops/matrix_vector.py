@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameter, Parameters, generate
-from armnn_cl.compiler.ops.convolution import float_layout, weight_type
+from armnn_cl.compiler.ops.convolution import float_layout, read_weights
 from armnn_cl.compiler.ops.product import FEW_ROWS, Product, arithmetic, weighted_epilogue
 from armnn_cl.compiler.ops.teams import MIN_SHARE
+from armnn_cl.compiler.ops.unpacking import Unpacking
 from armnn_cl.compiler.ops.weight_layout import WeightLayout
 from armnn_cl.compiler.ops.window import finish_weighted
 from armnn_cl.ir.sizes import is_open
@@ -26,11 +27,16 @@ class MatrixVector:
     weights: Parameter
     step: int
     team: int
+    packed: Unpacking | None
 
     @property
     def block_vectors(self) -> int:
         """The vectors of columns in a block of weights, and so in a work-group."""
         return self.layout.slots * self.layout.lanes
+
+    def block_index(self, vector: int, block: str) -> str:
+        """Return the index of the work-item's scales for a block of packed weights."""
+        return f"(numbers + {block} * {self.layout.loads(1)}) * {self.layout.width}"
 
 
 def matrix_vector(step: Step, context: Context, product: Product) -> Iterator[tuple[Candidate, bool]]:
@@ -40,7 +46,7 @@ def matrix_vector(step: Step, context: Context, product: Product) -> Iterator[tu
     if not few_rows or target.serial or arithmetic(step, context) == "integer" or product.window or product.parts > 1:
         return
     layout = float_layout(step, context, product)
-    inputs, vectors = math.gcd(product.depth, 4), layout.slots * layout.lanes
+    inputs, vectors = layout.inputs if product.packed else math.gcd(product.depth, 4), layout.slots * layout.lanes
     if inputs < layout.inputs or vectors > min(target.limits.group_size, target.limits.group_sides[0]):
         return
     idle = WAVES * target.busy_items * target.compute_units // (product.rows * layout.blocks * vectors)
@@ -52,8 +58,8 @@ def matrix_vector(step: Step, context: Context, product: Product) -> Iterator[tu
         parameters, epilogue = Parameters(context), weighted_epilogue(step, context, product, layout.width)
         finish_weighted(epilogue, node)
         source = parameters.read("input", node.inputs[0])
-        weights = parameters.read("weights", layout.pack(product.filters, weight_type(layout)))
-        kernel = MatrixVector(layout, source, weights, inputs, team)
+        weights, packed = read_weights(parameters, product, layout)
+        kernel = MatrixVector(layout, source, weights, inputs, team, packed)
         items, work = (layout.blocks * vectors, product.rows * team), node.layer.flops(node)
         group = (vectors, team) if team > 1 else None
         return (generate("matrix_vector", parameters, items, work, group, kernel=kernel, epilogue=epilogue.complete()),)

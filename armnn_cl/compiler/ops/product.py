@@ -10,6 +10,7 @@ from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Context
 from armnn_cl.compiler.ops.window import Window
 from armnn_cl.ir.graph import Node
+from armnn_cl.ir.packed import Packed, as_packed
 from armnn_cl.ir.sizes import (
     ceiling,
     has_open_length,
@@ -65,7 +66,7 @@ class Product(Extent):
     A part is a group of channels, or one phase of a group if the results are spread.
     """
 
-    filters: Array  # (part and column, tap and input), as they are stored
+    filters: Array  # (part and column, tap and input), as they are stored; packed ones keep their own shape
     zeros: Array  # the zero point of each filter
     window: Window | None = None  # None where a row is just `depth` consecutive inputs
     groups: int = 1
@@ -76,6 +77,11 @@ class Product(Extent):
     def line(self) -> int:
         """One line of the output, whose windows differ only in x."""
         return self.window.result[-1] if self.window else self.rows
+
+    @property
+    def packed(self) -> Packed | None:
+        """The filters, if they are packed."""
+        return as_packed(self.filters)
 
     @property
     def visible(self) -> dict[str, object]:
@@ -92,7 +98,8 @@ def arrange(node: Node) -> Product:
     """The product of a layer with one constant set of weights."""
     layer, weights, channels = node.layer, node.inputs[1], node.output.shape[-1]
     assert isinstance(layer, Weighted)
-    filters, rows = layer.filters(weights.constant), node.output.size // channels
+    packed, rows = as_packed(weights.value), node.output.size // channels
+    filters = packed.array if packed else layer.filters(weights.constant)
     zeros = np.broadcast_to(np.array(weights.quantization.zero_points, np.int64), channels)
     groups, window, spread = 1, None, None
     if isinstance(layer, Transposed):
@@ -110,9 +117,9 @@ def arrange(node: Node) -> Product:
     return Product(
         parts=groups * len(filters) // channels,
         rows=rows,
-        depth=filters[0].size // taps,
+        depth=filters.size // len(filters) // taps,
         columns=channels // groups,
-        filters=filters.reshape(len(filters), -1),
+        filters=filters if packed else filters.reshape(len(filters), -1),
         zeros=zeros,
         window=window,
         groups=groups,
@@ -145,14 +152,11 @@ def ranked_tiles(extent: Extent, context: Context, mode: str, width: int, least_
 
 def arithmetic(step: Step, context: Context) -> str:
     """Return whether a product multiplies in "integer", "half" or "float"."""
-    source = step.chain[0].inputs[0]
-    return (
-        "integer"
-        if source.quantized
-        else "half"
-        if context.half_arithmetic and context.stored(source) == np.float16
-        else "float"
-    )
+    source, weights = step.chain[0].inputs[:2]
+    if source.quantized:
+        return "integer"
+    halves = context.half_arithmetic and context.stored(source) == np.float16
+    return "half" if halves and not as_packed(weights.value) else "float"
 
 
 def weighted_epilogue(step: Step, context: Context, product: Product, width: int) -> Epilogue:

@@ -99,3 +99,16 @@ class WeightLayout:
         picked = taps.reshape(len(taps), -1, self.inputs)[blocks]  # (block, load of a run, column, run, input)
         ordered = picked.transpose(0, 3, 1, 2, 4) if by_column else picked.transpose(0, 3, 1, 4, 2)
         return np.ascontiguousarray(ordered).reshape(len(blocks), -1, self.load_size)
+
+
+class WordLayout(WeightLayout):
+    """The layout of packed weights: a load has a word of `inputs` codes for each column of a vector."""
+
+    @property
+    def load_size(self) -> int:
+        return self.width
+
+    def arranged(self, entries: Array) -> Array:
+        """Return words, scales or zero points, which have the axes (filter, tap, entry), in the order of the loads."""
+        single = WeightLayout(self.parts, self.columns, *entries.shape[1:], self.width, 1, 1, entries.itemsize)
+        return single.pack(entries, entries.dtype)

@@ -38,13 +38,11 @@ def lower_convolution(step: Step, context: Context) -> Iterator[Candidate]:
     product = arrange(step.chain[0])
     if _is_one_row(step.chain[0], product):
         product = replace(product, rows=1)
-    special = [
-        *winograd(step, context),
-        *matrix_vector(step, context, product),
-        *inner_products(step, context, product),
-    ]
+    special = list(matrix_vector(step, context, product))
+    if not product.packed:  # these need the weights as floats, in layouts of their own
+        special = [*winograd(step, context), *special, *inner_products(step, context, product)]
     yield from (candidate for candidate, wins in special if wins)
-    yield from staged(step, context, product)
+    yield from () if product.packed else staged(step, context, product)
     yield from tiled(step, context, product)
     yield from (candidate for candidate, wins in special if not wins)
 

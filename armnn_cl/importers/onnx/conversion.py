@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.importers.staging import Postponed, ValueNeededError, filled
 from armnn_cl.ir.graph import Network, Node, budget_of, require
 from armnn_cl.ir.guards import forget_latest_comparison
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.tensor import DataType, Tensor, TensorInfo
 from armnn_cl.passes import rewrite_and_fuse
 from armnn_cl.passes.folding import add_or_fold
@@ -51,6 +52,8 @@ class Scope:
 
 
 Key = tuple[Scope, str]
+Found = TypeVar("Found", bound=Tensor | str | None)
+_READS_NARROW = ("DequantizeLinear", "com.microsoft.DequantizeLinear", "com.microsoft.GatherBlockQuantized")
 
 
 @dataclass(frozen=True)
@@ -144,7 +147,7 @@ class Conversion:
         if self._postponed.steps:
             return self._cut()
         for name in self._main.graph.outputs:
-            if isinstance(tensor := self._tensor((self._main, name)), str):
+            if isinstance(tensor := _unless_narrow(self._tensor((self._main, name))), str):
                 raise UnsupportedError(f"an output is not supported: {tensor}")
             if isinstance(tensor, TensorSequence):
                 raise UnsupportedError(f"an output is not supported: {name!r} is a sequence")
@@ -172,6 +175,7 @@ class Conversion:
         guessed = not self._guessed.isdisjoint(pending.inputs)
         results: Results | Sequence[Tensor | str | None] = found
         if record is not None:
+            found = found if record.operator in _READS_NARROW else list(map(_unless_narrow, found))
             inputs = [None if isinstance(tensor, str) else tensor for tensor in found]
             operator = Operator(self.network, record, pending.scope.prefix + record.name, inputs, pending.scope.repeats)
             try:
@@ -294,6 +298,14 @@ def _masked(operator: Operator, *, body: GraphRecord | None = None) -> Results:
     assert body
     own = operator.record.name
     return masked_results(operator, body, convert) or Expansion(body, operator.inputs, named=False)
+
+
+def _unless_narrow(tensor: Found) -> Found | str:
+    """Return why integers of under 8 bits cannot be read. As bytes they would wrap and saturate wrongly."""
+    packed = as_packed(tensor.value) if isinstance(tensor, Tensor) else None
+    if isinstance(tensor, Tensor) and packed and packed.dtype.kind in "iu":
+        return f"{tensor.name!r} has the type {'' if packed.signed else 'u'}int{packed.bits}"
+    return tensor
 
 
 def _translate(operator: Operator, unreadable: Sequence[str]) -> Results:

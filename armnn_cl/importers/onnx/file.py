@@ -1,5 +1,6 @@
 """Reads an ONNX file into plain records."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,9 +18,11 @@ from armnn_cl.importers.onnx.ordering import needed_in_order
 from armnn_cl.importers.onnx.upgrading import upgraded
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.limits import check_operators, check_shape
+from armnn_cl.ir.packed import Packed
 from armnn_cl.ir.tensor import Array, Tensor, TensorInfo, describe
 
 OLDEST_OPSET = 1
+_NARROW = re.compile(r"(u?int)([24])")
 _FIRST_IR_WITH_OPSETS = 3  # an older file imports none, and means the oldest
 # What the onnx package raises for a message that makes no sense.
 ONNX_ERRORS = (
@@ -122,7 +125,9 @@ def read_graph(graph: onnx.GraphProto, opsets: dict[str, int], reader: Arrays | 
 
 
 def constant(name: str, array: Array) -> Tensor | str:
-    """A constant, or why there can be none."""
+    """A constant, or why there can be none. Integers of a few bits become packed bytes."""
+    if array.size and (narrow := _NARROW.fullmatch(array.dtype.name)):
+        array = Packed.of_integers(array.astype(f"{narrow[1]}8"), int(narrow[2])).array
     try:
         return Tensor(name, describe(array.shape, array.dtype), array)
     except ModelError:
@@ -133,8 +138,8 @@ def scalar_info(name: str, value: onnx.ValueInfoProto | None) -> TensorInfo | st
     """Return what stands for an input without a shape: a scalar of its type, as in ONNX Runtime; or why not."""
     if value is None or not value.type.tensor_type.elem_type:
         return f"{name!r} has no declared type"
-    probe = constant(name, np.empty((), numpy_type(value.type.tensor_type.elem_type)))
-    return probe if isinstance(probe, str) else probe.info
+    probe = constant(name, np.empty(0, numpy_type(value.type.tensor_type.elem_type)))
+    return probe if isinstance(probe, str) else probe.resized(())
 
 
 def _text(value: str | bytes) -> str:

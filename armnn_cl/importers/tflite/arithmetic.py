@@ -8,6 +8,7 @@ from armnn_cl import layers
 from armnn_cl.importers.tflite.operator import Operator, Results, converts, fused_clamp
 from armnn_cl.importers.tflite.schema import TensorRecord
 from armnn_cl.ir.graph import Layer, require
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.tensor import DataType, Tensor, TensorInfo, describe
 
 _FUNCTIONS: list[Any] = ["Abs", "Ceil", "Cos", "Exp", "Floor", "Log", "Round", "Rsqrt", "Sign", "Sin", "Sqrt"]
@@ -51,6 +52,8 @@ _INTEGERS = TensorInfo((), DataType.Signed32)
 
 @converts(*_UNARY)
 def _unary(operator: Operator) -> Results:
+    if operator.record.name == "DEQUANTIZE" and as_packed(operator[0].value) and not operator[0].quantized:
+        return operator.add(layers.Cast(), operator[0])  # a blockwise tensor is read as floats
     return operator.add(_UNARY[operator.record.name], operator[0])
 
 

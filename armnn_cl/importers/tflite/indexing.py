@@ -9,7 +9,7 @@ import numpy as np
 from armnn_cl import layers
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts
 from armnn_cl.importers.tflite.views import move, single_size
-from armnn_cl.importers.tflite.weights import as_signed
+from armnn_cl.importers.tflite.weights import as_floats, as_signed
 from armnn_cl.ir.expressions import symbols_of
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.sizes import is_open, known_equal, terms_of
@@ -106,20 +106,13 @@ def _embedding_lookup(operator: Operator) -> Results:
     if not table.quantized or operator.declared[0].info.dtype.kind != "f":
         return move(operator, gather, table, indices)
     table = as_signed(operator, 1)
-    if table.dtype != np.int8 or table.quantization.axis not in (None, 0):
+    if table.dtype.itemsize > 1 or table.quantization.axis not in (None, 0):
         raise NotUnderstoodError(f"it makes floats from a {table.data_type} table with {table.quantization}")
-    if table.quantization.axis is None:
+    if table.value is None and table.quantization.axis is None:
         return operator.add(layers.Dequantize(), *operator.add_inner(gather, table, indices))
-    # The table stays in bytes; only the rows that are picked are scaled.
-    require(not any(table.quantization.zero_points), "a table with a scale for each row must have no zero points")
-    scales = np.array(table.quantization.scales, np.float32)
-    rows = operator.add_inner(
-        gather, operator.made(operator.constant(1, "table").view(np.int8), Quantization(1)), indices
-    )
-    factors = operator.add_inner(gather, operator.made(scales.reshape(-1, *[1] * (len(table.shape) - 1))), indices)
-    return operator.add(
-        layers.ElementwiseBinary(operation="Mul"), *operator.add_inner(layers.Dequantize(), *rows), *factors
-    )
+    has_zeros = table.quantization.axis is not None and any(table.quantization.zero_points)
+    require(not has_zeros, "a table with a scale for each row must have no zero points")
+    return operator.add(gather, as_floats(operator, 1, operator.declared[0].info.dtype), indices)
 
 
 @converts("SCATTER_ND")

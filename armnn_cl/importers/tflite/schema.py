@@ -5,7 +5,7 @@ import math
 import re
 import struct
 from collections.abc import Callable, Iterator, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import flatbuffers
@@ -17,7 +17,9 @@ from armnn_cl.errors import ModelError
 from armnn_cl.importers.tflite.sparsity import Level, densify
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.limits import MAX_OPERATORS, MAX_RANK, Budget, check_shape
+from armnn_cl.ir.packed import Packed, as_packed
 from armnn_cl.ir.rounding import along_axis
+from armnn_cl.ir.sizes import ceiling
 from armnn_cl.ir.tensor import Array, DataType, Quantization, Shape, Tensor, TensorInfo, describe, normal_booleans
 
 
@@ -30,10 +32,13 @@ _OPTIONS = _names(tflite.BuiltinOptions)
 _TYPES = _names(tflite.TensorType) | {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
 INDEX_VECTORS = _names(tflite.SparseIndexVector)
 _NUMERIC = re.compile(r"FLOAT(16|32|64)|U?INT(8|16|32|64)|BOOL|BFLOAT16|COMPLEX64")
+_NARROW = {"INT2": ("int8", 2), "INT4": ("int8", 4), "UINT4": ("uint8", 4)}  # of constants, which stay packed
 _QUANTIZATION_DETAILS = {1: "custom", 2: "block", 3: "multi-axis"}
+_BLOCKWISE = 2
 # Fields that the package's schema (2.18) reads wrongly or lacks, by their place in the table.
 _BUILTIN_CODE_FIELD = 3
 _EXTERNAL_BUFFER_FIELD = 10
+_BLOCK_SHAPE = 10  # the offset of that field in a BlockwiseQuantization
 _VERSION = 3
 _PADDING = 16  # writers may fill a buffer up to their alignment
 # A pruned channel's scale is zero. The least normal float gives the same results, and can be divided by.
@@ -195,7 +200,11 @@ def _signature(entry: Any, graphs: list[GraphRecord], reading: _Reading) -> tupl
 
 
 def _graph(graph: Any, buffers: list[Array], codes: list[tuple[str, bool]], reading: _Reading) -> GraphRecord:
-    tensors = [_tensor(tensor, buffers, reading) for tensor in each(graph, "Tensors")]
+    plain = [_tensor(tensor, buffers, reading) for tensor in each(graph, "Tensors")]
+    tensors = [
+        _with_blocks(record, tensor.Quantization(), plain, reading.budget) if _is_blockwise(tensor) else record
+        for record, tensor in zip(plain, each(graph, "Tensors"), strict=True)
+    ]
 
     def indices(table: Any, vector: str, lowest: int = 0) -> list[int]:
         reading.count(found := numbers_of(table, vector))
@@ -228,9 +237,11 @@ def _tensor(tensor: Any, buffers: list[Array], reading: _Reading) -> TensorRecor
         shape = tuple(1 if size == -1 else size for size in shape)
         require(min(shape, default=0) >= 0, f"its shape {shape} has a negative size")
         check_shape(shape, name)
-        if problem := _problem(tensor):
+        has_data = bool(buffers and buffers[tensor.Buffer()].size and math.prod(shape)) and not tensor.Sparsity()
+        if problem := _problem(tensor, has_data and not tensor.IsVariable()):
             return TensorRecord(name, TensorInfo(declared, DataType.Float32), shape, None, f"{name!r} {problem}")
-        dtype, value = np.dtype(_TYPES[tensor.Type()].lower()), None
+        type_name, bits = _NARROW.get(_TYPES[tensor.Type()], (_TYPES[tensor.Type()].lower(), 0))
+        dtype, value = np.dtype(type_name), None
         if sparsity := tensor.Sparsity():
             order, blocked = numbers_of(sparsity, "TraversalOrder"), numbers_of(sparsity, "BlockMap")
             require(sparsity.DimMetadataLength() <= 2 * rank, "it has more sparse dimensions than its shape allows")
@@ -239,30 +250,67 @@ def _tensor(tensor: Any, buffers: list[Array], reading: _Reading) -> TensorRecor
             declared = list(shape)
             value = densify(buffers[tensor.Buffer()].view(dtype), shape, order, blocked, levels)
         elif buffers and ((data := buffers[tensor.Buffer()]).size or 0 in declared):
-            needed = math.prod(shape) * dtype.itemsize
+            needed = ceiling(math.prod(shape) * (bits or 8 * dtype.itemsize), 8)
             fits = data.size == needed or (needed < data.size < needed + _PADDING and data.size % 4 == 0)
             require(fits, f"its buffer has {data.size} bytes; {dtype}{list(shape)} needs {needed}")
-            value, declared = data[:needed].view(dtype).reshape(shape), list(shape)
-            if not value.flags.aligned or dtype == np.bool_:
+            declared = list(shape)
+            if bits:
+                reading.budget.reserve(math.prod(shape), name)
+                value = Packed.of_bytes(data, shape, bits, signed=dtype == np.int8).array
+            elif not (value := data[:needed].view(dtype).reshape(shape)).flags.aligned or dtype == np.bool_:
                 reading.budget.reserve(value.size, name)
                 value = normal_booleans(value.copy())
-        quantization = _quantization(tensor.Quantization(), reading) if dtype in (np.int8, np.uint8, np.int16) else None
+        has_scales = dtype in (np.int8, np.uint8, np.int16) and not _is_blockwise(tensor)
+        quantization = _quantization(tensor.Quantization(), reading) if has_scales else None
         info, wide = describe(declared, dtype, quantization), _wide_quantization(tensor) if dtype == np.int32 else None
         if value is not None and quantization and _NO_SCALE in quantization.scales:
             reading.budget.reserve(value.size, name)
             scales, zero_points = along_axis(Tensor(name, info))
             value = np.where(scales == _NO_SCALE, zero_points, value).astype(dtype)
+            value = Packed.of_integers(value, bits).array if bits else value
         return TensorRecord(name, info, shape, value, None, bool(tensor.IsVariable()), wide)
     except ModelError as error:
         raise ModelError(f"tensor {name!r}: {error}") from None
 
 
-def _problem(tensor: Any) -> str | None:
+def _is_blockwise(tensor: Any) -> bool:
+    return bool((quantization := tensor.Quantization()) and quantization.DetailsType() == _BLOCKWISE)
+
+
+def _with_blocks(record: TensorRecord, parameters: Any, tensors: list[TensorRecord], budget: Budget) -> TensorRecord:
+    """Return the floats that a blockwise tensor stands for. Other tensors hold its scales and its zero points."""
+    if record.problem or record.value is None:
+        return record
+    details, shape, about = parameters.Details(), record.default_shape, f"tensor {record.name!r}"
+    require(shape, f"{about} is a scalar, which has no blocks")
+    scales_at, zeros_at, block = (details.GetSlot(4 + 2 * n, 0, flatbuffers.number_types.Int32Flags) for n in range(3))
+    sides = (*[1] * (len(shape) - 1), block)
+    if (place := details.Offset(_BLOCK_SHAPE)) and details.VectorLen(place):
+        require(details.VectorLen(place) == len(shape), f"{about} has blocks of another rank than {len(shape)}")
+        sides = tuple(details.GetVectorAsNumpy(flatbuffers.number_types.Int32Flags, place).tolist())
+    require(min(sides) > 0, f"{about} has blocks of {sides}; each side must be positive")
+    counts = tuple(map(ceiling, shape, sides))
+
+    def operand(index: int, role: str, kinds: str) -> Array:
+        value = tensors[index].value if 0 <= index < len(tensors) else None
+        fits = value is not None and value.size == math.prod(counts) and value.dtype.kind in kinds
+        require(fits, f"{about} needs {math.prod(counts)} constant {role}, which tensor {index} does not hold")
+        return np.asarray(value).reshape(counts)
+
+    budget.reserve(math.prod(counts), record.name)
+    zeros = operand(zeros_at, "zero points", "iuf") if zeros_at >= 0 else np.zeros((), np.int8)
+    integers = as_packed(record.value) or Packed.of_integers(record.value)
+    value = integers.scaled(operand(scales_at, "scales", "fV"), zeros, sides).array
+    return replace(record, info=TensorInfo(shape, DataType.Float32), value=value)
+
+
+def _problem(tensor: Any, is_dense_constant: bool) -> str | None:
     """What keeps a tensor from being read."""
     type_name, quantization = _TYPES.get(tensor.Type(), f"number {tensor.Type()}"), tensor.Quantization()
-    if not _NUMERIC.fullmatch(type_name):
+    if not (_NUMERIC.fullmatch(type_name) or (type_name in _NARROW and is_dense_constant)):
         return f"has the type {type_name}"
-    if quantization and quantization.DetailsType():
+    has_blocks = _is_blockwise(tensor) and is_dense_constant and type_name in (*_NARROW, "INT8", "UINT8")
+    if quantization and quantization.DetailsType() and not has_blocks:
         return f"has {_QUANTIZATION_DETAILS.get(quantization.DetailsType(), 'an unknown')} quantization"
     return "lies in an external buffer" if _raw_field(tensor, _EXTERNAL_BUFFER_FIELD) else None
 

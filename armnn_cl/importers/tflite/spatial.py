@@ -8,6 +8,7 @@ from armnn_cl import layers
 from armnn_cl.importers.tflite.operator import NotUnderstoodError, Operator, Results, converts, fused_clamp
 from armnn_cl.importers.tflite.weights import as_floats
 from armnn_cl.ir.graph import require
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.sizes import known_at_least, known_equal, maximum
 from armnn_cl.ir.tensor import DataType, Shape, Tensor
 from armnn_cl.layers.convolution import Transposed
@@ -40,7 +41,7 @@ def explicit_padding(scheme: int, shape: Shape, window: Shape, stride: Shape, di
 def _weighted_inputs(operator: Operator, source: int = 0, bias: int = 2) -> list[Tensor]:
     """Input, weights and bias. Dynamic-range weights become floats."""
     weights = operator[1]
-    known = weights.dtype == np.int8 or operator.record.name in _WITH_OLD_WEIGHTS
+    known = weights.dtype == np.int8 or as_packed(weights.value) or operator.record.name in _WITH_OLD_WEIGHTS
     if operator[source].data_type == DataType.Float32 and known:
         weights = as_floats(operator, 1)
     return [operator[source], weights, *([operator[bias]] if operator.has(bias) else [])]
@@ -148,8 +149,12 @@ def _convolution_3d(
 def _batch_matmul(
     operator: Operator, *, adj_x: bool = False, adj_y: bool = False, asymmetric_quantize_inputs: bool = False
 ) -> Results:
-    layer = layers.BatchMatMul(transpose_input=adj_x, transpose_weights=adj_y)
-    return operator.add(layer, *_weighted_inputs(operator))
+    source, weights, *bias = _weighted_inputs(operator)
+    if as_packed(weights.value) and not weights.quantized and len(weights.shape) == 2 and not adj_x:
+        require(len(source.shape) >= 2, f"input has the shape {source.shape}; must have rank 2 or more")
+        (weights,) = [weights] if adj_y else operator.add_inner(layers.Transpose(permutation=(1, 0)), weights)
+        return operator.add(layers.FullyConnected(keep_dimensions=True), source, weights, *bias)
+    return operator.add(layers.BatchMatMul(transpose_input=adj_x, transpose_weights=adj_y), source, weights, *bias)
 
 
 @converts("FULLY_CONNECTED")

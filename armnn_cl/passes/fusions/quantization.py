@@ -6,6 +6,7 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.ir.graph import Layer, Node
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.rounding import UNCLAMPED, Clamp, dequantize, quantize
 from armnn_cl.ir.tensor import DataType, Quantization, Tensor, TensorInfo, describe
 from armnn_cl.layers.convolution import Weighted
@@ -140,6 +141,8 @@ def _integers(constant: Tensor, origin: TensorInfo, axis: int | None) -> Tensor 
         return None
     quantization = Quantization(scales, zero_points, None if axis is None else axis % len(constant.shape))
     stored = Tensor(constant.name, describe(constant.shape, origin.dtype, quantization))
+    if (packed := as_packed(constant.value)) and packed.scales.size == packed.scales.shape[axis or 0]:
+        return Tensor(constant.name, stored.info, packed.integers())  # only its axes can have moved
     with np.errstate(all="ignore"):
         values = quantize(constant.constant, stored, "TiesToEven")
     exact = np.array_equal(dequantize(values, stored), constant.constant)

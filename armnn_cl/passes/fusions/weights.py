@@ -6,6 +6,7 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.ir.graph import Node
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.rounding import UNCLAMPED, Clamp
 from armnn_cl.ir.sizes import known_alike
 from armnn_cl.ir.tensor import Array, DataType, Tensor
@@ -29,13 +30,16 @@ def _folded(rewriter: Rewriter, source: Tensor, factors: Array, shifts: Array, c
         shifts = shifts + sum(tensor.constant * factors for tensor in bias)
         offsets = np.broadcast_to(shifts, source.shape[-1:]).astype(source.dtype)
         if (factors != 1).any():
+            if as_packed(weights.value):
+                return None
             scaled = np.moveaxis(weights.constant, layer.channel_axis, -1) * factors.astype(np.float32)
             # Rounding halves a second time loses bits, and all of them below 2^-24. A kernel applies the factor anyway.
             if not np.array_equal(scaled.astype(source.dtype), scaled):
                 return None
             values = np.ascontiguousarray(np.moveaxis(scaled, -1, layer.channel_axis), source.dtype)
             weights = Tensor(weights.name, weights.info, values)
-    if not (np.isfinite(offsets).all() and np.isfinite(weights.constant).all()):
+    numbers = packed.scales if (packed := as_packed(weights.value)) else weights.constant
+    if not (np.isfinite(offsets).all() and np.isfinite(numbers).all()):
         return None
     addend = Tensor(f"{node.name}/bias", source.resized(offsets.shape), offsets)
     result = rewriter.add(replace(layer, clamp=clamp), operand, weights, addend, name=node.name)

@@ -39,7 +39,7 @@ def _gather(operator: Operator, *, axis: int = 0) -> Results:
         picked = (*shape[:axis], *indices.shape, *shape[axis + 1 :])
         check_shape(picked, operator.name)
         operator.reserve(*picked)
-        return operator.constant(source.value.take(indices.value, axis))
+        return operator.constant(source.constant.take(indices.value, axis))
     if indices.value is None or indices.size != 1:
         return operator.add(layers.Gather(axis=axis), source, indices)
     # A slice, unlike a gather, lets transposes pass.

@@ -14,6 +14,7 @@ from armnn_cl import layers
 from armnn_cl.importers.onnx.arrays import numpy_type
 from armnn_cl.importers.onnx.converters import convolution, pooling  # noqa: F401 (for `like_standard`)
 from armnn_cl.importers.onnx.converters.integer_products import by_channel, by_column, by_row, integer_sums
+from armnn_cl.importers.onnx.converters.packed import dequantized_constant
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.onnx.quantized import (
     Steps,
@@ -55,9 +56,11 @@ def _quantize_linear(
 
 @converts("DequantizeLinear", "com.microsoft.DequantizeLinear")
 def _dequantize_linear(operator: Operator, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0) -> Results:
+    dtype = numpy_type(output_dtype) if output_dtype else operator[1].dtype
+    if packed := dequantized_constant(operator, axis, block_size, dtype):
+        return packed
     steps = steps_along(operator, 1, operator[0].dtype, operator[0], axis, block_size)
-    values = dequantized(operator, operator[0], steps, main=True)
-    return converted(operator, values, numpy_type(output_dtype) if output_dtype else steps.scale.dtype)
+    return converted(operator, dequantized(operator, operator[0], steps, main=True), dtype)
 
 
 def _rescaled(operator: Operator, sums: Tensor, first: Tensor, second: Tensor, result: Steps) -> Tensor:
