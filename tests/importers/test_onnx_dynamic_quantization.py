@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from armnn_cl import Executor, ModelError, UnsupportedError
-from tests.helpers.fused_models import Noise, check_feeds, fused
+from tests.helpers.fused_models import Noise, check_feeds, fused, runs
 from tests.helpers.harness import assert_same, choose_candidates, lowered
 from tests.helpers.onnx_models import check_model, model, node, onnx_runtime
 from tests.helpers.open_sizes import later_compilations
@@ -153,7 +153,7 @@ def test_integer_products_with_any_zero_points(seed):
 
 
 @pytest.mark.parametrize("kind", ["DynamicQuantizeMatMul", "MatMulIntegerToFloat"])
-@pytest.mark.parametrize(("backend", "seed"), [*(("CpuRef", seed) for seed in range(10)), ("GpuAcc", 10)])
+@runs(10)
 def test_fused_products(kind, backend, seed):
     noise = Noise(seed)
     shape, dtype = noise.pick((3, 24), (2, 5, 24), (24,)), noise.pick(np.int8, np.uint8)
@@ -166,6 +166,27 @@ def test_fused_products(kind, backend, seed):
         feed = {"A": noise.integers(0, 256, *shape, dtype=np.uint8), "a_scale": np.array(0.03, F)}
         feed |= noise.pick({}, {"a_zero_point": np.array(99, np.uint8)})
     check_feeds(fused(kind, names, feed, constants=constants), [feed], backend)
+
+
+def attention(noise):
+    dtype, channels = noise.pick(np.int8, np.uint8), noise.pick((), (48,))
+    constants = dict(zip(("w", "ws", "wz"), weights_of(noise, dtype, (16, 48), channels), strict=True))
+    feed = {"x": noise.integers(0, 256, 2, 5, 16, dtype=np.uint8), "s": np.array(0.02, F), "z": np.array(120, np.uint8)}
+    past = noise.pick({}, {"past": noise(2, 2, 2, 3, 8)})
+    feed |= past | noise.pick({}, {"mask": np.array([[1] * 8, [1] * 7 + [0]], np.int32)[:, 0 if past else 3 :]})
+    names, outputs = "x w bias s ws mask z wz past", ("y", "present")[: 1 + len(past)]
+    attributes = {"num_heads": 2, "unidirectional": noise.pick(0, 1), "scale": noise.pick(0.0, 0.2)}
+    return fused("QAttention", names, feed, outputs, constants | {"bias": noise(48)}, **attributes), feed
+
+
+@runs(8)
+def test_quantized_attention(seed, backend):
+    check_model(*attention(Noise(seed)), [backend])
+
+
+def test_quantized_attention_fuses():
+    names = templates(lowered(attention(Noise(1))[0].SerializeToString(), "mali-g610"))
+    assert (names.count("byte_product"), names.count("attention"), "matmul" in names) == (1, 1, False)
 
 
 def lstm(noise, directions=1, dtype=np.int8, by_channel=False, **attributes):

@@ -8,10 +8,12 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.importers.onnx.contrib import check_inputs, microsoft
+from armnn_cl.importers.onnx.converters.attention import self_attention
 from armnn_cl.importers.onnx.converters.integer_products import by_column, by_row, integer_sums
 from armnn_cl.importers.onnx.converters.recurrent import recurrent
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.onnx.quantized import Steps, converted, dequantized, in_floats, zero_point
+from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers.geometry import require_rank
@@ -41,8 +43,7 @@ def _real_product(operator: Operator, left: Tensor, first: Steps, weights: int, 
     scales = by_column(operator, first.scale), by_column(operator, operator[scale])
     factor = in_floats(operator, layers.Multiplication(), *scales)
     product = in_floats(operator, layers.Multiplication(), sums, factor)
-    shape = product.shape
-    require(shape == sums.shape, f"the scales have the shape {factor.shape}; must broadcast to {sums.shape}")
+    require(product.shape == sums.shape, f"the scales have the shape {factor.shape}; must broadcast to {sums.shape}")
     return product
 
 
@@ -69,6 +70,32 @@ def _matmul_integer_to_float(operator: Operator) -> Results:
     first = Steps(operator[2], zero_point(operator, 4, operator[0].dtype))
     product = _real_product(operator, operator[0], first, weights=1, scale=3, zero=5)
     return converted(operator, _biased(operator, product, 6), operator[2].dtype)
+
+
+@converts(*microsoft("QAttention"))
+def _quantized_attention(
+    operator: Operator,
+    *,
+    num_heads: int = 0,
+    scale: float = 0.0,
+    mask_filter_value: float = -10000.0,
+    unidirectional: int = 0,
+    do_rotary: int = 0,
+    past_present_share_buffer: int = 0,
+) -> Results:
+    """Only the projections are quantized."""
+    if do_rotary or past_present_share_buffer:
+        raise NotUnderstoodError(f"it has {'do_rotary' if do_rotary else 'past_present_share_buffer'}")
+    names = "input weight bias input_scale weight_scale mask_index input_zero_point weight_zero_point past"
+    check_inputs(operator, names, integers="mask_index", eight_bit="input weight input_zero_point weight_zero_point")
+    require_rank("input", operator[0], 3)
+    require_rank("weight", operator[1], 2)
+    first = Steps(operator[3], zero_point(operator, 6, operator[0].dtype))
+    product = _real_product(operator, operator[0], first, weights=1, scale=4, zero=7)
+    projected = converted(operator, _biased(operator, product, 2), operator[3].dtype)
+    rest = replace(operator, inputs=[operator[index] if operator.has(index) else None for index in (5, 8)])
+    options = {"mask": 0, "past": 1, "causal": unidirectional}
+    return self_attention(rest, projected, (), num_heads, scale=scale, fill=mask_filter_value, **options)
 
 
 def _lstm_weights(operator: Operator, name: str, index: int, scale: int) -> Tensor:
