@@ -10,7 +10,7 @@ import numpy as np
 from armnn_cl.ir.graph import Layer, Node, Trait, require
 from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.rounding import quantize, round_away, saturate
-from armnn_cl.ir.sizes import ceiling, known_equal, maximum, minimum
+from armnn_cl.ir.sizes import ceiling, is_open, known_equal, maximum, minimum
 from armnn_cl.ir.tensor import Array, DataType, Quantization, Shape, Tensor, TensorInfo, normal_booleans
 from armnn_cl.layers.aliases import alias
 from armnn_cl.layers.elementwise import stored_values
@@ -51,6 +51,10 @@ class Span(NamedTuple):
     @classmethod
     def sliced(cls, size: int, begin: int | None, end: int | None, step: int) -> "Span":
         """Return the indices of Python's `begin:end:step` along an axis."""
+        # A window that slides, as over a table of positions, is worth a guard: clamping would leave its length open.
+        length = 0 if begin is None or end is None or not is_open(begin) else end - begin
+        if begin is not None and not is_open(length) and min(length, step) > 0 and 0 <= begin <= size - length:
+            return cls(begin, ceiling(length, step), step)
         low, high = (0, size) if step > 0 else (-1, size - 1)
 
         def clamped(index: int | None, default: int) -> int:
