@@ -27,7 +27,7 @@ from armnn_cl.layers.convolution import (
 )
 from armnn_cl.layers.detection import DetectionPostProcess
 from armnn_cl.layers.dynamic_quantization import DynamicQuantizeLinear
-from armnn_cl.layers.fourier import ComplexPart, Dft, RealDft
+from armnn_cl.layers.fourier import ComplexPart, Dft, RealDft, Stft
 from armnn_cl.layers.gru import Gru, Rnn
 from armnn_cl.layers.indexing import Gather, GatherNd, OneHot, ScatterNd
 from armnn_cl.layers.lstm import Lstm, QLstm, QuantizedLstm, UnidirectionalSequenceLstm
@@ -164,6 +164,7 @@ __all__ = [
     "Splitter",
     "Stack",
     "StandIn",
+    "Stft",
     "StridedSlice",
     "Subtraction",
     "Switch",

@@ -65,7 +65,6 @@ def test_the_page_gives_every_limit_as_it_is():
         one_node("Dropout", (HUGE, HUGE), outputs=("y", "mask")),
         one_node("Pad", (3,), [0, 2**30], mode="wrap"),
         one_node("LpPool", (1, 1, 4096, 4096), kernel_shape=[64, 64]),
-        one_node("STFT", (1, 2**20, 1), np.int64(1), None, np.int64(2**19)),
         one_node("MelWeightMatrix", *np.int64([HUGE, HUGE, 8000]), *np.float32([0, 4000])),
         one_node("Resize", (2**30,), None, None, [2], mode="linear", antialias=1, opset=18),
         one_node("Gather", np.zeros((1, 2**14), np.int8), np.zeros(2**14, np.int32)),

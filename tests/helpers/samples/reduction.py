@@ -106,6 +106,14 @@ def transform_of_pairs(sample, data_type, operation):
     sample.apply(layers.Dft(length=sample.size(2, 9), axis=sample.pick(0, -2), **options), source)
 
 
+@samples("Stft")
+def short_time_transform(sample, data_type, operation):
+    layer = layers.Stft(length=sample.pick(6, 8, 9), step=sample.pick(2, 3, 4), onesided=sample.pick(False, True))
+    shape = sample.size(1, 2), sample.size(9, 40), 1 if layer.onesided else sample.size(1, 2)
+    window = [sample.constant((layer.length,), data_type)] * sample.size(0, 1)
+    sample.apply(layer, sample.source(shape, data_type), *window)
+
+
 @samples("ComplexPart")
 def complex_part(sample, data_type, operation):
     sample.apply(layers.ComplexPart(operation=operation), _source(sample, data_type))

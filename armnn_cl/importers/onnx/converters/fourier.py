@@ -4,12 +4,10 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from armnn_cl import layers
-from armnn_cl.importers.onnx.converters.convolution import Sliding
-from armnn_cl.importers.onnx.converters.pooling import window_places
 from armnn_cl.importers.onnx.converters.reduction import single_integer, single_size
-from armnn_cl.importers.onnx.formulas import binary
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.ir.graph import require
+from armnn_cl.ir.sizes import known_equal
 from armnn_cl.layers.geometry import checked_axis, require_rank
 
 
@@ -35,11 +33,11 @@ def _stft(operator: Operator, *, onesided: int = 1) -> Results:
     length = operator[2].size if operator.has(2) else samples
     length = single_size(operator, 3, guess=length) if operator.has(3) else length
     require(step > 0 and 0 < length <= samples, f"frames of {length}, {step} apart, do not fit {samples} samples")
-    sliding = Sliding((length,), (step,), (1,), ((0, 0),))
-    frames = operator.inner(layers.Gather(axis=1), signal, window_places(operator, (samples,), sliding))
-    if operator.has(2):
-        frames = binary(operator, "Mul", frames, operator.reshaped(operator[2], (length, 1)))
-    return operator.add(layers.Dft(length=length, onesided=bool(onesided)), frames)
+    used = (samples - length) // step * step + length
+    if not known_equal(signal.shape[0], 1) and not known_equal(used, samples):  # each item then starts like a frame
+        signal = operator.inner(layers.Slice(begin=(0, 0, 0), size=(signal.shape[0], used, signal.shape[2])), signal)
+    window = [operator.reshaped(operator[2], (length,))] if operator.has(2) else []
+    return operator.add(layers.Stft(length=length, step=step, onesided=bool(onesided)), signal, *window)
 
 
 @converts("MelWeightMatrix")
