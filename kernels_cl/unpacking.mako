@@ -15,6 +15,9 @@
   ${f'({value} - zero{v})' if packed.zeros else value}
 </%def>
 
+## The weight with its block's scale.
+<%def name="weight(packed, v, n)" buffered="True">${level(packed, v, n)}${f' * scale{v}' if packed.block else ''}</%def>
+
 ## Each defines a number of the block that lies at this index.
 <%def name="load_scale(packed, v, index)" buffered="True" filter="trim">
   <% scale = memory.load(packed.scales, memory.at(packed.scales, index), packed.width, True) %>
@@ -65,8 +68,7 @@
   % else:
     % for n in places:
       % for v in range(vectors):
-        <% scale = f' * scale{v}' if packed.block else '' %>\
-        const ${memory.vector('float', packed.width)} w${n}_${v} = ${level(packed, v, n)}${scale};
+        const ${memory.vector('float', packed.width)} w${n}_${v} = ${weight(packed, v, n)};
       % endfor
       % for r in range(len(sums(0))):
         ${' '.join(f'{sums(v)[r]} += {input(r, n)} * w{n}_{v};' for v in range(vectors))}

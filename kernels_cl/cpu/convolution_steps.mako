@@ -1,6 +1,7 @@
 ## One step of `convolution.mako` along the depth: each row's inputs times the tile's packed weights.
 <%namespace name="memory" file="/memory.mako"/>
 <%namespace name="unpacking" file="/unpacking.mako"/>
+<%! from armnn_cl.compiler.cpu.packed_product import scales_index %>
 
 ## The sum of a row's inputs is one more dot product: a scalar on a GPU, but cheapest as a whole vector on a CPU.
 <%def name="total_width()"><% return epilogue.width if dot['mixed'] else 1 %></%def>
@@ -48,9 +49,7 @@
   ${advance(1)}
 </%def>
 
-<%def name="block_index(v, number)"><%
-  return f'((block * {packed.blocks} + {number}) * {tile.vectors} + {v}) * {packed.width}'
-%></%def>
+<%def name="block_index(v, number)"><% return scales_index(packed, tile, v, number) %></%def>
 
 <%def name="sums(v)"><% return [f'sum{r}_{v}' for r in range(tile.rows)] %></%def>
 

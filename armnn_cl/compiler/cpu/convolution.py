@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from armnn_cl.compiler.cpu.packed_product import packed_product, read_blocks
 from armnn_cl.compiler.epilogue import Epilogue
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameter, Parameters, generate, with_groups
@@ -20,12 +21,12 @@ from armnn_cl.compiler.ops.product import (
     weighted_epilogue,
     without_denormals,
 )
-from armnn_cl.compiler.ops.unpacking import read_packed
 from armnn_cl.compiler.ops.window import finish_weighted
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.sizes import (
     ceiling,
     has_open_length,
+    known_at_least,
     known_equal,
     maximum,
     typical,
@@ -75,6 +76,9 @@ def tiled(step: Step, context: Context, product: Product) -> Iterator[Candidate]
         make = functools.partial(_tiled, step, context, product, mode, width, tile, rows_first)
         return Candidate(tile.label(width) + note, make)
 
+    if product.packed and not product.window and product.parts == 1 and not known_at_least(tiles[0].rows, product.rows):
+        make = functools.partial(packed_product, step, context, product, width, tiles[0])
+        yield Candidate(f"{tiles[0].label(width)} in panels", make)
     yield from with_groups([candidate(tile) for tile in tiles], target)
     if product.columns > tiles[0].vectors * width:
         yield candidate(tiles[0], " by columns" if rows_first else " by rows", rows_first=not rows_first)
@@ -98,8 +102,7 @@ def _tiled(
             fields["corrections"] = parameters.read("corrections", correction.astype(np.int32))
         finish_weighted(epilogue, node, None if product.spread else correction)
     elif product.packed:
-        arrange = functools.partial(_arranged, product, width, tile)
-        fields["packed"] = unpacking = read_packed(parameters, product.packed, arrange, width, product.taps)
+        fields["packed"] = unpacking = read_blocks(parameters, product, width, tile)
         fields["lanes"], tile = tile.depth, tile._replace(depth=unpacking.codes)
         packed = np.asarray(unpacking.words.value)
         finish_weighted(epilogue, node)
@@ -165,13 +168,6 @@ def _packed_weights(weights: Array, product: Product, width: int, tile: Tile, dt
         dtype, copy=False
     )
     return without_denormals(packed)
-
-
-def _arranged(product: Product, width: int, tile: Tile, entries: Array) -> Array:
-    """Return words, scales or zero points, with the axes (filter, tap, entry), in the order of a tile's loads."""
-    return blocked_weights(
-        entries, replace(product, taps=entries.shape[1], depth=entries.shape[2]), width, tile.vectors, 1
-    )
 
 
 def _typical_bytes(tensor: Tensor) -> float:
