@@ -70,18 +70,30 @@
   <%
     matrix, type = kernel.matrices[role], kernel.working.ctype
     weights, width, indices = matrix.weights, matrix.width, range(matrix.vectors)
+    def of_rows(buffer, index):
+        return memory.load(buffer, memory.at(buffer, scaled('block', matrix.vectors * width, index * width)), width, True)
   %>
   for (int block = member; block < ${matrix.blocks}; block += ${kernel.team}) {
     int w = ${scaled('block', matrix.block_stride, matrix.start)};
     ${memory.vector(type, width)} ${', '.join(f'sum{index} = 0' for index in indices)};
+  % for index in indices if matrix.zeros else ():
+    const ${memory.vector('float', width)} zero${index} = ${of_rows(matrix.zeros, index)};
+  % endfor
     for (int i = 0; i < ${matrix.depth}; ++i, w += ${matrix.depth_stride}) {
       global const ${weights.ctype} *column = ${memory.at(weights, 'w')};
       const ${type} x = ${element};
   % for index in indices:
-      sum${index} += x * ${memory.load(weights, scaled('column', 1, index * width), width, True)};
+    <%
+      value = memory.load(weights, scaled('column', 1, index * width), width, True)
+      value = memory.convert('float', width, value) if matrix.scales else value
+    %>\
+      sum${index} += x * ${f'({value} - zero{index})' if matrix.zeros else value};
   % endfor
     }
   % for index in indices:
+    % if matrix.scales:
+      sum${index} *= ${of_rows(matrix.scales, index)};
+    % endif
     ((${shared(width)} *)sums)[${scaled('block', matrix.vectors, index)}] = sum${index};
   % endfor
   }

@@ -146,6 +146,13 @@ class Packed(NDArrayOperatorsMixin):
         scales, zeros = (x.reshape(-1, *[1] * (len(shape) - 1)) if x.ndim else x for x in (self.scales, self.zeros))
         return replace(self, shape=shape, blocks=(self.blocks[0], *shape[1:]), scales=scales, zeros=zeros)
 
+    def as_matrix(self) -> "Packed":
+        """Return it with all axes but the last as one. No block may have cut the last."""
+        lines = (*self.shape[:-1], 1)
+        scales, zeros = (np.broadcast_to(x, lines).reshape(-1, 1) for x in (self.scales, self.zeros))
+        integers = Packed.of_integers(self.integers().reshape(-1, self.shape[-1]), self.bits)
+        return integers.scaled(scales, zeros, (1, self.shape[-1]), self.dtype)
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         values = np.empty(self.shape, self.dtype)
         for band in self.bands() if self.shape else ():

@@ -218,6 +218,18 @@ def test_lstm(backend, options):
     check_model(*lstm(Noise(8), **options), [backend], error=3e-3)
 
 
+@pytest.mark.parametrize("target", ["cpu", "mali-g610"])
+def test_an_lstms_weights_stay_bytes(target):
+    proto, feed = lstm(Noise(8), dtype=np.uint8, by_channel=True)
+    lowering = lowered(proto.SerializeToString(), target)
+    (step,) = (step for step in lowering.steps if step.chain[0].type == "UnidirectionalSequenceLstm")
+    parameters = [x for launch in next(lowering.candidates(step)).launches for x in launch.parameters]
+    weights = {x.name: x.value.dtype.name for x in parameters if x.name in ("weights", "recurrent_weights")}
+    assert weights == {"weights": "uint32", "recurrent_weights": "uint8"}
+    ours = Executor(proto.SerializeToString(), ["GpuAcc"], target=target).run(feed)
+    assert_same(ours, Executor(proto.SerializeToString(), ["CpuRef"]).run(feed))
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 def test_qlinear_where(backend, dtype):

@@ -14,6 +14,7 @@ from armnn_cl.compiler.scratch import needs_scratch, scratch
 from armnn_cl.compiler.template_functions import scaled
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.limits import MAX_GPU_ELEMENTS
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.sizes import (
     ceiling,
     minimum,
@@ -74,6 +75,8 @@ class Matrix:
     block_stride: int
     depth_stride: int
     start: int = 0
+    scales: Parameter | None = None  # for each row, if the weights are bytes that stand for floats
+    zeros: Parameter | None = None
 
 
 @dataclass(frozen=True)
@@ -122,8 +125,12 @@ class Walk:
 
 
 def packed(parameters: Parameters, name: str, weights: Array) -> Matrix:
-    """Add constant weights as a parameter, in the layout of the target's tile for a single row."""
-    context, rows = parameters.context, weights.reshape(-1, weights.shape[-1])
+    """Add constant weights as a parameter, in the layout of the target's tile for a single row.
+
+    If they are packed, they must be a matrix with a scale for each row.
+    """
+    context, codes = parameters.context, as_packed(weights)
+    rows = codes.integers() if codes else weights.reshape(-1, weights.shape[-1])
     width, tile = context.width(len(rows)), min(context.target.tiles["float"], key=lambda tile: tile.rows)
     vectors, depth = min(tile.vectors, len(rows) // width), rows.shape[1]
     length = vectors * width
@@ -132,7 +139,15 @@ def packed(parameters: Parameters, name: str, weights: Array) -> Matrix:
         axes, strides = (2, 0, 1), (length, len(blocks) * length)
     else:  # a lone work-item reads all the weights from first to last
         axes, strides = (0, 2, 1), (depth * length, length)
-    return Matrix(parameters.read(name, blocks.transpose(axes)), depth, len(blocks), vectors, width, *strides)
+    matrix = Matrix(parameters.read(name, blocks.transpose(axes)), depth, len(blocks), vectors, width, *strides)
+    if not codes:
+        return matrix
+
+    def by_row(role: str, values: Array) -> Parameter:
+        return parameters.read(f"{name}_{role}", np.resize(values, len(blocks) * length).astype(np.float32))
+
+    zeros = by_row("zeros", codes.zeros) if codes.zeros.any() else None
+    return replace(matrix, scales=by_row("scales", codes.scales), zeros=zeros)
 
 
 def unpacked(weights: Parameter, rows: range, depth: int) -> Matrix:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,13 @@ from armnn_cl import layers
 from armnn_cl.importers.onnx.contrib import check_inputs, microsoft
 from armnn_cl.importers.onnx.converters.attention import self_attention
 from armnn_cl.importers.onnx.converters.integer_products import by_column, by_row, integer_sums
-from armnn_cl.importers.onnx.converters.recurrent import recurrent
+from armnn_cl.importers.onnx.converters.recurrent import by_gate, recurrent
+from armnn_cl.importers.onnx.formulas import part
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.onnx.quantized import Steps, converted, dequantized, in_floats, zero_point
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import require
+from armnn_cl.ir.packed import Packed
 from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers.geometry import require_rank
 
@@ -98,19 +101,22 @@ def _quantized_attention(
     return self_attention(rest, projected, (), num_heads, scale=scale, fill=mask_filter_value, **options)
 
 
-def _lstm_weights(operator: Operator, name: str, index: int, scale: int) -> Tensor:
-    """Return the floats of weights that are stored as (direction, input, gate and unit), in the standard's order."""
-    stored = operator[index]
-    require_rank(name, stored, 3)
-    directions, _, rows = stored.shape
+def _lstm_weights(operator: Operator, index: int, direction: int, stored: Tensor) -> Tensor:
+    """Return the floats, by gate, that a direction's bytes of input `index` stand for. Constants stay packed."""
+    directions, rows = operator[index].shape[0], stored.shape[0]
 
-    def spread(part: Tensor) -> Tensor:
-        shapes = (directions,), (directions, rows)
-        require(part.shape in shapes, f"{name}'s scales or zero points have the shape {part.shape}; must be {shapes}")
-        return operator.reshaped(part, (directions, rows if len(part.shape) > 1 else 1, 1))
+    def own(given: Tensor) -> Tensor:
+        fits = given.shape in ((directions,), (directions, rows))
+        require(fits, f"scales or zero points have the shape {given.shape}; must have one for each direction or row")
+        values = part(operator, given, 0, direction, 1)
+        column = operator.reshaped(values, (values.size, 1))
+        return by_gate(operator, operator.inner(layers.BroadcastTo(shape=(rows, 1)), column))
 
-    steps = Steps(spread(operator[scale]), spread(operator[scale + 1]))
-    return dequantized(operator, operator.transposed(stored, (0, 2, 1)), steps)
+    stored, steps = by_gate(operator, stored), Steps(own(operator[6 + 2 * index]), own(operator[7 + 2 * index]))
+    if any(x.value is None for x in (stored, steps.scale, steps.zero)) or not stored.size:
+        return dequantized(operator, stored, steps)
+    packed = Packed.of_integers(stored.constant).scaled(steps.scale.constant, steps.zero.constant, (1, 1, 1))
+    return Tensor.of(operator[index].name, packed.array)
 
 
 @converts(*microsoft("DynamicQuantizeLSTM"))
@@ -128,10 +134,12 @@ def _dynamic_quantize_lstm(
     """The input is rounded as in ONNX Runtime. The state is not: its scale there depends on the number of threads."""
     names = "X W R B sequence_lens initial_h initial_c P W_scale W_zero_point R_scale R_zero_point"
     check_inputs(operator, names, integers="sequence_lens", eight_bit="W R W_zero_point R_zero_point")
-    weights = _lstm_weights(operator, "W", 1, 8), _lstm_weights(operator, "R", 2, 10)
+    require_rank("W", operator[1], 3)
+    require_rank("R", operator[2], 3)
+    weights = [operator.transposed(operator[index], (0, 2, 1)) for index in (1, 2)]
     stored, steps = _quantized_input(operator)
     inputs = [dequantized(operator, stored, steps), *weights, *operator.inputs[3:8]]
     attributes: dict[str, Any] = {"hidden_size": hidden_size, "direction": direction, "clip": clip}
     attributes |= {"activations": activations, "activation_alpha": activation_alpha, "activation_beta": activation_beta}
     plain = replace(operator, record=replace(operator.record, operator="LSTM"), inputs=inputs)
-    return recurrent(plain, input_forget=input_forget, **attributes)
+    return recurrent(plain, partial(_lstm_weights, operator), input_forget=input_forget, **attributes)

@@ -1,6 +1,6 @@
 """Converts LSTM, GRU and RNN, each to one layer for each direction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from armnn_cl import layers
@@ -20,6 +20,7 @@ _REVERSED = {"forward": (False,), "reverse": (True,), "bidirectional": (False, T
 _ACTIVATIONS = {name.lower(): name for name in DEFAULTS}
 
 Operands = dict[int, Tensor]  # one direction's weights and states, by their place among the node's inputs
+Decode = Callable[[int, int, Tensor], Tensor]  # an LSTM's float weights, from an input's place, a direction, its bytes
 
 
 def _functions(names: Sequence[str], alphas: Sequence[float], betas: Sequence[float]) -> list[GateFunction]:
@@ -54,15 +55,17 @@ def _whole_bias(operator: Operator, operands: Operands) -> Tensor:
     return binary(operator, "Add", of_input, of_state)
 
 
+def by_gate(operator: Operator, tensor: Tensor, order: Sequence[int] = (0, 2, 3, 1)) -> Tensor:
+    """Give an LSTM's rows an axis of gates in the layer's order. ONNX orders them as input, output, forget, cell."""
+    parts = _equal_parts(operator, tensor, len(order))
+    return operator.inner(layers.Stack(), *(parts[gate] for gate in order))
+
+
 def _lstm(operator: Operator, operands: Operands, input_forget: bool, **fields: Any) -> tuple[Layer, list[Tensor]]:
-    """Return the layer and its operands. ONNX orders the gates as input, output, forget, cell."""
-
-    def by_gate(tensor: Tensor, order: Sequence[int] = (0, 2, 3, 1)) -> Tensor:
-        parts = _equal_parts(operator, tensor, len(order))
-        return operator.inner(layers.Stack(), *(parts[gate] for gate in order))
-
-    weights = [by_gate(x) for x in (operands[_WEIGHTS], operands[_RECURRENCE], _whole_bias(operator, operands))]
-    peepholes = [by_gate(operands[_PEEPHOLES], (0, 2, 1))] if _PEEPHOLES in operands else []
+    """Return the layer and its operands. Weights of three axes are in its order already."""
+    weights = [x if len(x.shape) == 3 else by_gate(operator, x) for x in (operands[_WEIGHTS], operands[_RECURRENCE])]
+    weights.append(by_gate(operator, _whole_bias(operator, operands)))
+    peepholes = [by_gate(operator, operands[_PEEPHOLES], (0, 2, 1))] if _PEEPHOLES in operands else []
     layer = layers.UnidirectionalSequenceLstm(peephole=bool(peepholes), input_forget=input_forget, **fields)
     return layer, [operands[_STATE], operands[_CELL], *weights, *peepholes]
 
@@ -102,7 +105,8 @@ def _operands(operator: Operator, source: Tensor, directions: int, units: int, l
         if (index > _RECURRENCE and not operator.has(index)) or (is_state and steps == 0):
             parts = [operator.inner(layers.BroadcastTo(shape=shape), operator.constant(0, source.dtype))] * directions
         else:
-            tensor = cast(operator, operator[index], source.dtype)
+            is_coded = index in (_WEIGHTS, _RECURRENCE) and operator[index].dtype.kind in "iu"
+            tensor = operator[index] if is_coded else cast(operator, operator[index], source.dtype)
             tensor = operator.transposed(tensor, (1, 0, 2)) if layout and is_state else tensor
             require(tensor.shape == wanted, f"input {index} has the shape {tensor.shape}; must be {wanted}")
             parts = list(_equal_parts(operator, tensor, directions)) if directions > 1 else [tensor]
@@ -121,6 +125,7 @@ def _joined(operator: Operator, parts: Sequence[Tensor], axis: int) -> Tensor:
 @converts(*_GATES)
 def recurrent(
     operator: Operator,
+    decode: Decode | None = None,
     *,
     hidden_size: int | None = None,
     direction: str = "forward",
@@ -148,6 +153,8 @@ def recurrent(
     for index, reverse in enumerate(_REVERSED[direction]):
         fields = _activation_fields(functions[index * each :][:each], usual)
         fields |= {"time_major": True, "reverse": reverse, "lengths": bool(lengths), "gate_clip": clip}
+        if decode:
+            operands[index] |= {x: decode(x, index, operands[index][x]) for x in (_WEIGHTS, _RECURRENCE)}
         if kind == "LSTM":
             layer, inputs = _lstm(operator, operands[index], bool(input_forget), **fields)
         elif kind == "GRU":
