@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from armnn_cl.api import Executor, check, load
 from armnn_cl.errors import DeviceError, Error, InputError, ModelError, UnsupportedError
 from armnn_cl.ir.graph import Network
+from armnn_cl.ir.pictures import Picture
 from armnn_cl.ir.tensor import DataType, Quantization, TensorInfo
 from armnn_cl.runtime.values import DeviceArray
 
@@ -22,6 +23,7 @@ __all__ = [
     "InputError",
     "ModelError",
     "Network",
+    "Picture",
     "Quantization",
     "TensorInfo",
     "UnsupportedError",

@@ -17,10 +17,12 @@ from armnn_cl.ir.edits import Edits
 from armnn_cl.ir.generator import GENERATOR, first_state
 from armnn_cl.ir.graph import Network
 from armnn_cl.ir.interface import Interface
+from armnn_cl.ir.pictures import Picture, level_table, scaling_of, sized
 from armnn_cl.ir.tensor import Array, Shape
 from armnn_cl.model_file import ModelFile, ModelSource
 from armnn_cl.options import Setup, Shapes
 from armnn_cl.overflow import OverflowWatch
+from armnn_cl.overlapping import SecondLane
 from armnn_cl.placement.policy import BACKENDS, GPU, REFERENCE, StandIns
 from armnn_cl.placement.report import Report
 from armnn_cl.plans import Plans
@@ -54,6 +56,7 @@ class Executor:
         *,
         signature: str | None = None,
         seed: int | None = None,
+        pictures: Mapping[str, Picture] | None = None,
     ) -> None:
         if seed is not None and (isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0):
             raise InputError(f"seed is {seed!r}; must be None or an integer that is not negative")
@@ -68,6 +71,7 @@ class Executor:
             stand_ins=stand_ins,
             signature=signature,
             cache_dir=cache_dir,
+            pictures=pictures,
             use_device=True,
         )
         self._options: dict[str, Any] = {
@@ -82,14 +86,15 @@ class Executor:
             "tuning_file": tuning_file and os.fspath(tuning_file),
             "signature": signature,
             "seed": seed,
+            "pictures": setup.pictures,
         }
         self._tuning_path, self._closed = tuning_path(tuning_file), False
         self._lock = threading.Lock()
         self._states: dict[str, Value] = {GENERATOR: first_state(seed)}
-        _EXECUTORS.add(self)
         self._overflow = OverflowWatch(precision == "fp16" and setup.gpu is not None)
         with setup.compiling():
             self._open_plans()
+            _EXECUTORS.add(self)
             if setup.warning:
                 warnings.warn(setup.warning, stacklevel=2)
             self._load()
@@ -108,18 +113,20 @@ class Executor:
 
         The outputs that `keep` names stay on the device, as `DeviceArray`s.
         """
-        values = checked_feed(feed, self.inputs, self._summary.any_rank)
+        values = checked_feed(feed, self.inputs, self._summary.any_rank, self.pictures)
         kept = list(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else None
         if kept is None or not all(isinstance(name, str) and name in self.outputs for name in kept):
             raise InputError(f"keep is {keep!r}; must list some of the outputs {list(self.outputs)}")
-        with self._lock:
-            results = self._plans.run(values, self._states, keep=set(kept))
-            self._overflow.check(values, results)
-            return results
+        results = self._second_lane.run(values, self._states, set(kept)) if self._lock.locked() else None
+        if results is None:
+            with self._lock:
+                results = self._plans.run(values, self._states, keep=set(kept))
+        self._overflow.check(values, results)
+        return results
 
     def prepare(self, input_shapes: Mapping[str, Sequence[int]]) -> None:
         """Plan and compile for these shapes, so that a run with them has nothing left to compile."""
-        shapes = self._summary.shapes | checked_shapes(input_shapes, self.inputs, self._summary.any_rank)
+        shapes = self._summary.shapes | checked_shapes(input_shapes, self.inputs, self._summary.any_rank, self.pictures)
         with self._lock:
             self._plans.prepare(shapes)
             self._prepared = shapes
@@ -159,6 +166,7 @@ class Executor:
                 accepted_random_feed(self, random_feed(self.inputs, shapes)) if feed is None else feed
             )
             file = TuningFile(self._tuning_path, self._setup)
+            self._second_lane.close()
             self._plans.close()  # two more are about to be loaded, and these will be out of date
             try:
                 return tune(self._setup, file, arrays, self._states, budget, progress)
@@ -177,6 +185,7 @@ class Executor:
         """Free the device's memory. The executor cannot run afterwards."""
         with self._lock:
             self._closed = True
+            self._second_lane.close()
             self._plans.close()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -206,9 +215,18 @@ class Executor:
         self.inputs = {name: declared.info() for name, declared in summary.inputs.items()}
         self.outputs = {name: declared.info() for name, declared in summary.outputs.items()}
         self._prepared = summary.shapes
-        if not summary.any_rank and not any(None in info.shape[1:] for info in self.inputs.values()):
+        own = self.inputs | {name: declared.info() for name, declared in summary.pictures.items()}
+        self.pictures: dict[str, Picture] = {
+            name: sized(picture, own[name]) for name, picture in self._setup.pictures.items()
+        }
+        for name, picture in self.pictures.items():
+            if level_table(own[name], scaling_of(picture))[1]:
+                warnings.warn(
+                    f"scaled pixels are cut off to fit input {name!r}, {own[name]}; check mean and std", stacklevel=3
+                )
+        if not summary.any_rank and not any(None in info.shape[1:] for info in own.values()):
             # Only a batch is easy to guess, and loading never fails for a guess.
-            guessed = any(None in info.shape for info in self.inputs.values())
+            guessed = any(None in info.shape for info in own.values())
             with contextlib.suppress(*(InputError, UnsupportedError) if guessed else ()):
                 self._plans.prepare(summary.shapes, summary.report.notes)
 
@@ -221,10 +239,11 @@ class Executor:
             except InputError as error:
                 warnings.warn(f"the kernels are not tuned: {error}", stacklevel=3)
         self._store = self._setup.open_store(tuned)
-        self._plans = Plans(self._setup, tuned, self._store)
+        self._plans, self._second_lane = Plans(self._setup, tuned, self._store), SecondLane(self._setup, tuned)
 
     def _arrays(self, feed: Feed) -> dict[str, Array]:
-        return {name: np.asarray(x) for name, x in checked_feed(feed, self.inputs, self._summary.any_rank).items()}
+        values = checked_feed(feed, self.inputs, self._summary.any_rank, self.pictures)
+        return {name: np.asarray(value) for name, value in values.items()}
 
     def _require_kernels(self, doing: str) -> None:
         """Refuse to do what would succeed only because there is nothing to look at."""
@@ -242,7 +261,7 @@ _EXECUTORS: WeakSet[Executor] = WeakSet()
 def _after_fork() -> None:
     """A thread that held a lock does not exist in the child, which must not repeat its parent's entropy either."""
     for executor in _EXECUTORS:
-        executor._lock = threading.Lock()
+        executor._lock, executor._second_lane.lock = threading.Lock(), threading.Lock()
         if executor._options["seed"] is None:
             executor._states[GENERATOR] = first_state(None)
 
@@ -273,10 +292,10 @@ def edited_executor(executor: Executor, edits: Edits) -> Executor:
     for name in ("_options", "_tuning_path", "_closed", "_lock", "_states", "_overflow"):
         setattr(other, name, getattr(executor, name))
     other._setup = executor._setup.edited(edits)
-    _EXECUTORS.add(other)
     with other._setup.compiling():
         other._open_plans()
         other._load()
+    _EXECUTORS.add(other)
     return other
 
 

@@ -10,6 +10,7 @@ from armnn_cl.errors import ModelError
 from armnn_cl.folders import cache_folder
 from armnn_cl.ir.edits import Edits
 from armnn_cl.ir.graph import Network
+from armnn_cl.ir.pictures import Picture, checked_pictures
 from armnn_cl.model_file import ModelFile, ModelSource
 from armnn_cl.placement.policy import BACKENDS, GPU, REFERENCE, Policy, StandIns
 from armnn_cl.placement.report import Report
@@ -41,6 +42,7 @@ class Setup:
         stand_ins: StandIns | None = None,
         signature: str | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
+        pictures: Mapping[str, Picture] | None = None,
         use_device: bool,
     ) -> None:
         listed = (backends,) if isinstance(backends, str) else tuple(dict.fromkeys(backends))
@@ -48,6 +50,7 @@ class Setup:
         self.target: Target | None = load_target(target or "generic")
         self.source = model if isinstance(model, Network | ModelFile) else ModelFile(model)
         self.shapes, self._signature = checked_open_shapes(input_shapes or {}), signature
+        self.pictures = checked_pictures(pictures)
         self._cache, self.constants = cache_folder(cache_dir), HostConstants()
         self._compiler: Compiler | None = None
         self._compiler_users = 0
@@ -65,12 +68,14 @@ class Setup:
         if self._compiler is None:
             from armnn_cl.compiler.driver import Compiler
             from armnn_cl.importers import BuiltModel, open_model
+            from armnn_cl.importers.pictures import with_own_scalings
 
             model = open_model(self.source, self._signature, self.policy.stand_ins.keys())
             if isinstance(model, BuiltModel):
                 self.source = model.network  # the caller may go on to change theirs
             is_part = isinstance(self.source, ModelFile) and bool(self.source.edits.outputs)
-            self._compiler = Compiler(model, self.shapes, self.policy, self.target, is_part)
+            pictures = with_own_scalings(self.pictures, model, self.source, self._signature)
+            self._compiler = Compiler(model, self.shapes, self.policy, self.target, is_part, pictures)
         return self._compiler
 
     @contextlib.contextmanager
@@ -91,6 +96,12 @@ class Setup:
         other.source, other._compiler, other._compiler_users = self.source.edited(edits), None, 0
         return other
 
+    def with_own_queue(self) -> "Setup":
+        """Return a setup that shares this one's weights, and whose plans may run beside this one's."""
+        other = copy.copy(self)
+        other.gpu, other._compiler, other._compiler_users = self.gpu and self.gpu.with_own_queue(), None, 0
+        return other
+
     def check(self) -> Report:
         """Return where each layer would run. It raises as a load would if the tensors do not fit an open device."""
         found = self.compiler.forecast()
@@ -105,7 +116,16 @@ class Setup:
         else:
             policy, joins = self.policy, bool(self.gpu and self.gpu.joins_launches)
             chosen = policy.backends, policy.precision, sorted(policy.overrides.items()), sorted(policy.stand_ins)
-            identity = (self._signature, sorted(self.shapes.items()), self.target, self.device, joins, file.edits.key())
+            identity: tuple[object, ...] = (
+                self._signature,
+                sorted(self.shapes.items()),
+                self.target,
+                self.device,
+                joins,
+                file.edits.key(),
+            )
+            pictures = {name: (x.format, x.fit, x.mean, x.std) for name, x in self.pictures.items()}
+            identity += (sorted(pictures.items()),)
             store = main = PlanStore(self._cache, file.contents.digest, *chosen, *identity, sorted(tuned.items()))
             if main.catalog.external:
                 with contextlib.suppress(ModelError):  # the importer says better what is wrong with them

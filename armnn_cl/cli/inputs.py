@@ -12,8 +12,10 @@ import typer
 from armnn_cl.api import Executor, accepted_random_feed, assumed_shapes
 from armnn_cl.cli import arrays, output
 from armnn_cl.cli.model_files import model_files
-from armnn_cl.cli.pictures import Scaling, picture_suffixes, read_picture
+from armnn_cl.cli.pictures import picture_suffixes, read_picture
 from armnn_cl.errors import InputError
+from armnn_cl.ir.pictures import Fit
+from armnn_cl.ir.pixels import Scaling
 from armnn_cl.ir.tensor import Array, TensorInfo
 
 Inputs = Annotated[
@@ -70,7 +72,7 @@ def parse_source(text: str, inputs: Mapping[str, TensorInfo]) -> Source:
 
 
 def read_sources(
-    sources: Sequence[Source], executor: Executor, scaling: ScalingOf = lambda name: None
+    sources: Sequence[Source], executor: Executor, scaling: ScalingOf = lambda name: None, fit: Fit | None = None
 ) -> dict[str, Array]:
     """An array for each input; or, if there is no file, random data of the sizes that the report assumes."""
     inputs = executor.inputs
@@ -95,7 +97,7 @@ def read_sources(
     if len(unnamed) < len(rest):
         raise InputError(f"nothing is given for input {rest[len(unnamed)]!r}; {_listed(inputs)}")
     given = named | dict(zip(rest, unnamed, strict=True))
-    return {name: _fitted(given[name], name, info, scaling) for name, info in inputs.items()}
+    return {name: _fitted(given[name], name, info, scaling, fit) for name, info in inputs.items()}
 
 
 def folder_files(folder: Path, without: Path | None) -> list[Path]:
@@ -138,10 +140,10 @@ def _contents(source: Source, inputs: Mapping[str, TensorInfo]) -> list[tuple[st
     raise InputError(f"{str(file)!r} holds {held}; must hold one array, or some of {', '.join(map(repr, wanted))}")
 
 
-def _fitted(content: Path | Array, name: str, info: TensorInfo, scaling: ScalingOf) -> Array:
+def _fitted(content: Path | Array, name: str, info: TensorInfo, scaling: ScalingOf, fit: Fit | None) -> Array:
     """A picture is fitted to the input. An array only gets a missing batch axis, and this machine's byte order."""
     if isinstance(content, Path):
-        return read_picture(content, info, scaling(name))
+        return read_picture(content, info, scaling(name), fit)
     array = content if content.dtype.isnative else content.astype(content.dtype.newbyteorder("="))
     return array[None] if array.ndim + 1 == len(info.shape) and info.shape[0] in (1, None) else array
 

@@ -1,8 +1,7 @@
 """Finds the class names and the scaling of pixels that a model's own file carries."""
 
 import contextlib
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,16 +9,10 @@ from armnn_cl.api import Executor
 from armnn_cl.cli import output
 from armnn_cl.cli.label_documents import Labels, field_name
 from armnn_cl.cli.labels import decoded, parse_labels
-from armnn_cl.cli.pictures import Scaling
 from armnn_cl.errors import InputError
+from armnn_cl.ir.pixels import Scaling
 
 _LABEL_KEYS = ("id2label", "names", "labels", "classes", "classnames")
-# The values of Image.NominalPixelRange, from ONNX's own metadata.
-_PIXEL_RANGES = {
-    "nominalrange0255": Scaling((0,), (1,)),
-    "normalized01": Scaling((0,), (255,)),
-    "normalized11": Scaling((127.5,), (127.5,)),
-}
 
 
 @dataclass
@@ -32,6 +25,8 @@ class Hints:
 
 def read_hints(model: Path, signature: str | None, executor: Executor) -> Hints:
     """Read a loaded model's hints. A damaged one gets a warning, since the model runs without it."""
+    from armnn_cl.importers.scalings import text_scaling
+
     hints, texts = Hints(), {field_name(key): text for key, text in executor.metadata.items()}
     with _optional("labels"):
         if text := next((texts[key] for key in _LABEL_KEYS if texts.get(key, "").strip()), None):
@@ -39,7 +34,7 @@ def read_hints(model: Path, signature: str | None, executor: Executor) -> Hints:
             if len(labels) > 1 or text.lstrip()[0] in "[{":  # anything else is a count or a remark
                 hints.labels = dict.fromkeys(executor.outputs, labels)
     with _optional("mean and deviation"):
-        if scaling := _text_scaling(texts):
+        if scaling := text_scaling(executor.metadata):
             hints.scalings = dict.fromkeys(executor.inputs, scaling)
     with _optional("metadata"):
         if contents := _tflite_contents(model):
@@ -55,12 +50,11 @@ def _tflite_contents(model: Path) -> bytes:
 
 
 def _add_tflite_hints(hints: Hints, contents: bytes, signature: str | None, executor: Executor) -> None:
+    from armnn_cl.importers.scalings import tflite_scalings
     from armnn_cl.importers.tflite.metadata import packed_file, read_metadata
 
-    inputs, outputs = read_metadata(contents, signature)
-    for name, tensor in zip(executor.inputs, inputs, strict=False):
-        if tensor.mean or tensor.std:
-            hints.scalings[name] = _checked(Scaling(tensor.mean or (0,), tensor.std or (1,)))
+    _, outputs = read_metadata(contents, signature)
+    hints.scalings |= tflite_scalings(contents, signature, executor.inputs)
     if len(outputs) == len(executor.outputs):
         for name, tensor in zip(executor.outputs, outputs, strict=True):
             if tensor.label_file and (packed := packed_file(contents, tensor.label_file)):
@@ -68,24 +62,6 @@ def _add_tflite_hints(hints: Hints, contents: bytes, signature: str | None, exec
     if not hints.labels and (packed := packed_file(contents, "metadata.json")):
         with contextlib.suppress(InputError):  # such a file need not be about classes
             hints.labels = dict.fromkeys(executor.outputs, parse_labels(decoded(packed), ".json"))
-
-
-def _text_scaling(texts: Mapping[str, str]) -> Scaling | None:
-    """Return the scaling that text entries give. Deviations below 1 are those of pixels from 0 to 1."""
-    for prefix in "image", "":
-        if f"{prefix}mean" in texts and f"{prefix}std" in texts:
-            mean, std = (tuple(map(float, texts[prefix + x].strip("[]() ").split(","))) for x in ("mean", "std"))
-            if max(std) == 1 and max(mean) <= 1:  # these would suit pixels of either range
-                break
-            unit = 255 if max(std) < 1 else 1
-            return _checked(Scaling(tuple(unit * x for x in mean), tuple(unit * x for x in std)))
-    return _PIXEL_RANGES.get(field_name(texts.get("image.nominalpixelrange")))
-
-
-def _checked(scaling: Scaling) -> Scaling:
-    if not all(map(math.isfinite, scaling.mean + scaling.std)) or min(scaling.std) <= 0:
-        raise InputError(f"{scaling} is no scaling of pixels")
-    return scaling
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@
 import contextlib
 import math
 import warnings
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,33 +10,18 @@ import numpy as np
 
 from armnn_cl.cli.files import file_errors
 from armnn_cl.errors import InputError
-from armnn_cl.ir.rounding import along_axis, quantize
-from armnn_cl.ir.tensor import Array, DataType, Tensor, TensorInfo
+from armnn_cl.ir.pictures import Fit, Sides, fitting
+from armnn_cl.ir.pixels import AROUND_ZERO, Scaling, channels_of, holds, picture_axes, scaled, stored, takes_pixels
+from armnn_cl.ir.tensor import Array, TensorInfo
 
 if TYPE_CHECKING:
     from PIL import Image
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_LAYOUTS = ("NHWC", "NCHW", "HWC", "CHW", "NHW", "HW")  # in order of preference
 _MOST_JPEG_PIXELS = 1 << 28  # of a JPEG that is shrunk as it is decoded; phones take 200 million
 _SHRUNK_FROM = 1 << 24  # pixels
 _OVERSAMPLING = 3  # a picture this many times the input's size resizes as the whole one does
 _OVERSHOOT = 0.25  # how far filters and sharpening may have pushed a float picture past black and white
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """The model gets (pixel - mean) / std of pixels from 0 to 255. Each has one number, or one for each channel."""
-
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-
-    def __str__(self) -> str:
-        mean, std = (",".join(f"{number:g}" for number in numbers) for numbers in (self.mean, self.std))
-        return f"--mean {mean} --std {std}"
-
-
-_AROUND_ZERO = Scaling((127.5,), (127.5,))
 
 
 def parse_scaling(mean: str | None, std: str | None) -> Scaling | None:
@@ -59,20 +43,18 @@ def picture_suffixes() -> set[str]:
     return {suffix for suffix, name in Image.registered_extensions().items() if name in Image.OPEN}
 
 
-def read_picture(file: Path, info: TensorInfo, scaling: Scaling | None = None) -> Array:
-    """The picture as a viewer shows it, or an animation's first frame, as an array for the input."""
+def read_picture(file: Path, info: TensorInfo, scaling: Scaling | None = None, fit: Fit | None = None) -> Array:
+    """Return a picture as a viewer shows it, as an array for the input. Without `fit`, pillow stretches it."""
     from PIL import ExifTags, Image, ImageOps
 
     with file_errors("read", file), _open(file) as opened:
-        layout = _layout(info)
-        sizes = dict(zip(layout, info.shape, strict=True))
-        channels = sizes.get("C", 1) or 3
-        size = None
+        axes = _axes(info)
+        wanted, channels, found = (axes["H"], axes["W"]), channels_of(axes), None
         if opened.format in ("JPEG", "MPO") and math.prod(opened.size) > _SHRUNK_FROM:
             order = -1 if opened.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else 1  # on its side
             width, height = opened.size[::order]
-            size = _size((width, height), sizes["W"], sizes["H"])
-            width, height = size[::order]
+            found = fitting((height, width), wanted, fit or "stretch")
+            height, width = found[0][::order]
             opened.draft(None, (_OVERSAMPLING * width, _OVERSAMPLING * height))
         if Image.MAX_IMAGE_PIXELS and math.prod(opened.size) > 2 * Image.MAX_IMAGE_PIXELS:
             raise InputError(f"it has {math.prod(opened.size)} pixels; choose a smaller size of input with --shape")
@@ -81,44 +63,29 @@ def read_picture(file: Path, info: TensorInfo, scaling: Scaling | None = None) -
             picture = Image.fromarray(_deep_grey(picture, opened.format, file))
         else:
             picture = _in_mode(picture, _MODES[channels])
-        size = size or _size(picture.size, sizes["W"], sizes["H"])
-        pixels = np.asarray(picture.resize(size), np.float32).clip(0, 255).reshape(size[1], size[0], -1)
+        (height, width), how = found or fitting((picture.height, picture.width), wanted, fit or "stretch")
+        if fit:
+            pixels = _fitted(picture, (height, width), how)
+        else:
+            pixels = np.atleast_3d(np.asarray(picture.resize((width, height)), np.float32).clip(0, 255))
     if pixels.shape[2] != channels:
         pixels = np.dstack([pixels] * 3 + [np.full_like(pixels, 255)] * (channels - 3))
-    values = _scaled(pixels, info, scaling)[None]
-    values = values.transpose(0, 3, 1, 2) if "CH" in layout else values
-    lengths = {"N": 1, "H": size[1], "W": size[0], "C": channels}
-    return _stored(values.reshape([lengths[axis] for axis in layout]), info, scaling)
+    values = scaled(pixels, info, scaling)[None]
+    values = values.transpose(0, 3, 1, 2) if "CH" in "".join(axes) else values
+    lengths = {"N": 1, "H": height, "W": width, "C": channels}
+    array, is_cut_off = stored(values.reshape([lengths[axis] for axis in axes]), info, scaling)
+    if is_cut_off:
+        warnings.warn(f"scaled pixels are cut off to fit the input, {info}; check --mean and --std", stacklevel=1)
+    return array
 
 
 def default_scaling(name: str, info: TensorInfo, carried: Scaling | None) -> tuple[Scaling | None, str]:
     """Return the model's own scaling if the input can hold it. Otherwise return None, and a note of what is assumed."""
-    if carried and _holds(info, carried):
+    if carried and holds(info, carried):
         return carried, ""
     cause = f"the model's own scaling, {carried}, does not fit" if carried else "the model gives no scaling for"
-    assumed = "keep their 256 levels" if _takes_pixels(info) else f"are scaled to -1 to 1 ({_AROUND_ZERO})"
+    assumed = "keep their 256 levels" if takes_pixels(info) else f"are scaled to -1 to 1 ({AROUND_ZERO})"
     return None, f"{cause} input {name!r}, so pixels {assumed}; --mean and --std choose another"
-
-
-def _holds(info: TensorInfo, scaling: Scaling) -> bool:
-    """Say whether the scaling suits the input's channels, and keeps black and white within its type."""
-    try:
-        channels = dict(zip(_layout(info), info.shape, strict=True)).get("C", 1) or 3
-        ends = _scaled(np.full((2, 1, channels), [[[0]], [[255]]]), info, scaling)
-    except InputError:
-        return False
-    if _is_float(info):
-        return True
-    if info.quantization is None:  # rounding to whole numbers must not merge the levels
-        return max(scaling.std) <= 1 and _within(ends, info, 0.5)
-    return _within(ends / info.quantization.scales[0] + info.quantization.zero_points[0], info, None)
-
-
-def _within(steps: Array, info: TensorInfo, slack: float | None) -> bool:
-    """Say whether the type holds these. Without `slack`, allow for a calibrated range, which ends near the extremes."""
-    limits = np.iinfo(info.dtype)
-    slack = slack or (limits.max - limits.min) / 100
-    return bool(limits.min - slack <= steps.min() and steps.max() <= limits.max + slack)
 
 
 def _open(file: Path) -> "Image.Image":
@@ -150,27 +117,20 @@ def _numbers(option: str, text: str | None, default: float) -> tuple[float, ...]
     return numbers
 
 
-def _layout(info: TensorInfo) -> str:
-    """The meaning of the input's axes. An open axis is taken for the channels only if no fixed one can be."""
-    for layouts, channels in (_LAYOUTS, _MODES), (("NCHW", "NHWC"), [None]):
-        for layout in layouts:
-            sizes = dict(zip(layout, info.shape, strict=False))
-            if (
-                len(layout) == len(info.shape)
-                and info.dtype.kind not in "bc"
-                and sizes.get("N") in (1, None)
-                and sizes.get("C", 1) in channels
-                and not {sizes["H"], sizes["W"]} & {0, 1}
-                and (layout != "HW" or None not in info.shape)  # that is a batch of vectors or of texts
-            ):
-                return layout
-    raise InputError(f"the input is {info}, which is not one picture with 1, 3 or 4 channels; give a .npy file")
+def _axes(info: TensorInfo) -> dict[str, int | None]:
+    try:
+        return picture_axes(info)
+    except InputError as error:
+        raise InputError(f"{error}; give a .npy file") from None
 
 
-def _size(own: tuple[int, int], width: int | None, height: int | None) -> tuple[int, int]:
-    """The input's width and height. An open one keeps the picture's proportions."""
-    factor = width / own[0] if width else height / own[1] if height else 1
-    return width or max(1, round(own[0] * factor)), height or max(1, round(own[1] * factor))
+def _fitted(picture: "Image.Image", size: Sides, fit: Fit) -> Array:
+    """Return the levels that `pictures=` makes of a frame."""
+    from armnn_cl.layers.pictures import resampled
+
+    frame = np.atleast_3d(np.asarray(picture))
+    frame = np.rint(frame.clip(0, 255)).astype(np.uint8) if picture.mode == "F" else frame
+    return np.asarray(resampled(frame[None], "rgb", size, fit)[0], np.float32)
 
 
 def _in_mode(picture: "Image.Image", mode: str) -> "Image.Image":
@@ -199,36 +159,3 @@ def _deep_grey(picture: "Image.Image", file_format: str | None, file: Path) -> A
     if "transparency" in picture.info:
         pixels[pixels == picture.info["transparency"]] = white
     return np.asarray(pixels * 255 / white, np.float32)
-
-
-def _is_float(info: TensorInfo) -> bool:
-    return info.dtype.kind == "f" or info.data_type is DataType.BFloat16
-
-
-def _takes_pixels(info: TensorInfo) -> bool:
-    """Whether the stored numbers are the pixels themselves, unless the user says otherwise."""
-    return not _is_float(info) and (info.dtype.itemsize == 1 or info.quantization is None)
-
-
-def _scaled(pixels: Array, info: TensorInfo, scaling: Scaling | None) -> Array:
-    if scaling is None and _takes_pixels(info):
-        return pixels - 128 if info.dtype == np.int8 else pixels
-    scaling = scaling or _AROUND_ZERO
-    for option, numbers in ("--mean", scaling.mean), ("--std", scaling.std):
-        if len(numbers) not in (1, pixels.shape[2]):
-            raise InputError(f"{option} has {len(numbers)} numbers; must have 1, or one for each channel of {info}")
-    return np.asarray((pixels - np.array(scaling.mean)) / np.array(scaling.std), np.float32)
-
-
-def _stored(values: Array, info: TensorInfo, scaling: Scaling | None) -> Array:
-    if _is_float(info):
-        return values.astype(info.dtype)
-    tensor, limits = Tensor("picture", replace(info, shape=values.shape)), np.iinfo(info.dtype)
-    quantized = tensor.quantized and not (scaling is None and _takes_pixels(info))
-    scales, zero_points = along_axis(tensor) if quantized else (1, 0)
-    steps = values / scales + zero_points
-    if not _within(steps, info, None if quantized else 0.5):
-        warnings.warn(f"scaled pixels are cut off to fit the input, {info}; check --mean and --std", stacklevel=1)
-    if quantized:
-        return quantize(values, tensor)
-    return np.asarray(np.rint(steps).clip(limits.min, limits.max), info.dtype)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 import typer
@@ -16,8 +16,10 @@ from armnn_cl.cli.files import file_errors
 from armnn_cl.cli.inputs import Inputs, Source, files_read, folder_files, parse_source, read_sources
 from armnn_cl.cli.labels import class_names, read_labels
 from armnn_cl.cli.model_hints import Hints, read_hints
-from armnn_cl.cli.pictures import Scaling, default_scaling, parse_scaling
+from armnn_cl.cli.pictures import default_scaling, parse_scaling
 from armnn_cl.errors import Error, InputError
+from armnn_cl.ir.pictures import Fit, Picture
+from armnn_cl.ir.pixels import Scaling
 from armnn_cl.ir.rounding import dequantize
 from armnn_cl.ir.tensor import Array, Tensor, TensorInfo
 from armnn_cl.writing import Writer
@@ -37,6 +39,9 @@ def run(
         str | None, typer.Option(metavar="R,G,B", help="Subtract this from pixels of 0 to 255; one number serves all.")
     ] = None,
     std: Annotated[str | None, typer.Option(metavar="R,G,B", help="Then divide the pixels by this.")] = None,
+    fit: Annotated[
+        str | None, typer.Option(metavar="stretch|letterbox|crop", help="Resize pictures as camera frames are resized.")
+    ] = None,
     save: Annotated[
         Path | None, typer.Option("--output", "-o", help="Save the outputs in this .npz file, .npy file or folder.")
     ] = None,
@@ -44,14 +49,17 @@ def run(
 ) -> None:
     """Run a model on pictures or arrays, or on each in a folder."""
     names, scaling = read_labels(labels) if labels else {}, parse_scaling(mean, std)
+    how = None if fit is None else Picture(fit=cast(Fit, fit)).fit
     writer = Writer(files_read(model, inputs, labels), arrays=True, make_folders=True)
     if save and not os.path.isdir(save):  # noqa: PTH112 - pathlib's may raise
         writer.check(save if save.suffix.lower() in arrays.SUFFIXES else save / "outputs.npz")
     with Executor(model, **chosen) as executor:
-        runner = _Runner(executor, writer, scaling, names, read_hints(model, chosen["signature"], executor), json)
+        runner = _Runner(executor, writer, scaling, how, names, read_hints(model, chosen["signature"], executor), json)
         sources = [parse_source(text, executor.inputs) for text in inputs or ()]
-        if scaling and all(source.path.suffix.lower() in arrays.SUFFIXES for source in sources):
-            output.message("warning: --mean and --std are for pictures, and there is none")
+        if (scaling or how) and all(source.path.suffix.lower() in arrays.SUFFIXES for source in sources):
+            output.message(
+                f"warning: {'--mean and --std are' if scaling else '--fit is'} for pictures, and there is none"
+            )
         folders = []
         for source in sources:
             with file_errors("read", source.path):
@@ -74,6 +82,7 @@ class _Runner:
     executor: Executor
     writer: Writer
     scaling: Scaling | None
+    fit: Fit | None
     labels: dict[int, str]
     hints: Hints
     json: bool
@@ -83,7 +92,7 @@ class _Runner:
     def run(self, sources: Sequence[Source], destination: Path | None, heading: str | None = None) -> list[Row]:
         """Run once, save the outputs, and describe them."""
         self.writer.check(destination)
-        results = self.executor.run(read_sources(sources, self.executor, self._scaling))
+        results = self.executor.run(read_sources(sources, self.executor, self._scaling, self.fit))
         for note in [note for note, printed in self.notes.items() if not printed]:
             output.message(f"note: {note}")
             self.notes[note] = True

@@ -60,7 +60,7 @@ class Interpreter:
         if num_threads is not None and not (isinstance(num_threads, int) and num_threads >= 1):
             raise InputError(f"num_threads is {num_threads!r}; must be an int of at least 1")
         delegated = [delegate_options(delegate) for delegate in experimental_delegates or ()]
-        arguments = checked_options(executor_options, ["input_shapes"])
+        arguments = checked_options(executor_options, ["input_shapes", "pictures"])
         self._options = environment_options() | next(iter(delegated), {}) | arguments
         self._contents, label = _contents(model_path, model_content)
         self._file = read_file(self._contents, label)

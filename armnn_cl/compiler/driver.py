@@ -15,8 +15,10 @@ from armnn_cl.compiler.lowering import Lowering
 from armnn_cl.compiler.selection import NoKernelError, choose
 from armnn_cl.compiler.tracing import OpenShape, Solutions, TracedStage, Tracer
 from armnn_cl.errors import DeviceError, InputError, ModelError, UnsupportedError
+from armnn_cl.importers.pictures import picture_inputs
 from armnn_cl.ir.graph import Model, Node
 from armnn_cl.ir.guards import aside
+from armnn_cl.ir.pictures import Picture
 from armnn_cl.ir.sizes import example
 from armnn_cl.ir.tensor import Array, DataType, Shape, TensorInfo
 from armnn_cl.placement.policy import GPU, REFERENCE, Policy
@@ -67,6 +69,7 @@ class Compiler:
         policy: Policy,
         target: Target | None,
         is_part: bool = False,
+        pictures: Mapping[str, Picture] | None = None,
     ) -> None:
         self._is_part = is_part  # of a model, so that an override may name a layer that it lacks
         self.model, self._policy, self._target = model, policy, target
@@ -77,7 +80,10 @@ class Compiler:
             raise InputError(f"the model has no input {unknown[0]!r}; its inputs are {listed}")
         self._any_rank = frozenset(model.any_rank).difference(input_shapes)
         self._is_open = bool(self._any_rank) or any(None in info.shape for info in self.inputs.values())
-        self._tracer = Tracer(model, self.inputs, policy, target)
+        # A frame's size ends in its first layer, so it does not count as open, and the rest keeps its kernels.
+        self._pictures = picture_inputs(pictures or {}, self.inputs)
+        self.inputs |= {name: picture.frames for name, picture in self._pictures.items()}
+        self._tracer = Tracer(model, self.inputs, policy, target, self._pictures)
         self._chain: list[TracedStage] = []  # the stages that were traced last, which the next ones may start from
 
     def forecast(self) -> Forecast:
@@ -100,7 +106,7 @@ class Compiler:
             f"input {name!r} has open sizes; this is for the {'typical ' * (name not in self.model.default_shapes)}"
             f"shape {found.shapes[name]}"
             for name, info in self.inputs.items()
-            if None in info.shape or name in self._any_rank
+            if None in (self._pictures[name].own if name in self._pictures else info).shape or name in self._any_rank
         ]
         continuations = [stage.network.continuation for stage in found.stages]
         notes += [note for x in continuations if x for note in guess_notes(x.guesses[0])]
@@ -133,7 +139,8 @@ class Compiler:
             for name, declared in self.model.outputs.items()
         }
         inputs, described = ({name: Declared.of(x) for name, x in side.items()} for side in (self.inputs, outputs))
-        return Summary(inputs, self._any_rank, described, dict(self.model.metadata), found.shapes, report)
+        own = {name: Declared.of(picture.own) for name, picture in self._pictures.items()}
+        return Summary(inputs, self._any_rank, described, dict(self.model.metadata), found.shapes, report, own)
 
     def compile(self, history: Sequence[Observation], earlier: Sequence[Solutions], settings: Settings) -> Compiled:
         """Return the plan of a run's next stage, from what the run has observed and its earlier stages' solutions."""
@@ -237,6 +244,10 @@ class Compiler:
         return {node: Placement(REFERENCE, (f"{GPU}: {reasons[node.name]}",)) for node in nodes}
 
     def _assumed(self, name: str, info: TensorInfo) -> Shape:
+        picture = self._pictures.get(name)
+        return picture.frames_for(self._typical(name, picture.own)) if picture else self._typical(name, info)
+
+    def _typical(self, name: str, info: TensorInfo) -> Shape:
         default = self.model.default_shapes.get(name)
         if default is None or len(default) != len(info.shape):
             return typical_shape(_ANY_RANK if name in self._any_rank else info)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from armnn_cl.errors import ModelError
+from armnn_cl.importers.pictures import PictureInput
 from armnn_cl.ir import reals, sizes
 from armnn_cl.ir.graph import Model, Network, Node, with_budget
 from armnn_cl.ir.guards import Solution, Trace
@@ -61,7 +62,15 @@ class TracedStage:
 class Tracer:
     """Traces the stages of one model under one policy. `inputs` are the model's, less what `input_shapes` fixes."""
 
-    def __init__(self, model: Model, inputs: Mapping[str, TensorInfo], policy: Policy, target: Target | None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        inputs: Mapping[str, TensorInfo],
+        policy: Policy,
+        target: Target | None,
+        pictures: Mapping[str, PictureInput],
+    ) -> None:
+        self._pictures = pictures
         self._model, self._inputs, self._policy, self._target = model, inputs, policy, target
 
     def trace(
@@ -115,7 +124,8 @@ class Tracer:
         if parent is None:
             for name, info in self._inputs.items():
                 network.input(name, TensorInfo(shapes[name], info.data_type, info.quantization))
-            return self._model.convert(network)
+            fitted = {name: picture.convert(network) for name, picture in self._pictures.items()}
+            return self._model.convert(network, network.inputs | fitted)
 
         def current(number: float) -> int:
             return reals.substituted(number, lambda symbol: symbols[symbol.number])  # type: ignore[no-any-return]

@@ -1,14 +1,15 @@
 """Turns files into networks. Formats end here."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import ClassVar
 
 from armnn_cl.errors import InputError, ModelError, UnsupportedError
 from armnn_cl.importers.foreign import refuse_by_content, refuse_by_name
 from armnn_cl.ir.graph import Model, Network, budget_of
-from armnn_cl.ir.tensor import Shape, TensorInfo
+from armnn_cl.ir.tensor import Shape, Tensor, TensorInfo
 from armnn_cl.model_file import ModelFile
 from armnn_cl.passes import rewrite
+from armnn_cl.passes.folding import Copy
 
 
 class BuiltModel:
@@ -30,9 +31,19 @@ class BuiltModel:
         self.outputs = {name: tensor.info for name, tensor in network.outputs.items()}
         self.metadata = self.network.metadata
 
-    def convert(self, network: Network) -> Network:
-        """Return the network itself: none of its sizes is open."""
-        return self.network
+    def convert(self, network: Network, inputs: Mapping[str, Tensor]) -> Network:
+        """Return the network itself, none of whose sizes is open; or a copy, if other layers make its inputs."""
+        if not network.nodes:
+            return self.network
+        copy = Copy(self.network)
+        copy.network.inputs.clear()
+        copy.tensors |= {tensor: copy.network.input(name, tensor.info) for name, tensor in network.inputs.items()}
+        for node in network.nodes:
+            copy.add(node)
+        copy.tensors |= {tensor: copy[inputs[name]] for name, tensor in self.network.inputs.items()}
+        for node in self.network.nodes:
+            copy.add(node)
+        return rewrite(copy.finish())
 
 
 def specialize(model: Model, shapes: dict[str, Shape]) -> Network:
@@ -41,7 +52,7 @@ def specialize(model: Model, shapes: dict[str, Shape]) -> Network:
     budget_of(network).allow_for(model.stored_bytes)
     for name, info in model.inputs.items():
         network.input(name, TensorInfo(shapes[name], info.data_type, info.quantization))
-    return model.convert(network)
+    return model.convert(network, network.inputs)
 
 
 def open_model(source: ModelFile | Network, signature: str | None = None, stand_ins: Collection[str] = ()) -> Model:

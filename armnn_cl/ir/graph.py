@@ -324,8 +324,8 @@ class Model(Protocol):
     def unknown(self) -> Sequence[Node]:
         """Return StandIns for the operators that are known to be unknown, whether or not a run reaches them."""
 
-    def convert(self, network: "Network") -> "Network":
-        """Convert the model into a network that has its inputs already, and return the rewritten first stage."""
+    def convert(self, network: "Network", inputs: Mapping[str, Tensor]) -> "Network":
+        """Convert the model into a network that has these tensors for its inputs, and return the first stage."""
 
 
 class Network:

@@ -57,6 +57,7 @@ from armnn_cl.layers.normalization import (
     RMSNormalization,
     Softmax,
 )
+from armnn_cl.layers.pictures import FitPicture
 from armnn_cl.layers.pooling import Pooling2d, Pooling3d
 from armnn_cl.layers.quantization import (
     Cast,
@@ -108,6 +109,7 @@ __all__ = [
     "ElementwiseUnary",
     "FakeQuantization",
     "Fill",
+    "FitPicture",
     "Floor",
     "FullyConnected",
     "Gather",

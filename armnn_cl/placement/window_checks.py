@@ -34,6 +34,13 @@ def coordinates_fit_int32(node: Node, target: Target) -> Reasons:
 
 
 @named
+def stores_table_entries(node: Node, target: Target) -> Reasons:
+    """The output has the table's type."""
+    if node.output.data_type != node.inputs[1].data_type:
+        yield f"output is {node.output.data_type}; must be the table's {node.inputs[1].data_type}"
+
+
+@named
 def sampling_is_short(node: Node, target: Target) -> Reasons:
     """The image has at most three spatial axes, each shorter than 2^24, so that a float names every pixel."""
     sizes = node.inputs[0].shape[1:-1]

@@ -36,6 +36,7 @@ class Summary(Record, frozen=True):
     metadata: dict[str, str]
     shapes: dict[str, Shape]  # of the inputs, as the report assumes them
     report: Report
+    pictures: dict[str, Declared]  # the inputs that take frames, as the model has them
 
 
 class Variant(Record, frozen=True):

@@ -5,10 +5,12 @@ from collections.abc import Collection, Container, Mapping, Sequence
 import numpy as np
 
 from armnn_cl.errors import InputError
+from armnn_cl.ir.pictures import Picture, frames_shape
 from armnn_cl.ir.tensor import Shape, TensorInfo
 from armnn_cl.runtime.values import DeviceArray, Value
 
 Feed = Mapping[str, Value] | Value
+Pictures = Mapping[str, Picture]
 OpenShape = tuple[int | None, ...]
 
 
@@ -23,7 +25,7 @@ def checked_open_shapes(shapes: Mapping[str, Sequence[int | None]]) -> dict[str,
 
 
 def checked_shapes(
-    shapes: Mapping[str, Sequence[int]], inputs: Mapping[str, TensorInfo], any_rank: Container[str]
+    shapes: Mapping[str, Sequence[int]], inputs: Mapping[str, TensorInfo], any_rank: Container[str], pictures: Pictures
 ) -> dict[str, Shape]:
     """Return whole shapes for some of the inputs, each of which fits its input."""
     checked = {}
@@ -31,11 +33,15 @@ def checked_shapes(
         checked[name] = tuple(size for size in shape if size is not None)
         if checked[name] != shape:
             raise InputError(f"the shape of input {name!r} is {shape}; must be a sequence of sizes")
+        if name in pictures:
+            checked[name] = frames_shape(pictures[name], f"input {name!r}", checked[name], inputs[name].shape[0])
         _require_fit(name, checked[name], inputs, any_rank)
     return checked
 
 
-def checked_feed(feed: Feed, inputs: Mapping[str, TensorInfo], any_rank: Container[str] = ()) -> dict[str, Value]:
+def checked_feed(
+    feed: Feed, inputs: Mapping[str, TensorInfo], any_rank: Container[str] = (), pictures: Pictures | None = None
+) -> dict[str, Value]:
     """Return a value of the right type and shape for each input, in the inputs' order. Nothing is converted."""
     if not isinstance(feed, Mapping):
         if len(inputs) != 1:
@@ -45,6 +51,9 @@ def checked_feed(feed: Feed, inputs: Mapping[str, TensorInfo], any_rank: Contain
         values = {name: x if isinstance(x, DeviceArray) else np.asarray(x) for name, x in feed.items()}
     except ValueError as error:
         raise InputError(f"an input is not an array: {error}") from None
+    for name, picture in (pictures or {}).items():
+        if name in values:
+            values[name] = _frames(name, values[name], picture, inputs[name].shape[0])
     for name, value in values.items():
         _require_fit(name, value.shape, inputs, any_rank)
     for name, info in inputs.items():
@@ -53,6 +62,13 @@ def checked_feed(feed: Feed, inputs: Mapping[str, TensorInfo], any_rank: Contain
         if values[name].dtype != info.dtype:
             raise InputError(f"input {name!r} is {values[name].dtype}; must be {info.dtype}")
     return {name: values[name] for name in inputs}
+
+
+def _frames(name: str, value: Value, picture: Picture, batch: int | None) -> Value:
+    if value.dtype != np.uint8:
+        raise InputError(f"input {name!r} is {value.dtype}; must be uint8, since it takes {picture.format} frames")
+    shape = frames_shape(picture, f"input {name!r}", value.shape, batch)
+    return value if shape == value.shape else np.asarray(value).reshape(shape)
 
 
 def _require_fit(name: str, shape: Shape, inputs: Mapping[str, TensorInfo], any_rank: Container[str]) -> None:

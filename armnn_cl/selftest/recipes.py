@@ -60,6 +60,11 @@ def _one_hot(s: Sampler) -> Any:
     return s.add(layers.OneHot(depth=11), s.indices(11, 7), s.constant(), s.constant())
 
 
+def _picture(s: Sampler) -> Any:
+    frames = s.source(info=TensorInfo((1, 33, 38, 1), DataType.Unsigned8))
+    return s.add(layers.FitPicture(size=(15, 17), format="nv12", fit="letterbox"), frames, s.constant(3, 256))
+
+
 def _to_floats(s: Sampler) -> Any:
     layer = layers.Dequantize() if s.quantized else layers.Cast(data_type=DataType.Float32)
     return s.add(layer, s.source(5, 37))
@@ -117,6 +122,7 @@ OTHERS: dict[str, Recipe] = {
     "rotary embedding": _rotary,
     "grid sampling": lambda s: s.add(layers.GridSample(), s.source(2, 5, 7, 22), s.source(2, 3, 4, 2)),
     "one-hot": _one_hot,
+    "camera frame": _picture,
     "largest values": lambda s: s.add(layers.TopK(k=3), s.source(3, 301)),
     "random numbers": lambda s: s.add(layers.Random(operation="Normal", shape=(5, 37)), s.indices(2**31, 3)),
     "running sum": lambda s: s.add(layers.CumSum(), s.source(5, 37)),

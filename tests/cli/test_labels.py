@@ -18,7 +18,8 @@ from PIL import Image
 from armnn_cl import DataType, InputError, Quantization, TensorInfo
 from armnn_cl.cli.demo import MODEL
 from armnn_cl.cli.labels import class_names, parse_labels, read_labels
-from armnn_cl.cli.pictures import Scaling, default_scaling, read_picture
+from armnn_cl.cli.pictures import default_scaling, read_picture
+from armnn_cl.ir.pixels import Scaling
 from tests.helpers.digits import digit
 from tests.helpers.onnx_models import model, node
 

@@ -19,7 +19,8 @@ from armnn_cl.cli.arrays import write_arrays
 from armnn_cl.cli.demo import MODEL
 from armnn_cl.cli.inputs import read_feed
 from armnn_cl.cli.labels import class_names, read_labels
-from armnn_cl.cli.pictures import Scaling, read_picture
+from armnn_cl.cli.pictures import read_picture
+from armnn_cl.ir.pixels import Scaling
 from armnn_cl.writing import Writer
 from tests.helpers.digits import digit
 from tests.helpers.harness import ROOT, shared

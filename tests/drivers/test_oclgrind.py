@@ -18,6 +18,7 @@ RUNS = [
     ("Normalization", "mali-g610", "fp32", "first"),
     ("CumProd", "mali-g610", "fp32", "first"),
     ("DynamicQuantizeLinear", "mali-g610", "fp32", "first"),
+    ("FitPicture", "mali-g610", "fp32", "first"),
     ("GridSample", "mali-g610", "fp32", "first"),
     ("Random", "mali-g610", "fp32", "first"),
     ("Gru", "mali-g610", "fp32", "first"),

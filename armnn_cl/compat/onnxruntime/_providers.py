@@ -15,7 +15,8 @@ def gpu_options(providers: Any, options: Any, strict: bool) -> dict[str, str]:
         return {}
     if strict:
         _require_form(providers, options)
-    entries, found = _listed(providers.items() if isinstance(providers, Mapping) else providers), {}
+    entries = _listed(providers.items() if isinstance(providers, Mapping) else providers)
+    found: dict[str, str] = {}
     for entry in (entries, *entries, *zip(entries, _listed(options), strict=False)):
         match entry:
             case (str(name), Mapping() as given) if name == GPU_PROVIDER:

@@ -1,6 +1,6 @@
 """An ONNX file as a model: its inputs and outputs, and the network of its first stage."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import ClassVar
 
 import onnx
@@ -10,7 +10,7 @@ from armnn_cl.importers.onnx.arrays import Arrays
 from armnn_cl.importers.onnx.conversion import Conversion, Scope, unknown_nodes
 from armnn_cl.importers.onnx.file import read_file, scalar_info
 from armnn_cl.ir.graph import Network
-from armnn_cl.ir.tensor import Shape, TensorInfo
+from armnn_cl.ir.tensor import Shape, Tensor, TensorInfo
 from armnn_cl.model_file import ModelFile
 
 
@@ -35,11 +35,11 @@ class OnnxModel:
         self.outputs = {name: infos[name] if name in declared else None for name in self._graph.outputs}
         self.unknown = list(unknown_nodes(self._graph))
 
-    def convert(self, network: Network) -> Network:
+    def convert(self, network: Network, inputs: Mapping[str, Tensor]) -> Network:
         """Convert the nodes into a network that has the inputs already, up to where data decides what follows."""
         scope = Scope(self._graph, None, "")
         network.metadata = self.metadata
         conversion = Conversion(network, scope, self._stand_ins)
-        conversion.tensors.update({(scope, name): tensor for name, tensor in network.inputs.items()})
+        conversion.tensors.update({(scope, name): tensor for name, tensor in inputs.items()})
         conversion.enter(scope)
         return conversion.finish()

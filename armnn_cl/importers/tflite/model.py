@@ -1,6 +1,6 @@
 """A TFLite file as a model: its inputs and outputs, and a network for any input shapes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from armnn_cl.errors import InputError, UnsupportedError
 from armnn_cl.importers.tflite.conversion import Conversion
@@ -8,6 +8,7 @@ from armnn_cl.importers.tflite.schema import read_file
 from armnn_cl.importers.tflite.subgraphs import Subgraphs
 from armnn_cl.importers.tflite.variables import Variables
 from armnn_cl.ir.graph import Network, unique
+from armnn_cl.ir.tensor import Tensor
 
 
 class TFLiteModel:
@@ -34,12 +35,12 @@ class TFLiteModel:
         if problems := [problem for index in self._inputs.values() if (problem := tensors[index].problem)]:
             raise UnsupportedError(f"the inputs of {label} are not supported: {'; '.join(problems)}")
 
-    def convert(self, network: Network) -> Network:
+    def convert(self, network: Network, inputs: Mapping[str, Tensor]) -> Network:
         """Convert the operators into a network that has the inputs already, and return the first stage."""
         network.metadata = self.metadata
         conversion = Conversion(self._subgraphs, self._stand_ins, network, Variables(network))
-        inputs = {index: network.inputs[name] for name, index in self._inputs.items()}
-        return conversion.convert(self._index, inputs, self._outputs)
+        given = {index: inputs[name] for name, index in self._inputs.items()}
+        return conversion.convert(self._index, given, self._outputs)
 
     def _named(self, indices: list[int]) -> dict[str, int]:
         named: dict[str, int] = {}

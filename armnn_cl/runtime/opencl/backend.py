@@ -66,6 +66,12 @@ class OpenCLBackend:
         with driver_errors("open the device"):
             return Verdicts(self._cache, *building.driver_identity(self.device))
 
+    def with_own_queue(self) -> "OpenCLBackend":
+        """Return a backend for another thread, which shares only the weights with this one."""
+        other = OpenCLBackend(self.device, self._target, self._cache)
+        other._constants = self._constants
+        return other
+
     def require_room(self, sizes: list[int]) -> None:
         """Raise what a load would if buffers of these sizes do not fit the device."""
         require_room(sizes, self.device.handle)

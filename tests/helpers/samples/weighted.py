@@ -99,6 +99,16 @@ def resize(sample, data_type, operation):
     sample.apply(layer, sample.source(sample.shape(4), data_type), result=sample.pick(None, data_type))
 
 
+@samples("FitPicture")
+def fit_picture(sample, data_type, operation):
+    form, fit = sample.pick("rgb", "bgr", "grey", "nv12"), sample.pick("stretch", "letterbox", "crop")
+    rows, width = (3 * sample.size(1, 5), 2 * sample.size(1, 7)) if form == "nv12" else sample.shape(2)
+    frames = sample.source((sample.size(1, 2), rows, width, 3 if form in ("rgb", "bgr") else 1), data_type)
+    stored = sample.pick("Float32", "Float16", "QAsymmS8", "Unsigned8", "QSymmS16", "Signed32")
+    table = sample.constant((sample.pick(1, 3, 4), 256), DataType[stored])
+    sample.apply(layers.FitPicture(size=(sample.size(1, 13), sample.size(1, 13)), format=form, fit=fit), frames, table)
+
+
 @samples("GridSample")
 def grid_sample(sample, data_type, operation):
     source, padding = (
