@@ -5,10 +5,12 @@
 <%! ids = ('vector', 'point') %>\
 <%def name="helpers()">
   <% layer = kernel.layer %>\
-  // From -1 to 1 into pixels. The result is finite, and fits an int.
+  // A coordinate in pixels. The result is finite, and fits an int.
   INLINE float ${name}_position(const float coordinate, const int size) {
     #pragma OPENCL FP_CONTRACT OFF
-  % if layer.align_corners:
+  % if layer.in_pixels:
+    const float position = coordinate;
+  % elif layer.align_corners:
     const float position = (coordinate + 1) * 0.5f * (size - 1);
   % else:
     const float position = ((coordinate + 1) * size - 1) * 0.5f;

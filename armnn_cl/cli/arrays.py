@@ -14,6 +14,7 @@ from armnn_cl.ir.tensor import Array
 from armnn_cl.writing import Writer
 
 SUFFIXES = (".npy", ".npz")
+_FOREIGN = 2  # a dtype's `isbuiltin`, if another package than numpy defines it
 _LONGEST_KEY = 4096  # characters; a name in a zip file holds 65,535 bytes
 
 
@@ -33,8 +34,8 @@ def read_archive(file: Path) -> dict[str, Array]:
 def write_arrays(file: Path, arrays: Mapping[str, Array], writer: Writer) -> None:
     """Save the one array as .npy, or all as .npz. numpy's `savez` would take some names for its own arguments."""
     contents = io.BytesIO()
-    # numpy's format has no bfloat16.
-    stored = {name: array.astype(np.float32) if array.dtype.kind == "V" else array for name, array in arrays.items()}
+    # numpy's format has no bfloat16, and no floats of 8 bits.
+    stored = {name: x.astype(np.float32) if x.dtype.isbuiltin == _FOREIGN else x for name, x in arrays.items()}
     if file.suffix.lower() == ".npy":
         (array,) = stored.values()
         np.save(contents, array)

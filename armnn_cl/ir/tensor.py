@@ -39,6 +39,10 @@ class DataType(enum.Enum):
     Unsigned64 = enum.auto()
     Boolean = enum.auto()
     Complex64 = enum.auto()
+    Float8E4M3FN = enum.auto()
+    Float8E4M3FNUZ = enum.auto()
+    Float8E5M2 = enum.auto()
+    Float8E5M2FNUZ = enum.auto()
 
     def __str__(self) -> str:
         return self.name
@@ -59,6 +63,10 @@ _PLAIN: dict[DataType, np.dtype[Any]] = {
     DataType.Unsigned32: np.dtype(np.uint32),
     DataType.Unsigned64: np.dtype(np.uint64),
     DataType.Boolean: np.dtype(np.bool_),
+    DataType.Float8E4M3FN: np.dtype(ml_dtypes.float8_e4m3fn),
+    DataType.Float8E4M3FNUZ: np.dtype(ml_dtypes.float8_e4m3fnuz),
+    DataType.Float8E5M2: np.dtype(ml_dtypes.float8_e5m2),
+    DataType.Float8E5M2FNUZ: np.dtype(ml_dtypes.float8_e5m2fnuz),
 }
 _QUANTIZED: dict[DataType, np.dtype[Any]] = {
     DataType.QAsymmU8: np.dtype(np.uint8),

@@ -26,7 +26,8 @@ def _bounded(positions: Array) -> Array:
 class GridSample(Layer):
     """Reads a (batch, ..., channel) tensor at the points of a (batch, ..., coordinate) grid.
 
-    Coordinates run from -1 to 1, x first. `padding` says what lies outside the image.
+    Coordinates run from -1 to 1, or count pixels if they are `in_pixels`; x comes first.
+    `padding` says what lies outside the image.
     """
 
     operands = ("input", "grid")
@@ -35,6 +36,7 @@ class GridSample(Layer):
     operation: Literal["Linear", "Nearest", "Cubic"] = "Linear"
     padding: Literal["Zeros", "Border", "Reflection"] = "Zeros"
     align_corners: bool = False
+    in_pixels: bool = False
 
     def traits(self, node: Node) -> Trait:
         return Trait.CARRIES | Trait.ABSOLUTE
@@ -69,6 +71,7 @@ class GridSample(Layer):
     def _taps(self, coordinates: Array, size: int) -> list[tuple[Array, Array]]:
         """The neighbours along one axis, each with its weights."""
         scaled = (coordinates + 1) / 2 * (size - 1) if self.align_corners else ((coordinates + 1) * size - 1) / 2
+        scaled = coordinates if self.in_pixels else scaled
         positions = _bounded(np.rint(scaled) if self.operation == "Nearest" else scaled)
         taps = []
         for offset in self.offsets:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from armnn_cl.compiler.fusion.attention import Attention, attention, transposed_attention
+from armnn_cl.compiler.fusion.attention import Attention, attention, narrowed_attention, transposed_attention
 from armnn_cl.compiler.fusion.concatenations import (
     Interleaved,
     concatenated_slices,
@@ -19,7 +19,16 @@ from armnn_cl.ir.tensor import Tensor
 
 __all__ = ["Attention", "Interleaved", "Rotary", "Strided", "fuse_patterns"]
 
-_RULES = (padding, rotary, attention, transposed_attention, moves, transposed_concatenation, scaled_operand)
+_RULES = (
+    padding,
+    rotary,
+    attention,
+    narrowed_attention,
+    transposed_attention,
+    moves,
+    transposed_concatenation,
+    scaled_operand,
+)
 _GPU_RULES = (*_RULES, concatenated_slices, transposed_slices)  # a CPU does better with several copies of long vectors
 
 

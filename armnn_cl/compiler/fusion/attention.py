@@ -139,6 +139,13 @@ def transposed_attention(matcher: Matcher, node: Node) -> Match | None:
     return Node(before.name, replace(before.layer, result=result), before.inputs, node.outputs), [before]
 
 
+def narrowed_attention(matcher: Matcher, node: Node) -> Match | None:
+    """Match a cast to halves behind attention, which rounds its result as it stores it."""
+    narrows = isinstance(node.layer, layers.Cast) and node.output.dtype == "float16"
+    before = matcher.sole_producer(node.inputs[0], Attention) if narrows else None
+    return before and (Node(before.name, before.layer, before.inputs, node.outputs), [before])
+
+
 def _all_floats(node: Node) -> bool:
     return all(tensor.dtype.kind == "f" for tensor in (*node.inputs, node.output))
 

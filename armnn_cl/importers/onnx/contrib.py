@@ -1,17 +1,12 @@
 """Helps the converters of ONNX Runtime's own operators, whose nodes no definition of the standard has checked."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
-from armnn_cl.importers.onnx.definitions import definition_of
-from armnn_cl.importers.onnx.operator import CONVERTERS, Operator
+from armnn_cl.importers.onnx.operator import Operator
 from armnn_cl.importers.onnx.sequence import TensorSequence
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.tensor import Tensor
-
-_STANDARD_OPSET = 20
 
 
 def microsoft(*operators: str) -> list[str]:
@@ -43,13 +38,3 @@ def require_shape(name: str, tensor: Tensor, shape: Sequence[int]) -> Tensor:
     """Return a tensor, which must have this shape."""
     require(tensor.shape == tuple(shape), f"{name} has the shape {tensor.shape}; must be {tuple(shape)}")
     return tensor
-
-
-def as_standard(operator: Operator, kind: str, *inputs: Tensor | None, **attributes: Any) -> Tensor:
-    """Return what one of the standard's operators, which has a converter and one result, makes of these inputs."""
-    if definition := definition_of(kind, "", _STANDARD_OPSET):
-        definition.check_inputs(inputs)
-    record = replace(operator.record, operator=kind, outputs=("y",), attributes=attributes, opset=_STANDARD_OPSET)
-    result = CONVERTERS[kind](replace(operator, record=record, inputs=list(inputs)), **attributes)
-    assert isinstance(result, Tensor)
-    return result

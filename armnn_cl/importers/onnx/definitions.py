@@ -15,6 +15,7 @@ from armnn_cl.ir.graph import require
 from armnn_cl.ir.tensor import Tensor
 
 _TYPE_NAMES = {"float": "float32", "double": "float64"}
+_TYPE_NAMES |= {f"float8{form}": f"float8_{form}" for form in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")}
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,5 @@ def attended(operator: Operator, queries: Tensor, keys: Tensor, values: Tensor, 
     queries, keys, values = (_repeated(operator, widened(operator, x), count) for x in (queries, keys, values))
     products = operator.inner(layers.BatchMatMul(transpose_weights=True), queries, keys)
     scores = binary(operator, "Mul", products, scoring.scale or 1 / math.sqrt(depth))
-    heads = operator.transposed(
-        operator.add(layers.BatchMatMul(), _weights(operator, scores, scoring), values), _SWAPPED
-    )
-    return cast(operator, operator.reshaped(heads, (batch, length, count * values.shape[3])), dtype)
+    heads = cast(operator, operator.add(layers.BatchMatMul(), _weights(operator, scores, scoring), values), dtype)
+    return operator.reshaped(operator.transposed(heads, _SWAPPED), (batch, length, count * values.shape[3]))

@@ -116,7 +116,8 @@ def grid_sample(sample, data_type, operation):
         sample.pick("Zeros", "Border", "Reflection"),
     )
     grid = sample.source((source.shape[0], 2, 3, len(source.shape) - 2), DataType.Float32)
-    layer = layers.GridSample(operation=operation, padding=padding, align_corners=sample.pick(False, True))
+    flags = {name: sample.pick(False, True) for name in ("align_corners", "in_pixels")}
+    layer = layers.GridSample(operation=operation, padding=padding, **flags)
     sample.apply(layer, source, grid)
 
 

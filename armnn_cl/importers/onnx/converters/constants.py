@@ -26,9 +26,15 @@ def _constant(
     return operator.constant(*given[0])  # type: ignore[arg-type]
 
 
-@converts("Identity")
+@converts("Identity", "OptionalGetElement")
 def _identity(operator: Operator) -> Results:
     return operator[0]
+
+
+@converts("OptionalHasElement")
+def _has_element(operator: Operator) -> Results:
+    """No value is optional, so only an input that is left out is empty."""
+    return operator.constant(operator.has(0))
 
 
 @converts("Shape")

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from armnn_cl import layers
 from armnn_cl.importers.onnx.arrays import numpy_type
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
+from armnn_cl.importers.onnx.small_floats import is_small_float, to_small_floats
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import Layer, require
 from armnn_cl.ir.tensor import DataType, Tensor
@@ -144,15 +145,21 @@ def _clip(operator: Operator, *, min: float = -math.inf, max: float = math.inf) 
     return result
 
 
+def _converted(operator: Operator, dtype: DTypeLike, saturate: int) -> Tensor:
+    if is_small_float(dtype):
+        return to_small_floats(operator, operator[0], dtype, saturate)
+    return _as_type(operator, operator[0], dtype, main=True)
+
+
 @converts("Cast")
 def _cast(operator: Operator, *, to: int = 0, saturate: int = 1, round_mode: str = "up") -> Results:
-    """The last two attributes concern only 8-bit floats, which no tensor has."""
-    return _as_type(operator, operator[0], numpy_type(to), main=True)
+    """`round_mode` concerns only the floats that are bare exponents, which no tensor has."""
+    return _converted(operator, numpy_type(to), saturate)
 
 
 @converts("CastLike")
 def _cast_like(operator: Operator, *, saturate: int = 1, round_mode: str = "up") -> Results:
-    return _as_type(operator, operator[0], operator[1].dtype, main=True)
+    return _converted(operator, operator[1].dtype, saturate)
 
 
 @converts("Dropout")

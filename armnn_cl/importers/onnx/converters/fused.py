@@ -1,12 +1,15 @@
 """ONNX Runtime's activations, its products and convolutions that hold one, and its forerunners of the standard's."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from armnn_cl import layers
-from armnn_cl.importers.onnx.contrib import as_standard, check_inputs, microsoft, require_shape
+from armnn_cl.importers.onnx.contrib import check_inputs, microsoft, require_shape
+from armnn_cl.importers.onnx.converters import convolution, sampling  # noqa: F401 (for `like_standard`)
 from armnn_cl.importers.onnx.converters.matrices import matrix_product
 from armnn_cl.importers.onnx.formulas import binary, cast, unary, widened
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
+from armnn_cl.importers.onnx.quantized import like_standard, standard
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.tensor import Tensor
@@ -19,6 +22,11 @@ _ACTIVATIONS = {
 }  # fmt: skip
 
 
+def _operands(operator: Operator) -> list[Tensor]:
+    """Return the first two inputs, and the bias behind them if there is one."""
+    return [operator[index] for index in range(2 + operator.has(2))]
+
+
 def _parameters(activation: str) -> tuple[str, ...]:
     if activation and activation not in _ACTIVATIONS:
         raise NotUnderstoodError(f"it has the unknown activation {activation}")
@@ -28,13 +36,13 @@ def _parameters(activation: str) -> tuple[str, ...]:
 def _activated(operator: Operator, values: Tensor, activation: str, parameters: dict[str, float]) -> Tensor:
     if activation == "Softsign":
         return binary(operator, "Div", values, binary(operator, "Add", unary(operator, "Abs", values), 1))
-    return as_standard(operator, activation, values, **parameters) if activation else values
+    return standard(operator, activation, [values], **parameters) if activation else values
 
 
 def _gelu(operator: Operator, values: Tensor, bias: int, approximate: str) -> Tensor:
     if operator.has(bias):
         values = binary(operator, "Add", values, require_shape("bias", operator[bias], values.shape[-1:]))
-    return as_standard(operator, "Gelu", values, approximate=approximate)
+    return standard(operator, "Gelu", [values], approximate=approximate)
 
 
 @converts(*microsoft("Gelu", "BiasGelu", "FastGelu"))
@@ -57,29 +65,21 @@ def _quick_gelu(operator: Operator, *, alpha: float = 1.702) -> Results:
 
 
 @converts(*microsoft("FusedConv"))
+@like_standard("Conv")
 def _fused_conv(
-    operator: Operator,
-    *,
-    activation: str = "",
-    activation_params: Sequence[float] = (),
-    auto_pad: str = "NOTSET",
-    dilations: Sequence[int] = (),
-    group: int = 1,
-    kernel_shape: Sequence[int] = (),
-    pads: Sequence[int] = (),
-    strides: Sequence[int] = (),
+    operator: Operator, *, activation: str = "", activation_params: Sequence[float] = (), **attributes: Any
 ) -> Results:
     check_inputs(operator, "X W B Z")
     names = _parameters(activation)
     require(len(activation_params) == len(names), f"activation_params is {activation_params}; must be {names}")
-    window = {"dilations": dilations, "kernel_shape": kernel_shape, "pads": pads, "strides": strides}
-    result = as_standard(operator, "Conv", *operator.inputs[:3], auto_pad=auto_pad, group=group, **window)
+    result = standard(operator, "Conv", _operands(operator), **attributes)
     if operator.has(3):
         result = binary(operator, "Add", result, require_shape("Z", operator[3], result.shape))
     return _activated(operator, result, activation, dict(zip(names, activation_params, strict=True)))
 
 
 @converts(*microsoft("FusedGemm"))
+@like_standard("Gemm")
 def _fused_gemm(
     operator: Operator,
     *,
@@ -87,10 +87,7 @@ def _fused_gemm(
     activation_alpha: float | None = None,
     activation_beta: float | None = None,
     activation_gamma: float | None = None,
-    alpha: float = 1.0,
-    beta: float = 1.0,
-    transA: int = 0,  # noqa: N803
-    transB: int = 0,  # noqa: N803
+    **attributes: Any,
 ) -> Results:
     check_inputs(operator, "A B C")
     names, given = _parameters(activation), (activation_alpha, activation_beta, activation_gamma)
@@ -98,7 +95,7 @@ def _fused_gemm(
     for name in parameters:
         if name not in names:
             raise NotUnderstoodError(f"it has activation_{name}, which {activation!r} does not take")
-    product = as_standard(operator, "Gemm", *operator.inputs[:3], alpha=alpha, beta=beta, transA=transA, transB=transB)
+    product = standard(operator, "Gemm", _operands(operator), **attributes)
     return _activated(operator, product, activation, parameters)
 
 
@@ -136,9 +133,7 @@ def _fused_matmul(
 
 
 @converts(*microsoft("GridSample"))
-def _grid_sample(
-    operator: Operator, *, align_corners: int = 0, mode: str = "bilinear", padding_mode: str = "zeros"
-) -> Results:
+@like_standard("GridSample")
+def _grid_sample(operator: Operator, **attributes: Any) -> Results:
     check_inputs(operator, "X Grid")
-    options = {"align_corners": align_corners, "mode": mode, "padding_mode": padding_mode}
-    return as_standard(operator, "GridSample", *operator.inputs[:2], **options)
+    return standard(operator, "GridSample", _operands(operator), **attributes)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.importers.onnx.formulas import binary
+from armnn_cl.importers.onnx.formulas import binary, cast, working_type
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import require
@@ -77,7 +77,20 @@ def _gather_nd(operator: Operator, *, batch_dims: int = 0) -> Results:
     return operator.add(layers.GatherNd(batch_dims=batch_dims), operator[0], operator[1])
 
 
+def _scattered_mean(operator: Operator, indices: Tensor, updates: Tensor) -> Tensor:
+    """The original element counts as one of the terms. Integers are rounded down."""
+    require(updates.dtype != bool, "booleans have no mean")
+    source, adding = operator[0], layers.ScatterNd(operation="Add")
+    wide = np.dtype(np.int64) if source.dtype.kind in "iu" and source.dtype != np.uint64 else working_type(source)
+    sums = operator.add(adding, cast(operator, source, wide), indices, cast(operator, updates, wide))
+    ones = [operator.filled(tensor.shape, 1, wide) for tensor in (source, updates)]
+    counts = operator.inner(adding, ones[0], indices, ones[1])
+    return cast(operator, binary(operator, "Div" if wide.kind == "f" else "FloorDiv", sums, counts), source.dtype)
+
+
 def _scattered(operator: Operator, indices: Tensor, updates: Tensor, reduction: str) -> Tensor:
+    if reduction == "mean":
+        return _scattered_mean(operator, indices, updates)
     if reduction not in _REDUCTIONS:
         raise NotUnderstoodError(f"it has the unknown reduction {reduction}")
     operation = _REDUCTIONS[_ON_BOOLEANS.get(reduction, reduction) if updates.dtype == bool else reduction]

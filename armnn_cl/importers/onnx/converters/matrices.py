@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from armnn_cl import layers
-from armnn_cl.importers.onnx.formulas import cast, widened, working_type
+from armnn_cl.importers.onnx.formulas import binary, cast, widened, working_type
 from armnn_cl.importers.onnx.operator import Kind, Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import require
@@ -68,11 +68,36 @@ def _gemm(operator: Operator, *, alpha: float = 1.0, beta: float = 1.0, transA: 
     return operator.inner(layers.Addition(), product, *addends) if addends else product
 
 
+def _with_own_statistics(operator: Operator, epsilon: float, momentum: float) -> Results:
+    """Normalize by the batch's statistics, as image generators such as pix2pix do after training too."""
+    source = operator[0]
+    require(len(source.shape) >= 2, f"X has the shape {source.shape}; must have 2 axes or more")
+    pixels = operator.channels_last(source)
+    channels = pixels.shape[-1]
+    rows = widened(operator, operator.reshaped(pixels, (1, math.prod(pixels.shape[:-1]), channels)))
+    scale, bias, *running = (
+        cast(operator, operator.reshaped(x, (channels,)), rows.dtype) for x in operator.present[1:]
+    )
+    normal = operator.add(layers.InstanceNormalization(epsilon=epsilon), rows)
+    result = cast(operator, binary(operator, "Add", binary(operator, "Mul", normal, scale), bias), source.dtype)
+    average = layers.Reduce(operation="Mean", axes=(0, 1))
+    mean = operator.inner(average, rows)
+    variance = operator.inner(average, binary(operator, "SqDiff", rows, mean))
+    updated = (
+        binary(operator, "Add", binary(operator, "Mul", old, momentum), binary(operator, "Mul", new, 1 - momentum))
+        for old, new in zip(running, (mean, variance), strict=True)
+    )
+    statistics = [cast(operator, tensor, operator[3].dtype) for tensor in updated]
+    return [operator.channels_first(operator.reshaped(result, pixels.shape)), *statistics]
+
+
 @converts("BatchNormalization")
 def _batch_normalization(
     operator: Operator, *, epsilon: float = 1e-5, momentum: float = 0.9, spatial: int = 1, training_mode: int = 0
 ) -> Results:
-    if training_mode or any(map(operator.gives, range(1, 5))):
+    if training_mode:
+        return _with_own_statistics(operator, epsilon, momentum)
+    if any(map(operator.gives, range(1, 5))):
         raise NotUnderstoodError("it is in training mode")
     source, layer = operator[0], layers.BatchNormalization(epsilon=epsilon)
     statistics = [operator.reshaped(operator[index], (operator[index].size,)) for index in (3, 4, 2, 1)]

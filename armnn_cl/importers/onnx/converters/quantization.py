@@ -29,6 +29,7 @@ from armnn_cl.importers.onnx.quantized import (
     standard,
     steps_along,
 )
+from armnn_cl.importers.onnx.small_floats import is_small_float, to_small_floats
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.tensor import Tensor
@@ -44,10 +45,14 @@ def _quantize_linear(
     precision: int = 0,
     saturate: int = 1,
 ) -> Results:
-    """`saturate` concerns only 8-bit floats, which no tensor has."""
     steps = steps_along(
         operator, 1, numpy_type(output_dtype) if output_dtype else np.uint8, operator[0], axis, block_size
     )
+    if is_small_float(steps.zero.dtype):
+        parts = (converted(operator, x, numpy_type(precision or 1)) for x in (operator[0], steps.scale))
+        quotients = operator.inner(layers.Division(), *parts)
+        shifted = in_floats(operator, layers.Addition(), quotients, steps.zero)
+        return to_small_floats(operator, shifted, steps.zero.dtype, saturate)
     if not precision or numpy_type(precision) == np.float32:
         return quantized(operator, operator[0], steps, main=True)
     operands = (converted(operator, tensor, numpy_type(precision)) for tensor in (operator[0], steps.scale))
@@ -60,6 +65,9 @@ def _dequantize_linear(operator: Operator, *, axis: int = 1, block_size: int = 0
     if packed := dequantized_constant(operator, axis, block_size, dtype):
         return packed
     steps = steps_along(operator, 1, operator[0].dtype, operator[0], axis, block_size)
+    if is_small_float(operator[0].dtype):
+        centred = in_floats(operator, layers.Subtraction(), operator[0], steps.zero)
+        return converted(operator, in_floats(operator, layers.Multiplication(), centred, steps.scale), dtype)
     return converted(operator, dequantized(operator, operator[0], steps, main=True), dtype)
 
 
