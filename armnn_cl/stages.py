@@ -154,7 +154,8 @@ class Stages:
             compiled = compiler.compile(position.history, earlier, settings)
         except ModelError as error:
             if parent is None:
-                raise InputError(f"the model cannot take the shapes {dict(latest.shapes)}: {error}") from None
+                hint = ". input_shapes fixes the size that frames are resized to" if self._setup.pictures else ""
+                raise InputError(f"the model cannot take the shapes {dict(latest.shapes)}: {error}{hint}") from None
             seen = {name: x.ravel()[:8].tolist() for name, x in latest.values.items()} or dict(latest.shapes)
             about = (
                 f"the {'values' if latest.values else 'shapes'} { {x.partition(':')[2]: y for x, y in seen.items()} }"

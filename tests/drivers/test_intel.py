@@ -2,14 +2,16 @@
 
 import platform
 
+import numpy as np
 import pytest
 
-from armnn_cl import Executor
+from armnn_cl import Executor, Picture
 from armnn_cl.folders import cache_folder
 from armnn_cl.runtime.opencl import building as compiler
 from armnn_cl.runtime.opencl.devices import list_devices
 from tests.helpers.algorithm_models import Builder
 from tests.helpers.cases import FAMILIES
+from tests.helpers.frames import FORMATS, by_opencv, convolving, noise
 from tests.helpers.harness import (
     HALF_ERROR,
     assert_same,
@@ -119,3 +121,12 @@ def test_each_dot_product_is_exact_and_is_the_one_that_runs(branch):
 def test_models(name, target, precision, tmp_path):
     options = {"device": DEVICE, "target": target, "precision": precision}
     assert_agrees(name, tmp_path, exact=precision == "fp32", no_fallback=True, **options)
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_camera_frames_in_fp16(form):
+    source, frame = convolving(48, 64), noise(form, 1080, 1920)
+    pictures = {"x": Picture(format=form, fit="letterbox", std=255)}
+    ours = Executor(source, ["GpuAcc"], DEVICE, "mali-g610", "fp16", pictures=pictures).run(frame)
+    x = by_opencv(frame, form, "letterbox", 48, 64).transpose(2, 0, 1)[None] / np.float32(255)
+    np.testing.assert_allclose(ours["y"], Executor(source, ["CpuRef"]).run(x)["y"], atol=0.02)

@@ -4,9 +4,12 @@ import platform
 
 import pytest
 
+from armnn_cl import Picture
+from armnn_cl.options import Setup
 from perf import mali_cycles, mali_stats
 from tests.helpers.algorithm_models import MODELS
 from tests.helpers.cases import FAMILIES
+from tests.helpers.frames import FORMATS, passing
 from tests.helpers.harness import command, draw_model, gpu_cases, lowered, shared, unavailable
 from tests.helpers.models import model_path
 from tests.helpers.products import products
@@ -93,3 +96,13 @@ def test_the_special_algorithms_do_not_spill(gpu, tmp_path):
     candidates = (x for lowering in lowerings for step in lowering.steps for x in lowering.candidates(step))
     names = compiled(gpu, [*launches, *next(x for x in candidates if "inner" in x.label).launches], tmp_path)
     assert {name.rpartition("_")[0] for name in names} >= {"winograd", "attention", "inner_products", "transpose"}
+
+
+@pytest.mark.parametrize("gpu", ["g610", "g52", "t860"])
+def test_camera_frames_do_not_spill(gpu, tmp_path):
+    kernels = []
+    for form in FORMATS:
+        pictures = {"x": Picture(format=form, fit="letterbox")}
+        setup = Setup(passing((1, 640, 640, 3)), target=f"mali-{gpu}", pictures=pictures, use_device=False)
+        kernels += [kernel for plan, _ in setup.compiler.forecast_plans() for kernel in plan.kernels]
+    assert len(compiled(gpu, kernels, tmp_path)) == len(FORMATS)

@@ -65,8 +65,9 @@ def main(family, target, precision, choice):
         for model in (split_block, odd_slices, towers, focus, copied_parts, moved_operands):
             check(*model(), **options)
     elif family in SAMPLERS:
+        kind = DataType.Unsigned8 if family == "FitPicture" else DataType.Float32
         assert_matches_reference(
-            [draw_sample(family, DataType.Float32, x, seed) for seed in range(3) for x in operations_of(family)],
+            [draw_sample(family, kind, x, seed) for seed in range(3) for x in operations_of(family)],
             **options,
         )
     else:
