@@ -179,7 +179,8 @@ class Executor:
     def reset_state(self) -> None:
         """Set the model's variables back to their first values. Random numbers go on."""
         with self._lock:
-            self._states = {GENERATOR: self._states[GENERATOR]}
+            for name in self._states.keys() - {GENERATOR}:  # in place, since the fronts share the mapping
+                del self._states[name]
 
     def close(self) -> None:
         """Free the device's memory. The executor cannot run afterwards."""

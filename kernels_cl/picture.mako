@@ -21,7 +21,7 @@
 % endif
   {
 % for a in 'yx':
-    // Half a pixel is added, not taken away, so that nothing is negative: this finds the second of the two pixels.
+    ## Half a pixel is added, not taken away, so that nothing is negative: this finds the second of the two pixels.
     const ulong ${a}_step = ((ulong)(uint)${a}_whole << ${POSITION_BITS}) + (uint)${a}_fraction;
     const ulong ${a}_centre = (2 * (uint)${a} + 1) * ${a}_step + ${(1 << POSITION_BITS - 1) + (1 << dropped - 1)}u;
     const int ${a}_at = (int)(${a}_centre >> ${dropped}), ${a}_next = ${a}_at >> ${WEIGHT_BITS};
@@ -39,7 +39,7 @@
       const int luma = max(${byte('pixel')} - 16, 0) * ${FROM_YUV[0, 0]} + ${1 << COLOUR_BITS - 1};
       const int u = ${byte('pair')} - 128, v = ${byte('pair + 1')} - 128;
       const int3 chroma = (int3)(v * ${FROM_YUV[0, 2]}, u * ${FROM_YUV[1, 1]} + v * ${FROM_YUV[1, 2]}, u * ${FROM_YUV[2, 1]});
-      const int3 value = clamp((luma + chroma) >> ${COLOUR_BITS}, 0, 255);
+      const int3 value = clamp((luma + chroma) >> ${COLOUR_BITS}, (int3)(0), (int3)(255));
   % else:
       const int3 value = (int3)(${byte('pixel')}, ${byte('pixel + 1')}, ${byte('pixel + 2')});
   % endif

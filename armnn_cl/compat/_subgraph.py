@@ -30,14 +30,15 @@ class _Variables(ChainMap[str, Array]):
         own = name in self._tensors or name.rpartition("#")[0] in self._tensors
         self.maps[0 if own else 1][name] = value
 
-    def clear(self) -> None:
+    def __delitem__(self, name: str) -> None:
         for values in self.maps:
-            values.clear()
+            values.pop(name, None)
 
 
 class _ResizableExecutor(Executor):
     def keep_state_in(self, variables: _Variables) -> None:
-        self._states = cast(dict[str, Value], variables)
+        seeded, self._states = self._states, cast(dict[str, Value], variables)
+        self._states.update({name: value for name, value in seeded.items() if name not in variables})
 
     def resize(self, shapes: Mapping[str, Shape]) -> dict[str, Shape]:
         """Load the plans for these shapes, even where the file fixes others, as LiteRT does.
