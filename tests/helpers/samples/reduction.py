@@ -83,7 +83,8 @@ def layer_normalization(sample, data_type, operation):
 @samples("RMSNormalization")
 def rms_normalization(sample, data_type, operation):
     source = _source(sample, data_type)
-    sample.apply(layers.RMSNormalization(axis=sample.pick(-1, _axis(sample, source)), epsilon=1e-3), source)
+    layer = layers.RMSNormalization(axis=sample.pick(-1, _axis(sample, source)), epsilon=1e-3)
+    sample.apply(layer, source, result=sample.pick(None, DataType.Float32))
 
 
 @samples("Normalization", steps=1)
