@@ -3,6 +3,7 @@
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
 <%namespace name="unpacking" file="unpacking.mako"/>
+<%namespace name="staging" file="staged_row.mako"/>
 <%! import math %>\
 <%
   layout, team, step, vectors = kernel.layout, kernel.team, kernel.step, kernel.block_vectors
@@ -16,6 +17,9 @@
   const int slot = own / ${layout.lanes}u, lane = own % ${layout.lanes}u;
   const uint first = block * ${layout.block_loads}u + slot * ${layout.place(0, 1)} + lane;
   ${floats} sum = 0.0f;
+% if kernel.staged:
+  ${staging.stage(kernel.staged, f'member * {vectors} + own', 'block == 0', self.local_barrier())}
+% endif
 % if kernel.packed:
   <% packed = kernel.packed %>\
   const uint numbers = block * ${packed.blocks * layout.loads(1)}u + slot * ${layout.place(0, 1)} + lane;
@@ -32,8 +36,7 @@
   ${unpacking.end(packed, 1, kernel.block_index, lambda v: ['sum'])}
 % else:
   for (uint k = member * ${step}; k < ${layout.depth}; k += ${team * step}) {
-    <% pointer = memory.at(kernel.input, f'row * {layout.depth}', 'k') %>\
-    const ${memory.vector('float', step)} a = ${memory.load(kernel.input, pointer, step, True)};
+    const ${memory.vector('float', step)} a = ${inputs(0, step)};
     const uint load = first + k / ${layout.inputs} * ${layout.loads(1)};
     global const ${kernel.weights.ctype} *w = ${memory.at(kernel.weights, f'load * {layout.load_size}')};
 % for run in range(step // layout.inputs):
@@ -57,10 +60,20 @@
   if (member) return;
   for (int other = 1; other < ${team}; ++other) sum += shares[other][own];
 % endif
+% if kernel.staged:
+  ${staging.define_factor(kernel.staged)}
+  sum *= factor;
+% endif
   const int item = block * ${layout.lanes} + lane, vector = slot * ${layout.items} + item;
   if (item < ${layout.items} && vector < ${layout.vectors}) {
     ${self.finish('sum', 'row', memory.start('vector', layout.width, layout.columns))}
   }
+
+## The vector of inputs from `k + n` on.
+<%def name="inputs(n, lanes)" buffered="True" filter="trim">
+  <% pointer = scaled(memory.at(kernel.input, f'row * {kernel.layout.depth}', 'k'), 1, n) %>
+  ${f'staged[k / 4 + {n // 4}]' if kernel.staged else memory.load(kernel.input, pointer, lanes, True)}
+</%def>
 
 ## So many inputs from `k` on, times one word of each column.
 <%def name="packed_products(count)" buffered="True" filter="trim">
@@ -69,8 +82,7 @@
     words = memory.at(packed.words, f'(first + k / {packed.codes} * {layout.loads(1)}) * {layout.width}')
   %>
   % for n in range(0, count, lanes):
-    <% pointer = scaled(memory.at(kernel.input, f'row * {layout.depth}', 'k'), 1, n) %>\
-    const ${memory.vector('float', lanes)} a${n} = ${memory.load(kernel.input, pointer, lanes, True)};
+    const ${memory.vector('float', lanes)} a${n} = ${inputs(n, lanes)};
   % endfor
   ${unpacking.load(packed, 0, words, kernel.block_index, 'k')}
   <% input = lambda r, n: memory.lane(f'a{n - n % lanes}', lanes, n % lanes) %>\

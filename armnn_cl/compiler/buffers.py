@@ -36,6 +36,7 @@ def plan_buffers(lowering: Lowering, resident: Container[Tensor] = ()) -> Buffer
             if step.is_view:
                 owners[step.outputs[0]] = owners.get(step.inputs[0], step.inputs[0])
             stores = [*(x.tensor for x in context.stores_of(step)), *(x for _, x in lowering.copies_of(step))]
+            stores += [tensor for part in step.prologue for tensor in part.writes]  # if it has launches of its own
             touched = (*step.inputs[: bool(step.joined)], *step.reads, *step.writes, *stores, *scratch(step, context))
             moments.append([tensor for tensor in touched if tensor.value is None])
         moments.append(segment.exports)

@@ -5,13 +5,13 @@ its buffer has, and no kernel needs to know a capacity.
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from armnn_cl.compiler.fusion import Attention, Strided
-from armnn_cl.compiler.fusion.steps import Step
+from armnn_cl.compiler.fusion.steps import Step, readers_of
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.sizes import is_open, known_at_least, known_equal, known_multiple
 from armnn_cl.ir.tensor import DataType, Tensor
@@ -49,10 +49,7 @@ class CacheFinder:
         self, steps: Mapping[Segment, Sequence[Step]], uses: Counter[Tensor], inputs: Collection[Tensor]
     ) -> None:
         self._uses = uses
-        self._readers: dict[Tensor, list[Step]] = defaultdict(list)
-        for step in (step for own in steps.values() for step in own):
-            for tensor in step.inputs:
-                self._readers[tensor].append(step)
+        self._readers = readers_of([step for own in steps.values() for step in own])
         self._heads: dict[Step, Node] = {}  # the new first node of each step that changes
         self.outermost: dict[Tensor, int] = {}
         found = [(x, y) for x in steps for y in x.imports if y in inputs and self._is_cache(y, x)]

@@ -83,6 +83,11 @@ class Packed(NDArrayOperatorsMixin):
         return self.codes.nbytes + self.scales.nbytes + (self.zeros.nbytes if self.zeros.ndim else 0)
 
     @property
+    def form(self) -> tuple[object, ...]:
+        """What arrays must have in common to stay packed when their rows are joined."""
+        return self.shape[1:], self.dtype, self.bits, self.signed, self.blocks[1:], self.scales.shape[1:], self.levels
+
+    @property
     def row_block(self) -> int | None:
         """The length of a row's blocks, if each is a run of whole words or is the whole row."""
         length = math.prod(self.shape[1:])
@@ -188,7 +193,7 @@ def as_packed(value: object) -> Packed | None:
 def concatenate(arrays: Sequence[Array], axis: int = 0) -> Array:
     """Join arrays along an axis. Those that are packed alike stay packed along the first."""
     parts = [part for array in arrays if (part := as_packed(array))]
-    forms = {(x.shape[1:], x.dtype, x.bits, x.signed, x.blocks[1:], x.scales.shape[1:], x.levels) for x in parts}
+    forms = {part.form for part in parts}
     if axis or len(parts) < len(arrays) or len(forms) > 1:
         return np.concatenate(arrays, axis)
     scales = [x.by_row(x.scales) for x in parts]

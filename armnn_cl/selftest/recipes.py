@@ -120,6 +120,9 @@ OTHERS: dict[str, Recipe] = {
     ),
     "cache update": lambda s: s.add(layers.ScatterNd(), s.source(11, 22), s.indices(11, 3, 1), s.source(3, 22)),
     "rotary embedding": _rotary,
+    "normalized product": lambda s: s.add(
+        layers.FullyConnected(), s.add(layers.RMSNormalization(), s.source(1, 200)), *s.weights(44, 200)
+    ),
     "grid sampling": lambda s: s.add(layers.GridSample(), s.source(2, 5, 7, 22), s.source(2, 3, 4, 2)),
     "one-hot": _one_hot,
     "camera frame": _picture,

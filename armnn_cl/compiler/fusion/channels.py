@@ -1,21 +1,24 @@
-"""Fuses steps along their channels: a step with the slices around it, and like convolutions with each other.
+"""Fuses steps along their channels: a step with the slices around it, and like weighted layers with each other.
 
 These rules run after the precision is chosen, and fuse only what agrees in it.
 """
 
 import itertools
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from armnn_cl.compiler.fusion.moves import Selecting, Strided
-from armnn_cl.compiler.fusion.steps import Part, Step
+from armnn_cl.compiler.fusion.norms import with_prologues
+from armnn_cl.compiler.fusion.steps import Part, Step, readers_of
 from armnn_cl.compiler.strides import row_major
 from armnn_cl.ir.graph import Node
-from armnn_cl.ir.packed import concatenate
+from armnn_cl.ir.packed import as_packed, concatenate
 from armnn_cl.ir.sizes import is_open, known_alike, known_divisor, known_equal, typical
 from armnn_cl.ir.tensor import Tensor
-from armnn_cl.layers import ChannelShuffle, Convolution2d, DepthwiseConvolution2d, Pad, Splitter
+from armnn_cl.layers import ChannelShuffle, Convolution2d, DepthwiseConvolution2d, FullyConnected, Pad, Splitter
 from armnn_cl.layers.elementwise import Elementwise
 
 MAX_PARTS = 4  # of one step: each is a store in every unrolled epilogue
@@ -31,11 +34,12 @@ class ChannelFusion:
 
     def fuse(self, steps: Sequence[Step]) -> list[Step]:
         """Return one segment's steps."""
-        return self._with_moved_operands(self._with_siblings(self._with_slices(steps)))
+        fused = self._with_moved_operands(self._with_siblings(self._with_slices(steps)))
+        return [self._like(old, new) for old, new in with_prologues(fused, self._uses).items()]
 
     def _with_slices(self, steps: Sequence[Step]) -> list[Step]:
         """Let each step store the ranges of channels that later steps would cut from its result."""
-        readers, fused = _readers(steps), dict(zip(steps, steps, strict=True))
+        readers, fused = readers_of(steps), dict(zip(steps, steps, strict=True))
         for step in steps:
             result = step.outputs[0]
             if not step.stores_anywhere or not result.shape or is_open(result.shape[-1]):
@@ -96,19 +100,19 @@ class ChannelFusion:
         return view is not None and known_equal(view.strides[-1], 1)
 
     def _with_siblings(self, steps: Sequence[Step]) -> list[Step]:
-        """Run like convolutions of one tensor as one, and likewise those that follow them side by side."""
-        readers, producers = _readers(steps), {tensor: step for step in steps for tensor in step.writes}
+        """Run like convolutions or products of one tensor as one, and the convolutions behind them side by side."""
+        readers, producers = readers_of(steps), {tensor: step for step in steps for tensor in step.writes}
         fused: list[Step] = []
         done: set[Step] = set()
         for step in steps:
             if step in done:
                 continue
-            source = step.chain[0].inputs[0] if self._is_plain_convolution(step) else None
+            source = step.chain[0].inputs[0] if self._is_plain(step) else None
             group = [x for x in readers[source] if x not in done and self._are_alike(step, x)] if source else []
             if source is None or len(group := group[:MAX_PARTS]) < 2:
                 fused.append(step)
                 continue
-            if isinstance(step.chain[0].layer, Convolution2d):
+            if isinstance(step.chain[0].layer, Convolution2d | FullyConnected):
                 fused.append(self._merged(group, ()))
             elif source in producers and producers[source].stores_anywhere and _is_small(source, len(group) - 1):
                 fused.append(self._merged(group, (source,) * len(group)))
@@ -131,14 +135,16 @@ class ChannelFusion:
         ):
             return []
         layer, weights = first.chain[0].layer, first.chain[0].inputs[1]
+        if isinstance(layer, FullyConnected):
+            return []
         # Winograd's algorithm takes no groups.
         return followers if isinstance(layer, DepthwiseConvolution2d) or weights.shape[1:3] == (1, 1) else []
 
-    def _is_plain_convolution(self, step: Step) -> bool:
-        """Return whether it is a float convolution that reads one tensor, and whose channels fill whole vectors."""
+    def _is_plain(self, step: Step) -> bool:
+        """Return whether it has float weights, reads one tensor, and has channels that fill whole vectors."""
         node = step.chain[0]
         ungrouped = isinstance(node.layer, Convolution2d) and node.layer.groups == 1
-        if step.parts or not (ungrouped or isinstance(node.layer, DepthwiseConvolution2d)):
+        if step.parts or not (ungrouped or isinstance(node.layer, DepthwiseConvolution2d | FullyConnected)):
             return False
         source, *others = step.inputs
         tensors = (*step.inputs, *(x.output for x in step.chain))
@@ -154,7 +160,7 @@ class ChannelFusion:
 
     def _are_alike(self, first: Step, second: Step) -> bool:
         """Return whether two steps differ only in their input, their weights and their number of output channels."""
-        if not self._is_plain_convolution(first) or not self._is_plain_convolution(second):
+        if not self._is_plain(first) or not self._is_plain(second):
             return False
         ours, theirs = first.chain[0], second.chain[0]
         return (
@@ -165,11 +171,19 @@ class ChannelFusion:
         )
 
     def _form(self, step: Step) -> list[object]:
-        """Return the layers of a step, how they are wired, and the types in which it works."""
-        numbers = {node.output: number for number, node in enumerate(step.chain)}
-        form: list[object] = [step in self.halved, step.inputs[0] in self.halves, step.outputs[0] in self.halves]
+        """Return the layers of a step, how they are wired, and the types in which it works.
+
+        A product may differ in its bias, and in how its result is stored. The latter depends on the plan, as when one
+        extends a cache, and all plans should merge the same weights.
+        """
+        numbers, head = {node.output: number for number, node in enumerate(step.chain)}, step.chain[0]
+        form: list[object] = [step in self.halved, step.inputs[0] in self.halves]
+        form += [packed.form if (packed := as_packed(head.inputs[1].value)) else None]
+        if not isinstance(head.layer, FullyConnected):
+            form += [step.outputs[0] in self.halves, len(head.inputs)]
+        form += [_bias(head).dtype]
         for node in step.chain:
-            form += [node.layer, [x.dtype for x in (*node.inputs, node.output)]]
+            form += [node.layer, [x.dtype for x in (*node.inputs[: 2 if node is head else None], node.output)]]
         operands = (x for node in step.chain[1:] for x in node.inputs)
         return [*form, *(numbers[x] if x in numbers else x.constant.tobytes() for x in operands)]
 
@@ -177,12 +191,13 @@ class ChannelFusion:
         """Return one step for the group. It reads their common input, or else `joined` side by side."""
         heads, first = [step.chain[0] for step in group], group[0]
         layer, source = heads[0].layer, heads[0].inputs[0]
-        assert isinstance(layer, Convolution2d | DepthwiseConvolution2d)
+        assert isinstance(layer, Convolution2d | DepthwiseConvolution2d | FullyConnected)
         if joined:
             source = self._widened(source, source.shape[-1] * len(joined))
             layer = replace(layer, groups=len(joined)) if isinstance(layer, Convolution2d) else layer
         constants = []
-        for axis, *tensors in zip((layer.channel_axis, 0), *(x.inputs[1:] for x in heads), strict=False):
+        operands = [(x.inputs[1], _bias(x))[: max(len(y.inputs) for y in heads) - 1] for x in heads]
+        for axis, *tensors in zip((layer.channel_axis, 0), *operands, strict=False):
             values = concatenate([x.value for x in tensors], axis)
             constants.append(Tensor(tensors[0].name, tensors[0].resized(values.shape), values))
         *starts, columns = itertools.accumulate((x.output.shape[-1] for x in heads), initial=0)
@@ -205,12 +220,11 @@ class ChannelFusion:
         return new
 
 
-def _readers(steps: Sequence[Step]) -> dict[Tensor, list[Step]]:
-    readers = defaultdict(list)
-    for step in steps:
-        for tensor in step.inputs:
-            readers[tensor].append(step)
-    return readers
+def _bias(node: Node) -> Tensor:
+    """Return a weighted layer's bias, or zeros if it has none."""
+    if node.inputs[2:]:
+        return node.inputs[2]
+    return Tensor.of(f"{node.name}/bias", np.zeros(node.output.shape[-1], node.output.dtype))
 
 
 def _is_small(tensor: Tensor, copies: int) -> bool:

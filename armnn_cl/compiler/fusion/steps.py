@@ -1,6 +1,6 @@
 """Fuses nodes into steps: a first node, and the elementwise ones that its kernel applies before it stores."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -35,7 +35,8 @@ class Step:
 
     `nodes` are the network's. `chain` is what is lowered: the same, unless its first node was fused from several.
     If it has `parts`, those are stored in place of the chain's result. If it has `joined` tensors, the chain's first
-    input is those side by side. `moves` are slices and the like, whose results only its epilogue reads.
+    input is those side by side. `moves` are slices and the like, whose results only its epilogue reads. The steps of
+    a `prologue` make the chain's first input, which is stored too.
     """
 
     nodes: Chain
@@ -43,6 +44,7 @@ class Step:
     parts: tuple[Part, ...] = ()
     joined: tuple[Tensor, ...] = ()
     moves: tuple[Node, ...] = ()
+    prologue: tuple["Step", ...] = ()
 
     @classmethod
     def of(cls, node: Node) -> "Step":
@@ -65,12 +67,16 @@ class Step:
         """Return the inputs as the network knows them."""
         sources = {node.output: node.inputs[0] for node in self.moves}
         inputs = (*self.joined, *self.inputs[1:]) if self.joined else self.inputs
+        if self.prologue:
+            inner = {step.outputs[0] for step in self.prologue}
+            inputs = [x for step in (*self.prologue, self) for x in step.inputs if x not in inner]
         return list(dict.fromkeys(sources.get(tensor, tensor) for tensor in inputs))
 
     @property
     def writes(self) -> tuple[Tensor, ...]:
         """Return the network's tensors that the step stores."""
-        return tuple(part.tensor for part in self.parts) or self.outputs
+        results = tuple(part.tensor for part in self.parts) or self.outputs
+        return (*results, *self.prologue[-1].outputs) if self.prologue else results
 
     @property
     def is_view(self) -> bool:
@@ -97,6 +103,15 @@ def count_uses(segments: Sequence[Segment]) -> Counter[Tensor]:
     uses = Counter(tensor for segment in segments for node in segment.nodes for tensor in node.inputs)
     uses.update(tensor for segment in segments for tensor in segment.exports)
     return uses
+
+
+def readers_of(steps: Sequence[Step]) -> dict[Tensor, list[Step]]:
+    """Return the steps whose chains read each tensor, in their order. An unread one has an empty list."""
+    readers = defaultdict(list)
+    for step in steps:
+        for tensor in step.inputs:
+            readers[tensor].append(step)
+    return readers
 
 
 def fuse(segments: Sequence[Segment], target: Target) -> list[list[Step]]:

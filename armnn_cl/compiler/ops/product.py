@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnn_cl.compiler.epilogue import Epilogue
+from armnn_cl.compiler.fusion.norms import FEW_ROWS
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Context
 from armnn_cl.compiler.ops.window import Window
@@ -26,7 +27,6 @@ from armnn_cl.placement.targets import Tile
 from armnn_cl.plan.format import Arithmetic
 
 LOAD_COST = 0.5  # of a vector load, in vector multiply-adds
-FEW_ROWS = 4
 TYPICAL_ROWS = 8 * 7 * 6 * 5 * 4  # many, and whole tiles of any height
 ARITHMETIC: dict[str, Arithmetic] = {"float": "float32", "half": "float16", "integer": "int8"}
 

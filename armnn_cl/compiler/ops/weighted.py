@@ -11,6 +11,7 @@ from armnn_cl.compiler.ops.inner_products import inner_products
 from armnn_cl.compiler.ops.matmul import lower_matmul
 from armnn_cl.compiler.ops.matrix_vector import matrix_vector
 from armnn_cl.compiler.ops.product import Product, arrange
+from armnn_cl.compiler.ops.prologues import behind_prologue
 from armnn_cl.compiler.ops.staged import staged
 from armnn_cl.compiler.ops.winograd import winograd
 from armnn_cl.ir.graph import Node
@@ -25,11 +26,20 @@ from armnn_cl.layers.convolution import Grouped
 @lowers(FullyConnected, BatchMatMul)
 def lower_matrices(step: Step, context: Context) -> Iterator[Candidate]:
     """Rows times one constant matrix are a convolution, whose weights can be packed."""
+    if step.prologue:
+        return _with_prologue(step, context)
     node = step.chain[0]
     layer, (_, weights, *bias) = node.layer, node.inputs
     rows = not isinstance(layer, BatchMatMul) or not layer.transpose_input
     packed = rows and all(x.value is not None for x in (weights, *bias)) and math.prod(weights.shape[:-2]) == 1
     return (lower_convolution if packed else lower_matmul)(step, context)
+
+
+def _with_prologue(step: Step, context: Context) -> Iterator[Candidate]:
+    """The kernel that normalizes its own input comes first, if the plain one would."""
+    product = arrange(step.chain[0])
+    yield from (candidate for candidate, wins in matrix_vector(step, context, product, normalizes=True) if wins)
+    yield from behind_prologue(step, context, lower_convolution(step, context), next(tiled(step, context, product)))
 
 
 @lowers(Grouped)
