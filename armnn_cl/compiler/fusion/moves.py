@@ -96,7 +96,7 @@ Selecting = layers.Transpose | layers.Slice | layers.StridedSlice | Strided
 
 def is_widening(node: Node) -> bool:
     """Return whether a node only makes floats of halves, as a kernel's load does anyway."""
-    return isinstance(node.layer, layers.Cast) and (node.inputs[0].dtype, node.output.dtype) == ("float16", "float32")
+    return isinstance(node.layer, layers.Cast) and node.inputs[0].dtype == "float16" and node.output.dtype == "float32"
 
 
 def strided_view(tensor: Tensor, path: list[Node]) -> tuple[Tensor, Strided, list[Node]]:

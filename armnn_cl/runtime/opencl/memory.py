@@ -258,7 +258,7 @@ def _copy_kept(
     for index in range(outer):
         plain, turned = ((0, index * length), (row,)), ((index * row, 0), (outer * row,))
         (origin, pitches), (source_origin, source_pitches) = (turned, plain) if ours else (plain, turned)
-        places = {
+        places: dict[str, Any] = {
             "dst_origin": origin,
             "dst_pitches": pitches,
             "src_origin": source_origin,
