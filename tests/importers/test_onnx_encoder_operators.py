@@ -108,6 +108,20 @@ def test_embed_layer_normalization(seed, backend):
     )
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_quantized_embeddings(dtype):
+    noise, limits = Noise(0), np.iinfo(dtype)
+    shapes = {"words": (9, 8), "places": (7, 8), "kinds": (2, 8), "gamma": (8,), "beta": (8,)}
+    constants = {name: noise.integers(limits.min, limits.max, *shape, dtype=dtype) for name, shape in shapes.items()}
+    constants |= {f"{name}_scale": np.float32(noise.random.uniform(0.01, 0.03)) for name in shapes}
+    constants |= {f"{name}_zero": noise.integers(100, 120, dtype=dtype) for name in shapes}
+    feed = {"ids": noise.integers(0, 9, 2, 5), "segments": noise.integers(0, 2, 2, 5)}
+    feed["mask"] = np.int32(np.arange(5) < [[5], [2]])
+    inputs = " ".join(["ids segments", *shapes, "mask", *list(constants)[5:]])
+    proto = fused("QEmbedLayerNormalization", inputs, feed, ["y", "counts"], constants, dict.fromkeys(feed, "bs"))
+    check_feeds(proto, [feed])
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 @pytest.mark.parametrize(
     ("kind", "inputs", "options"),

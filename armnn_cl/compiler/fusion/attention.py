@@ -143,7 +143,7 @@ def narrowed_attention(matcher: Matcher, node: Node) -> Match | None:
     """Match a cast to halves behind attention, which rounds its result as it stores it."""
     narrows = isinstance(node.layer, layers.Cast) and node.output.dtype == "float16"
     before = matcher.sole_producer(node.inputs[0], Attention) if narrows else None
-    return before and (Node(before.name, before.layer, before.inputs, node.outputs), [before])
+    return (Node(before.name, before.layer, before.inputs, node.outputs), [before]) if before else None
 
 
 def _all_floats(node: Node) -> bool:

@@ -80,9 +80,9 @@ def _weights(operator: Operator, scores: Tensor, scoring: Scoring) -> Tensor:
 
 def attended(operator: Operator, queries: Tensor, keys: Tensor, values: Tensor, scoring: Scoring) -> Tensor:
     """Return the result as (batch, token, column). Halves are widened, so that scores neither round nor overflow."""
-    (batch, count, length, depth), dtype = queries.shape, queries.dtype
+    (batch, count, length, depth), dtype = queries.shape, values.dtype
     fits = keys.shape[0] == batch and keys.shape[3] == depth and keys.shape[:3] == values.shape[:3]
-    fits = fits and keys.shape[1] and count % keys.shape[1] == 0
+    fits = fits and keys.shape[1] > 0 and count % keys.shape[1] == 0
     require(fits, f"the queries {queries.shape}, keys {keys.shape} and values {values.shape} do not fit each other")
     queries, keys, values = (_repeated(operator, widened(operator, x), count) for x in (queries, keys, values))
     products = operator.inner(layers.BatchMatMul(transpose_weights=True), queries, keys)

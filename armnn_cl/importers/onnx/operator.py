@@ -141,7 +141,7 @@ class Operator:
         """Return a tensor that holds one value everywhere, and whose shape may be open."""
         return self.inner(layers.Fill(shape=tuple(shape)), self.constant(value, dtype))
 
-    def shared(self, build: Callable[..., Tensor], *arguments: Hashable) -> Tensor:
+    def shared(self, build: Callable[..., Tensor], *arguments: Any) -> Tensor:
         """Return `build(self, *arguments)`, made once for all nodes that ask for it, as a decoder's do for a mask."""
         key = (build, *(terms_of(x) if is_open(x) else x for x in arguments))  # hashing a size would pin it
         made = _SHARED.setdefault(self.network, {})

@@ -19,6 +19,6 @@ def to_small_floats(operator: Operator, values: Tensor, dtype: DTypeLike, satura
     """Round to the nearest. What is too large becomes the largest number if it saturates, and else infinity or NaN."""
     values = cast(operator, values, np.float64 if values.dtype == np.float64 else np.float32)
     if saturate:
-        largest = float(ml_dtypes.finfo(dtype).max)
+        largest = float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
         values = operator.inner(layers.Activation(operation="BoundedReLu", a=largest, b=-largest), values)
     return operator.add(layers.Cast(), values, kind=np.dtype(dtype))

@@ -56,7 +56,7 @@ def _attended(
         biases.append(operator.shared(_padding_bias, operator[mask], batch, queries, keys, fill))
     hides = causal and not known_equal(queries, 1)
     visible = operator.shared(causal_mask, past, queries, keys) if hides else None
-    return attended(operator, *heads, scoring=Scoring(scale=scale, biases=tuple(biases), visible=visible))
+    return attended(operator, heads[0], heads[1], heads[2], Scoring(scale=scale, biases=tuple(biases), visible=visible))
 
 
 def _behind(operator: Operator, past: Tensor, heads: Tensor) -> Tensor:
@@ -120,8 +120,9 @@ def _attention(
     projected = matrix_product(operator, operator[0], operator[1])
     if operator.has(2):
         projected = binary(operator, "Add", projected, require_shape("bias", operator[2], projected.shape[-1:]))
-    options = {"scale": scale, "fill": mask_filter_value, "causal": unidirectional}
-    return self_attention(operator, projected, qkv_hidden_sizes, num_heads, mask=3, past=4, **options)
+    options = {"mask": 3, "past": 4, "causal": unidirectional}
+    sizes, fill = qkv_hidden_sizes, mask_filter_value
+    return self_attention(operator, projected, sizes, num_heads, scale=scale, fill=fill, **options)
 
 
 def _unpacked(operator: Operator) -> list[Tensor]:

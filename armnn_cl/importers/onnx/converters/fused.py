@@ -33,7 +33,7 @@ def _parameters(activation: str) -> tuple[str, ...]:
     return _ACTIVATIONS.get(activation, ())
 
 
-def _activated(operator: Operator, values: Tensor, activation: str, parameters: dict[str, float]) -> Tensor:
+def _activated(operator: Operator, values: Tensor, activation: str, parameters: dict[str, Any]) -> Tensor:
     if activation == "Softsign":
         return binary(operator, "Div", values, binary(operator, "Add", unary(operator, "Abs", values), 1))
     return standard(operator, activation, [values], **parameters) if activation else values

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from armnn_cl import layers
 from armnn_cl.importers.onnx.contrib import check_inputs, microsoft, require_shape
 from armnn_cl.importers.onnx.formulas import binary, cast, compared, part, working_type
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
+from armnn_cl.importers.onnx.quantized import standard
 from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.tensor import Tensor
@@ -103,6 +105,21 @@ def _embed(operator: Operator, *, epsilon: float = 1e-12, mask_index_type: int =
         terms.append(operator.inner(lookup, operator[4], require_shape("segment_ids", operator[1], (batch, length))))
     total = functools.reduce(functools.partial(binary, operator, "Add"), terms)
     return [_layer_normalization(operator, total, epsilon, gamma=5), _token_counts(operator), total]
+
+
+@converts(*microsoft("QEmbedLayerNormalization"))
+def _quantized_embed(operator: Operator, *, epsilon: float = 1e-12) -> Results:
+    """Behind EmbedLayerNormalization's first eight inputs come the scales of those that are bytes, then the zeros."""
+    stored = [f"{kind}_embedding" for kind in ("word", "position", "segment")] + ["gamma", "beta"]
+    scales, zeros = ([f"{name}_{part}" for name in stored] for part in ("scale", "zero_point"))
+    names = " ".join(["input_ids segment_ids", *stored, "mask", *scales, *zeros])
+    check_inputs(operator, names, integers="input_ids segment_ids mask", eight_bit=" ".join([*stored, *zeros]))
+    inputs = operator.inputs[:8]
+    for index in filter(operator.has, range(2, 7)):
+        steps = operator[index + 6], operator[index + 11]
+        require(steps[0].size == steps[1].size == 1, f"{stored[index - 2]} must have one scale and one zero point")
+        inputs[index] = standard(operator, "DequantizeLinear", [operator[index], *steps])
+    return _embed(replace(operator, inputs=inputs), epsilon=epsilon)
 
 
 def _token_counts(operator: Operator) -> Tensor:

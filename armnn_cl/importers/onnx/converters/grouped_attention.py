@@ -8,7 +8,7 @@ from armnn_cl import layers
 from armnn_cl.importers.onnx.contrib import check_inputs, microsoft, require_shape
 from armnn_cl.importers.onnx.converters.fused_norms import root_mean_square
 from armnn_cl.importers.onnx.converters.rotary import counted_from, rotated
-from armnn_cl.importers.onnx.formulas import binary, cast, compared, joined, part
+from armnn_cl.importers.onnx.formulas import binary, cast, compared, joined, part, widened
 from armnn_cl.importers.onnx.heads import Scoring, attended, causal_mask, split_heads
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
@@ -97,7 +97,7 @@ def _present(operator: Operator, index: int, heads: Tensor, lengths: _Lengths) -
 
 def _projections(operator: Operator, num_heads: int, kv_num_heads: int) -> list[Tensor]:
     """Return the heads of the queries, keys and values, which may come side by side in the first input."""
-    counts, parts = (num_heads, kv_num_heads, kv_num_heads), operator.inputs[:3]
+    counts = (num_heads, kv_num_heads, kv_num_heads)
     require(num_heads > 0 and kv_num_heads > 0, "num_heads and kv_num_heads must be positive")
     require_rank("query", operator[0], 3)
     if operator.has(1) or operator.has(2):
@@ -153,6 +153,7 @@ def _group_query_attention(
     if operator.has(14) or operator.has(15):
         queries, keys = (_normalized(operator, x, index, qk_norm_epsilon) for x, index in ((queries, 14), (keys, 15)))
     if do_rotary:
+        queries = widened(operator, queries)  # unless they are rounded again, attention's kernel can rotate them
         if not operator.has(9):
             positions = operator.shared(_positions, lengths.first, lengths.new)
         elif lengths.is_prompt:
