@@ -25,6 +25,7 @@ from armnn_cl.overflow import OverflowWatch
 from armnn_cl.overlapping import SecondLane
 from armnn_cl.placement.policy import BACKENDS, GPU, REFERENCE, StandIns
 from armnn_cl.placement.report import Report
+from armnn_cl.plan.layers import SizedGraph
 from armnn_cl.plans import Plans
 from armnn_cl.runtime.feeds import Feed, checked_feed, checked_shapes
 from armnn_cl.runtime.timing import Timing
@@ -311,6 +312,11 @@ def onnx_interface(executor: Executor) -> Interface:
         catalog.interface = read_interface(message_of(source), executor.outputs)
         executor._store.save_catalog()
     return catalog.interface
+
+
+def latest_graphs(executor: Executor) -> list[SizedGraph]:
+    """Return the stages of the latest run, at its sizes."""
+    return executor._plans.latest
 
 
 def assumed_shapes(executor: Executor) -> Mapping[str, Shape]:

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import typer
 
-from armnn_cl.cli import demo, inspection, machine, profiling, running, selftesting, tuning, verifying
+from armnn_cl.cli import demo, executing, inspection, machine, profiling, running, selftesting, tuning, verifying
 from armnn_cl.cli.output import message
 from armnn_cl.errors import Error
 
@@ -31,6 +31,7 @@ for command in (
     inspection.kernels,
 ):
     app.command()(command)
+app.command("exec", context_settings={"allow_interspersed_args": False})(executing.execute)
 
 
 def main() -> NoReturn:

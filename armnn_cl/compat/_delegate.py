@@ -3,9 +3,10 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from armnn_cl.compat._common import raising
+from armnn_cl.compat._fallback import LITERT
 from armnn_cl.errors import InputError, UnsupportedError
 from armnn_cl.placement.policy import GPU, REFERENCE
 
@@ -47,7 +48,7 @@ class Delegate:
 
     @raising(ValueError, OSError)  # LiteRT's errors for a delegate that fails, and for one that is missing
     def __init__(self, library: str | os.PathLike[str], options: Mapping[str, object] | None = None) -> None:
-        if "armnn" not in Path(library).name.lower():
+        if not _is_arm_nn(library):
             raise UnsupportedError(
                 f"cannot load the delegate {os.fspath(library)!r}: armnn_cl stands in only for Arm NN's "
                 "(libarmnnDelegate.so). Leave it out to run on the GPU, with a model that is not compiled for it"
@@ -64,15 +65,23 @@ class Delegate:
 
 
 def load_delegate(library: str | os.PathLike[str], options: Mapping[str, object] | None = None) -> Delegate:
-    """A delegate for `Interpreter`'s `experimental_delegates`. No library is loaded."""
+    """A delegate for `Interpreter`'s `experimental_delegates`. Only the real package loads a library."""
+    if not _is_arm_nn(library) and (real := LITERT.names()):
+        return cast(Delegate, real["load_delegate"](library, options))
     return Delegate(library, options)
 
 
 def delegate_options(delegate: object) -> dict[str, Any]:
     """What a delegate asks of the executor."""
+    if isinstance(delegate, LITERT.names().get("Delegate", ())):
+        raise UnsupportedError("the program has given it a delegate for another device")
     if not isinstance(delegate, Delegate):
         raise InputError(f"the delegate {delegate!r} does not come from armnn_cl.compat.litert.load_delegate")
     return delegate._options
+
+
+def _is_arm_nn(library: str | os.PathLike[str]) -> bool:
+    return "armnn" in Path(library).name.lower()
 
 
 def _backends(listed: str) -> list[str]:

@@ -10,10 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from armnn_cl.api import Executor
+from armnn_cl.compat import _usage
 from armnn_cl.compat._common import also, raising
+from armnn_cl.compat._fallback import LITERT
 from armnn_cl.errors import InputError, UnsupportedError
 from armnn_cl.importers.tflite.details import TensorDetails
 from armnn_cl.importers.tflite.schema import FileRecord, TensorRecord
+from armnn_cl.ir.generator import GENERATOR
 from armnn_cl.ir.graph import unique
 from armnn_cl.ir.tensor import Array, Shape
 from armnn_cl.runtime.values import Value
@@ -75,6 +78,15 @@ class Subgraph:
         self._arrays: dict[int, Array] | None = None  # the inputs and outputs, while they are allocated
         self.executor: _ResizableExecutor | None = None
 
+    @property
+    def is_allocated(self) -> bool:
+        return self._arrays is not None
+
+    @property
+    def has_state(self) -> bool:
+        """Whether a run has left a variable's value for the next."""
+        return any(name != GENERATOR for name in self._variables)
+
     @raising(ValueError)
     def details(self, index: int) -> dict[str, Any]:
         record = self._record(index)
@@ -101,6 +113,7 @@ class Subgraph:
             return
         shapes = {name: self._shapes[index] for name, index in self._inputs.items()}
         if self.executor is None:
+            LITERT.require_device(self._options)
             self.executor = _ResizableExecutor(self._contents, signature=self._signature, **self._options)
             self.executor.keep_state_in(self._variables)
         found, outputs = self.executor.resize(shapes), self.executor.outputs
@@ -142,11 +155,12 @@ class Subgraph:
         raise also(InputError(f"cannot set tensor {index} ({self._record(index).name!r}): {problem}"), ValueError)
 
     @raising(RuntimeError)
-    def invoke(self) -> None:
+    def invoke(self, usage_name: str) -> None:
         arrays = self._arrays
         if arrays is None or self.executor is None:
             raise InputError("the model is not ready; call allocate_tensors() first, and again after a resize")
-        results = self.executor.run({name: arrays[index] for name, index in self._inputs.items()})
+        with _usage.counting(usage_name, self.executor):
+            results = self.executor.run({name: arrays[index] for name, index in self._inputs.items()})
         for name, index in self._outputs.items():
             if results[name].shape == arrays[index].shape:
                 arrays[index][...] = results[name]  # in place, for the views that `tensor` gave

@@ -22,7 +22,7 @@ from armnn_cl.cli.demo import MODEL
 from armnn_cl.ir.graph import Layer
 
 LIST = Path(__file__).with_name("public.txt")
-MODULES = ["", ".layers", ".compat.litert", ".compat.onnxruntime", ".compat.onnx_backend"]
+MODULES = ["", ".layers", ".compat", ".compat.litert", ".compat.onnxruntime", ".compat.onnx_backend"]
 INTERNAL = ("armnn_cl.Network.state", "armnn_cl.Network.results")  # for the importers; no doc offers them
 
 

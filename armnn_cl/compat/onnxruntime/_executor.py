@@ -35,7 +35,7 @@ class SessionExecutor(Executor):
         """Whether GpuAcc has a device."""
         return self._setup.gpu is not None
 
-    def can_leave_device_after(self, error: Error) -> bool:
+    def can_leave_device_after(self, error: Exception) -> bool:
         """Return whether an error is the driver's, and CpuRef may take over."""
         if not isinstance(error, DeviceError) or isinstance(error, OutOfMemoryError) or not self.has_device:
             return False

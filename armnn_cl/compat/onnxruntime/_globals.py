@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from armnn_cl.compat._names import VERSIONS
 from armnn_cl.compat.onnxruntime._providers import CPU_PROVIDER, GPU_PROVIDER
 
-VERSION = "1.20.0"  # of the interface, for libraries that ask for a least version
+VERSION = VERSIONS["onnxruntime"]
 
 process_options: dict[str, Any] = {}  # for the executors of later sessions
 

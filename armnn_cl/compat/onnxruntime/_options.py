@@ -4,11 +4,12 @@ import enum
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from armnn_cl.compat._common import also
+from armnn_cl.compat._fallback import ONNX_RUNTIME
 from armnn_cl.errors import InputError, UnsupportedError
 from armnn_cl.ir.edits import Edits
 
@@ -74,6 +75,7 @@ class SessionOptions(_Options):
     _initializers: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
     _external_initializers: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
     _files: dict[str, bytes] = field(default_factory=dict, init=False, repr=False)
+    _libraries: list[str] = field(default_factory=list, init=False, repr=False)
     _named_sizes: dict[str, int] = field(default_factory=dict, init=False, repr=False)
     _denoted_sizes: dict[str, int] = field(default_factory=dict, init=False, repr=False)
 
@@ -104,9 +106,11 @@ class SessionOptions(_Options):
             raise also(InputError(f"there are {len(buffers)} buffers, but {len(lengths)} lengths"), RuntimeError)
         _add_once(self._files, names, [bytes(memoryview(x))[:size] for x, size in zip(buffers, lengths, strict=True)])
 
-    def register_custom_ops_library(self, library: str, /) -> NoReturn:
-        """Refused, since such a library calls into ONNX Runtime."""
-        raise UnsupportedError(f"cannot load {library!r}; give its operators as stand_ins in executor_options")
+    def register_custom_ops_library(self, library: str, /) -> None:
+        """Keep a library for the real package, which gets the models that need it. It calls into ONNX Runtime."""
+        if not ONNX_RUNTIME.names():
+            raise UnsupportedError(f"cannot load {library!r}; give its operators as stand_ins in executor_options")
+        self._libraries.append(library)
 
 
 @dataclass(slots=True, kw_only=True)

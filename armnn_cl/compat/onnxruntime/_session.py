@@ -5,20 +5,23 @@ import os
 import threading
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from armnn_cl.api import Executor, onnx_interface
+from armnn_cl.compat import _usage
 from armnn_cl.compat._common import ExecutorOptions, also, checked_options, environment_options, from_text, raising
+from armnn_cl.compat._fallback import ONNX_RUNTIME, is_strict
 from armnn_cl.compat.onnxruntime._binding import IOBinding, OrtValue
 from armnn_cl.compat.onnxruntime._errors import Fail, InvalidProtobuf, NoSuchFile, as_theirs, raising_theirs
 from armnn_cl.compat.onnxruntime._executor import SessionExecutor
 from armnn_cl.compat.onnxruntime._globals import get_available_providers, process_options
 from armnn_cl.compat.onnxruntime._options import SessionOptions, edits_of
 from armnn_cl.compat.onnxruntime._providers import CPU_PROVIDER, GPU_PROVIDER, gpu_options
+from armnn_cl.compat.onnxruntime._real import RealSession
 from armnn_cl.compat.onnxruntime._saving import save_model
-from armnn_cl.errors import Error, InputError, ModelError
+from armnn_cl.errors import Error, InputError, ModelError, UnsupportedError
 from armnn_cl.ir.interface import ModelMetadata, NodeArg
 from armnn_cl.ir.tensor import Array
 from armnn_cl.model_file import ModelFile
@@ -32,6 +35,9 @@ class InferenceSession:
 
     `sess_options` and `run_options` may be ONNX Runtime's own. Like it, a session ignores unknown keywords.
     """
+
+    _executor: SessionExecutor | None = None
+    _real_one: RealSession | None = None  # has the model in the executor's place
 
     def __init__(
         self,
@@ -53,19 +59,18 @@ class InferenceSession:
         with raising(ValueError):
             self._gpu_options = gpu_options(providers, provider_options, strict=not self._enable_fallback)
             self._defaults, self._arguments = environment_options() | process_options, checked_options(executor_options)
+        self._usage_name, self._asked_providers = _usage.model_name(path_or_bytes), (providers, provider_options)
         try:
-            file = ModelFile(path_or_bytes).edited(edits_of(sess_options))
-        except ModelError as error:
-            raise as_theirs(error, NoSuchFile, Fail) from None
-        self._load(file, self._gpu_options)
-        if getattr(sess_options, "enable_profiling", False):
-            warnings.warn("enable_profiling has no effect in armnn_cl: no file is written", stacklevel=2)
-        if getattr(sess_options, "optimized_model_filepath", ""):
-            save_model(file, sess_options)
+            self._open(path_or_bytes, sess_options)
+        except Exception as error:
+            if not ONNX_RUNTIME.takes_over_after(self._usage_name, error):
+                raise
+            source = self._model_path or self._model_bytes or b""
+            self._adopt(ONNX_RUNTIME.take_over(self._usage_name, error, lambda names: self._open_real(names, source)))
 
     @property
-    def executor(self) -> Executor:
-        """What runs the model, for its report and profile."""
+    def executor(self) -> Executor | None:
+        """What runs the model, for its report and profile, unless the real package does."""
         return self._executor
 
     def run(
@@ -151,7 +156,11 @@ class InferenceSession:
         """Load the model again if this changes the options of GpuAcc's provider."""
         with raising(ValueError):
             options = gpu_options(providers, provider_options, strict=True)
-        if options != self._gpu_options:
+        self._asked_providers = providers, provider_options
+        if self._real_one:
+            self._real_one.set_providers(providers, provider_options)
+            self._adopt(self._real_one)
+        elif self._executor and options != self._gpu_options:
             self._load(self._executor.file, options)
 
     def enable_fallback(self) -> None:
@@ -163,28 +172,61 @@ class InferenceSession:
         self._enable_fallback = False
 
     def end_profiling(self) -> str:
-        """The name of the profile's file, which is empty since none is written."""
-        return ""
+        """The name of the profile's file, which is empty unless the real package has written one."""
+        return str(self._real_one.session.end_profiling()) if self._real_one else ""
+
+    if not TYPE_CHECKING:  # or else a misspelled attribute would pass
+
+        def __getattr__(self, name: str) -> Any:
+            if self._real_one is None:
+                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            return getattr(self._real_one.session, name)
+
+    def _open(self, source: str | bytes | os.PathLike[str], options: Any) -> None:
+        if getattr(options, "enable_profiling", False):
+            if ONNX_RUNTIME.names():
+                raise UnsupportedError("the program wants the file of enable_profiling")
+            warnings.warn("enable_profiling has no effect in armnn_cl: no file is written", stacklevel=3)
+        try:
+            file = ModelFile(source).edited(edits_of(options))
+        except ModelError as error:
+            raise as_theirs(error, NoSuchFile, Fail) from None
+        self._load(file, self._gpu_options)
+        if getattr(options, "optimized_model_filepath", ""):
+            save_model(file, options)
+
+    def _open_real(self, names: Mapping[str, Any], source: str | bytes) -> RealSession:
+        return RealSession(names, source, self._sess_options, *self._asked_providers)
+
+    def _adopt(self, real: RealSession) -> None:
+        self._real_one, self._interface, self._executor = real, real.interface, None
+        self._describe(real.session.get_provider_options(), real.session.get_providers())
+
+    def _describe(self, options: dict[str, dict[str, str]], providers: list[str]) -> None:
+        self._providers, self._provider_options = providers, options
+        self._inputs_meta, self._outputs_meta = self.get_inputs(), self.get_outputs()
+        self._model_meta = self.get_modelmeta()
 
     def _load(self, file: ModelFile, options: dict[str, str], **forced: Any) -> None:
         try:
             if file.contents.read(4, 4) == b"TFL3":
                 raise ModelError(f"cannot read {file.label} as an ONNX model: it is a TFLite model")
-            executor = SessionExecutor(file, **self._defaults | from_text(options) | self._arguments | forced)
+            arguments = self._defaults | from_text(options) | self._arguments | forced
+            ONNX_RUNTIME.require_device(arguments)
+            executor = SessionExecutor(file, **arguments)
             self._interface = onnx_interface(executor)
         except Error as error:
             # Programs delete a file for InvalidProtobuf, so only one that is no ONNX model at all gets that class.
             kinds = [InvalidProtobuf] if isinstance(error, ModelError) and not _is_onnx(file) else []
             raise as_theirs(as_theirs(error), *kinds) from error.__cause__
         self._executor, self._gpu_options = executor, options
-        self._providers = get_available_providers() if executor.has_device else [CPU_PROVIDER]
-        self._provider_options = {name: dict(options) if name == GPU_PROVIDER else {} for name in self._providers}
-        self._inputs_meta, self._outputs_meta = self.get_inputs(), self.get_outputs()
-        self._model_meta = self.get_modelmeta()
+        providers = get_available_providers() if executor.has_device else [CPU_PROVIDER]
+        self._describe({name: dict(options) if name == GPU_PROVIDER else {} for name in providers}, providers)
 
     def _checked_request(self, output_names: Sequence[str] | None, feed: Mapping[str, Any]) -> list[str]:
         """Return the outputs to compute. These are the checks that ONNX Runtime makes in Python."""
-        if missing := [name for name in self._executor.inputs if name not in feed]:
+        needed = (x.name for x in self._interface.inputs if not x.type.startswith("optional"))
+        if missing := [name for name in needed if name not in feed]:
             raise also(InputError(f"the inputs {missing} are missing from the feed {list(feed)}"), ValueError)
         if isinstance(output_names, str):
             raise also(InputError(f"output_names is {output_names!r}; must be a list of names, or None"), TypeError)
@@ -194,7 +236,11 @@ class InferenceSession:
         self, names: Collection[str], feed: Mapping[str, Any], run_options: Any, keep: Collection[str] = ()
     ) -> dict[str, Any]:
         """Make one run, in whichever way the program asked for it."""
-        whole, feed = self._executor, {name: value for name, value in feed.items() if value is not None}
+        if (whole := self._executor) is None:
+            assert self._real_one
+            with _usage.counting(self._usage_name, None):
+                return self._real_one.run(names, feed, run_options)
+        feed = {name: value for name, value in feed.items() if value is not None}
         with raising_theirs():
             if unknown := [name for name in names if name not in whole.outputs]:
                 raise InputError(f"the model has no output {unknown[0]!r}; its outputs are {list(whole.outputs)}")
@@ -202,13 +248,26 @@ class InferenceSession:
                 raise Error("the run did not start, since its options say terminate")
             try:
                 executor = whole.part(names, [x.name for x in self._interface.defaults if x.name in feed])
-                return executor.run({name: _typed(executor, name, value) for name, value in feed.items()}, keep=keep)
-            except Error as error:
-                if not (self._enable_fallback and whole.can_leave_device_after(error)):
-                    raise
-                warnings.warn(f"CpuRef runs the session from now on, in numpy, since {error}", stacklevel=3)
-        self._load(whole.file, self._gpu_options, backends=["CpuRef"])
+                typed = {name: _typed(executor, name, value) for name, value in feed.items()}
+                with _usage.counting(self._usage_name, executor):
+                    return executor.run(typed, keep=keep)
+            except Exception as error:
+                self._leave_device(whole, error)
         return self._compute(names, feed, run_options, keep)
+
+    def _leave_device(self, whole: SessionExecutor, error: Exception) -> None:
+        """Go on in the real package, or else on CpuRef, after a run has failed. If neither may, raise the error."""
+        if self._executor is not whole:  # another thread has seen to it
+            return
+        if ONNX_RUNTIME.takes_over_after(self._usage_name, error):
+            file = whole.file  # the program may have deleted it, or changed its folder
+            source = str(file.path) if file.external and file.path else file.contents.read()
+            self._adopt(ONNX_RUNTIME.take_over(self._usage_name, error, lambda names: self._open_real(names, source)))
+        elif self._enable_fallback and not is_strict() and whole.can_leave_device_after(error):
+            warnings.warn(f"CpuRef runs the session from now on, in numpy, since {error}", stacklevel=4)
+            self._load(whole.file, self._gpu_options, backends=["CpuRef"])
+        else:
+            raise error
 
 
 def _typed(executor: Executor, name: str, value: Any) -> Any:
