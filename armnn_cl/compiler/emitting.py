@@ -204,6 +204,7 @@ class Emitter:
             inputs=self._numbered(node.inputs),
             outputs=self._numbered(node.outputs),
             is_open=has_open_fields(node.layer) or any(is_open(*x.shape) for x in (*node.inputs, *node.outputs)),
+            has_open_fields=has_open_fields(node.layer),
             backend=(where.backend or "") if where else None,
             reasons=where.reasons if where else (),
         )

@@ -115,6 +115,7 @@ class Node(Record, frozen=True):
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     is_open: bool
+    has_open_fields: bool
     backend: str | None
     reasons: tuple[str, ...]
 

@@ -123,12 +123,14 @@ class SizedGraph:
         self.plan, self.numbers, self._constants = plan, numbers, constants
         self._tensors: dict[int, Tensor] = {}
         self._nodes: dict[int, Node] = {}
+        self._layers: dict[int, Layer] = {}  # those that are the same at all sizes, though their tensors are not
 
     def resized(self, numbers: Numbers) -> "SizedGraph":
         """Return the graph at other sizes. It shares the nodes and tensors that no size changes."""
         graph, plan = SizedGraph(self.plan, numbers, self._constants), self.plan
         graph._tensors = {index: x for index, x in self._tensors.items() if not plan.tensors[index].is_open}
         graph._nodes = {index: x for index, x in self._nodes.items() if not plan.nodes[index].is_open}
+        graph._layers = self._layers
         return graph
 
     def tensor(self, index: int) -> Tensor:
@@ -147,8 +149,11 @@ class SizedGraph:
         """Return one of the plan's nodes."""
         if index not in self._nodes:
             record = self.plan.nodes[index]
-            inputs, outputs = (tuple(map(self.tensor, side)) for side in (record.inputs, record.outputs))
-            layer = make_layer(record.layer, record.fields, self.numbers)
+            inputs, outputs = tuple(map(self.tensor, record.inputs)), tuple(map(self.tensor, record.outputs))
+            if (layer := self._layers.get(index)) is None:
+                layer = make_layer(record.layer, record.fields, self.numbers)
+                if not record.has_open_fields:
+                    self._layers[index] = layer
             self._nodes[index] = Node(record.name, layer, inputs, outputs)
         return self._nodes[index]
 

@@ -23,6 +23,7 @@ class Reference:
     def __init__(self, plan: Plan, stand_ins: StandIns) -> None:
         self._plan, self._stand_ins = plan, stand_ins
         self._bound: dict[int, tuple[Node, Computation]] = {}  # a layer prepares its constants once for each size
+        self._reshapes: set[int] = set()  # a new size needs no new node for these, which are half of a mask's
         segments = [segment for segment in plan.segments if segment.backend == REFERENCE]
         nodes = [index for segment in segments for index in segment.nodes]
         private = {tensor for index in nodes for tensor in plan.nodes[index].outputs}
@@ -43,6 +44,11 @@ class Reference:
         """Compute these nodes, and add their results to `values`."""
         with np.errstate(all="ignore"):  # overflows and NaNs are results, as on a device
             for index in nodes:
+                if index in self._reshapes and timings is None and not watch:
+                    (source,), (result,) = self._plan.nodes[index].inputs, self._plan.nodes[index].outputs
+                    values[result] = _downloaded(values, source).reshape(self._plan.shape(result, graph.numbers))
+                    self._drop_after(index, values)
+                    continue
                 record, (node, compute) = self._plan.nodes[index], self._computation(graph, index)
                 start = time.perf_counter()
                 arrays = [
@@ -60,14 +66,19 @@ class Reference:
                     if watch:
                         touched = zip((*node.inputs, *node.outputs), (*arrays, *results), strict=True)
                         watch(timing, {tensor: array for tensor, array in touched if tensor.value is None})
-                for tensor in self._dropped.get(index, ()):
-                    del values[tensor]
+                self._drop_after(index, values)
+
+    def _drop_after(self, index: int, values: dict[int, Value]) -> None:
+        for tensor in self._dropped.get(index, ()):
+            del values[tensor]
 
     def _computation(self, graph: SizedGraph, index: int) -> tuple[Node, Computation]:
-        from armnn_cl.layers import StandIn
+        from armnn_cl.layers import Reshape, StandIn
 
         node = graph.node(index)
         if index not in self._bound or self._bound[index][0] is not node:
+            if isinstance(node.layer, Reshape) and node.inputs[0].value is None:
+                self._reshapes.add(index)
             if isinstance(node.layer, StandIn):
                 function, read = self._stand_ins[node.layer.operation], self._read_outputs(index)
                 self._bound[index] = node, functools.partial(_stand_in, node, function, read)

@@ -48,6 +48,9 @@ class Stage:
         self.graph = SizedGraph(plan, (), self._constants)  # at the sizes that were set last
         self._symbols: Sequence[int] | None = None
         self._fixed: dict[int, Value] = {}  # the values that change only with the sizes
+        results = (*plan.outputs.values(), *(state.next for state in plan.states.values()))
+        self._constant_results = {x: value for x in results if (value := plan.tensors[x].value) is not None}
+        self._read = {*results, *(x for segment in plan.segments for x in segment.imports)}
         self.load_seconds = time.perf_counter() - start
 
     @property
@@ -76,12 +79,8 @@ class Stage:
             raise InputError(f"the model's sizes cannot be computed: {error}") from None
         values: dict[int, Value] = {}
         self._reference.run(self.graph, plan.size_nodes, values)
-        for index in (*plan.outputs.values(), *(state.next for state in plan.states.values())):
-            if (constant := plan.tensors[index].value) is not None:
-                values[index] = self._constants[constant]
-        read = {*plan.outputs.values(), *(x for part in plan.segments for x in part.imports)} if values else set()
-        read.update(state.next for state in plan.states.values())
-        self._fixed = {index: held(value) for index, value in values.items() if index in read}
+        values |= {index: self._constants[constant] for index, constant in self._constant_results.items()}
+        self._fixed = {index: held(value) for index, value in values.items() if index in self._read}
         if self._program:
             self._program.resize(self.graph, self._fixed.keys())
         self._symbols = symbols
