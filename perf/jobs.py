@@ -5,7 +5,7 @@
 import json
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -195,6 +195,39 @@ def kokoro(name: str) -> Job:
     return Job([model(name)], each, feeds[:1], feeds[1:], 1, 6.0, spectral_error, "phrase")
 
 
+def kokoro_quantized() -> Job:
+    """Both sides speak with ONNX Runtime's durations, provided that their own lie within a factor of 1.4 of those.
+
+    One value that rounds to another level can move a duration by a fifth. ONNX Runtime's own "Good night" is a tenth
+    shorter once one layer's weights have changed in their last bit, and sounds of two lengths cannot be compared.
+    """
+    from onnx import helper, load, parser, save
+    from onnxruntime import InferenceSession
+
+    job, path = kokoro("kokoro_quantized.onnx"), Path(tempfile.mkdtemp()) / "kokoro_quantized.onnx"
+    network = load(job.models[0])
+    graph, place = network.graph, [node.op_type for node in network.graph.node].index("Round")
+    guard = parser.parse_graph("""
+        guard (float[1, tokens] durations) => (float[1, tokens] predicted) {
+            factor = Constant<value = float {1.4}>()
+            longest = Mul(predicted, factor)
+            shortest = Div(predicted, factor)
+            capped = Min(durations, longest)
+            agreed = Max(capped, shortest)
+        }""")
+    added = [helper.make_node("Identity", graph.node[place].input, ["predicted"]), *guard.node]
+    graph.node[place].input[0] = "agreed"
+    for node in reversed(added):
+        graph.node.insert(place, node)
+    graph.input.extend(guard.input)
+    graph.output.extend(guard.output)
+    save(network, path)
+    session = InferenceSession(path)
+    for feed in (*job.warm_up, *job.timed):
+        feed["durations"] = session.run(["predicted"], feed | {"durations": np.ones_like(feed["input_ids"], "f")})[0]
+    return replace(job, models=[path])
+
+
 def gru(features: int = 128, hidden: int = 256) -> Job:
     from onnx import numpy_helper, parser, save
 
@@ -244,6 +277,6 @@ JOBS: dict[str, Callable[[], Job]] = {
     "whisper": whisper,
     "piper": lambda: piper(model("piper.onnx"), model("piper.onnx.json")),
     "kokoro": partial(kokoro, "kokoro.onnx"),
-    "kokoro-quantized": partial(kokoro, "kokoro_quantized.onnx"),
+    "kokoro-quantized": kokoro_quantized,
     "gru": gru,
 }

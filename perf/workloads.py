@@ -9,7 +9,7 @@ Needs: the `test` extra, and the models of `python -m perf.models`
   chat, chat-q4      SmolLM2: a prompt, then 32 tokens; both sides go on with the token that ONNX Runtime chose
   whisper            the encoder, a prompt, then 24 tokens, likewise
   piper, kokoro      6 sentences without noise; 3 phrases, judged by their length and spectra
-  kokoro-quantized   the same phrases on Kokoro's quantized file
+  kokoro-quantized   the same phrases on Kokoro's quantized file, at ONNX Runtime's durations
   gru                a GRU at 10 lengths near 500
   new_sizes          any ONNX --model: it warms up on the first of its --shapes, and takes the others in rotation.
                      A shape such as 1x3x320x480 is for every input; ids=1x8,mask=1x9 names the inputs.
