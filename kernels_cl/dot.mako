@@ -22,7 +22,9 @@
     ints, uints = memory.vector('int', width), memory.vector('uint', width)
     input_type = 'char' if dot['signed'] else 'uchar'
     weight_type = 'char' if dot['signed'] or dot['mixed'] else 'uchar'
-    x86 = {16: ('__AVX512BW__', '512'), 8: ('__AVX2__', '256'), 4: ('__SSE2__', '128')}.get(width)
+    narrow = dot.get('narrow')  # whether a pair of products fits 16 bits
+    sse = '__SSSE3__' if narrow else '__SSE2__'
+    x86 = {16: ('__AVX512BW__', '512'), 8: ('__AVX2__', '256'), 4: (sse, '128')}.get(width)
     def each(text):
         lanes = [[memory.lane(value, width, index) for value in ('sum', 'x', 'w')] for index in range(width)]
         return '\n'.join('%s = %s;' % (sum, text.format(
@@ -53,11 +55,17 @@
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
     #elif defined(__clang__) && defined(${x86[0]})
     typedef short pairs __attribute__((vector_size(${4 * width})));
+    % if narrow:
+    typedef char bytes __attribute__((vector_size(${4 * width})));
+    const pairs twos = __builtin_ia32_pmaddubsw${x86[1]}(__builtin_astype(x, bytes), __builtin_astype(w, bytes));
+    sum += as_${ints}(__builtin_ia32_pmaddwd${x86[1]}(twos, __builtin_astype((${uints})0x10001u, pairs)));
+    % else:
     typedef ushort unsigned_pairs __attribute__((vector_size(${4 * width})));
     const pairs even = __builtin_astype(x & 0x00ff00ffu, pairs);
     const pairs odd = __builtin_astype(__builtin_astype(x, unsigned_pairs) >> 8, pairs);
     sum += as_${ints}(__builtin_ia32_pmaddwd${x86[1]}(even, __builtin_astype(w, pairs) << 8 >> 8));
     sum += as_${ints}(__builtin_ia32_pmaddwd${x86[1]}(odd, __builtin_astype(w, pairs) >> 8));
+    % endif
     #else
   ## Mixed signs are a CPU's form. It takes no built-in: a call for each lane keeps Intel's compiler busy for minutes.
   % elif not dot['mixed']:

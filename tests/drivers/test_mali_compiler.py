@@ -2,16 +2,19 @@
 
 import platform
 
+import numpy as np
 import pytest
 
 from armnn_cl import Picture
 from armnn_cl.options import Setup
 from perf import mali_cycles, mali_stats
+from tests.helpers import onnx_models
 from tests.helpers.algorithm_models import MODELS
 from tests.helpers.cases import FAMILIES
 from tests.helpers.frames import FORMATS, passing
 from tests.helpers.harness import command, draw_model, gpu_cases, lowered, shared, unavailable
 from tests.helpers.models import model_path
+from tests.helpers.onnx_models import node
 from tests.helpers.products import products
 
 pytestmark = pytest.mark.drivers
@@ -62,6 +65,16 @@ def test_the_estimate_of_a_small_network_has_not_grown(precision, ms, tmp_path):
 def test_products_of_awkward_sizes_do_not_spill(gpu, precision, tmp_path):
     chosen = first_choices(lowered(products(AWKWARD)[0].SerializeToString(), f"mali-{gpu}", precision))
     assert compiled(gpu, [launch for step, launch in chosen if "Convolution" in step.nodes[0].type], tmp_path)
+
+
+def test_a_dynamically_quantized_product_that_divides_does_not_spill(tmp_path):
+    random, feed = np.random.default_rng(0), {"x": np.ones((1, 99, 512), np.float32)}
+    constants = {"w": random.integers(0, 256, (512, 256), np.uint8), "s": np.float32(0.1), "z": np.uint8(70)}
+    nodes = [node("DynamicQuantizeMatMul", ["x", "w", "s", "z"], ["a"], domain="com.microsoft")]
+    nodes += [node("Add", ["a", "b"], ["c"]), node("Div", ["c", "s"], ["y"])]
+    proto = onnx_models.model(nodes, feed | {"b": feed["x"][..., :256]}, constants=constants)
+    launches = [launch for _, launch in first_choices(lowered(proto.SerializeToString(), "mali-g610"))]
+    assert len(compiled("g610", launches, tmp_path)) == 3
 
 
 @pytest.mark.parametrize(

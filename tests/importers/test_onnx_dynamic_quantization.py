@@ -140,6 +140,19 @@ def test_a_convolution_quantizes_its_input_without_a_transposition():
     assert templates(lowered(proto.SerializeToString(), "mali-g610")) == ["dynamic_quantize", "remap", "byte_product"]
 
 
+@pytest.mark.parametrize(
+    ("target", "ends", "zero"),
+    [(None, (-64, 64), 0), (None, (-65, 65), 0), ("mali-g610", (3, 255), 128 + 3), ("mali-g610", (2, 255), 128 + 3)],
+)
+def test_sums_are_exact_where_weights_just_fit_a_shorter_form(target, ends, zero):
+    """Small weights are multiplied in 16 bits, and those that fit a byte without their zero point lose it."""
+    weights = np.tile(np.array(ends, np.uint8 if zero else np.int8), (16, 4))
+    feed, constants = {"x": np.full((5, 16), 255, np.uint8)}, {"w": weights, "z": weights.dtype.type(zero)}
+    proto = model([node("MatMulInteger", ["x", "w", "", "z"], ["y"])], feed, constants=constants)
+    ours = Executor(proto.SerializeToString(), ["GpuAcc"], target=target).run(feed)
+    np.testing.assert_array_equal(ours["y"], feed["x"] @ (weights.astype(np.int32) - zero))
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_integer_products_with_any_zero_points(seed):
     noise = Noise(seed)

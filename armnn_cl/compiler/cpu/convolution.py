@@ -35,6 +35,7 @@ from armnn_cl.ir.tensor import Array, Tensor
 from armnn_cl.placement.targets import Tile
 
 DOT = 4  # bytes in one 8-bit dot product
+NARROW = 64  # two products of bytes with weights up to this fit 16 bits, as quantizers ensure by `reduce_range`
 FEW_INPUTS = 16  # of a tap, beside which a CPU's tests for the picture's edges take long
 LEAST_PANEL = 96  # rows that share one pass through the weights
 FAR = 4  # a tensor of more than so many times a core's cache is fetched ahead
@@ -189,4 +190,5 @@ def _integer_weights(node: Node, product: Product, mixed_sign: bool) -> tuple[Ar
     )
     if values.dtype != wanted:
         values, zeros = (values.view(np.uint8) ^ 0x80).view(wanted), zeros + (128 if wanted == np.uint8 else -128)
+    form["narrow"] = mixed_sign and bool(values.min() >= -NARROW and values.max() <= NARROW)
     return values, zeros.astype(np.int32), correction, form

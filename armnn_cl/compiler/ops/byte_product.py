@@ -24,6 +24,7 @@ WORD = 4  # bytes in one dot product
 EXACT_FLOATS = 1 << 24  # a float holds every integer up to this
 LARGEST_BYTE = 128  # in magnitude, once it is signed
 INDEX_REGISTERS = 12  # for ids, offsets and an address
+DIVISION_REGISTERS = 44  # beside the sums, for an epilogue that divides floats exactly
 AXIS_REGISTERS = 3  # more for each axis along which a window has several taps
 
 
@@ -107,7 +108,7 @@ class _Option:
 def byte_product(step: Step, context: Context, product: Product) -> Iterator[Candidate]:
     """Yield a candidate for each of the target's tiles, the cheapest first."""
     weights, layout = _Weights.of(product), WeightLayout.of(product, context.width(product.columns), 1, WORD)
-    options = sorted(_options(context, product, layout, weights), key=lambda option: option.cost)
+    options = sorted(_options(step, context, product, layout, weights), key=lambda option: option.cost)
     candidates: dict[str, Candidate] = {}
     for option in options:
         tile = option.tiling.tile
@@ -116,17 +117,21 @@ def byte_product(step: Step, context: Context, product: Product) -> Iterator[Can
     yield from with_groups(list(candidates.values()), context.target)
 
 
-def _options(context: Context, product: Product, layout: WeightLayout, weights: _Weights) -> Iterator[_Option]:
+def _options(
+    step: Step, context: Context, product: Product, layout: WeightLayout, weights: _Weights
+) -> Iterator[_Option]:
     """Yield the target's tiles, fitted to the product, but for those that would not fit the registers."""
     target = context.target
     line, lines = typical_rows(product.line), typical(product.rows // product.line)
+    divides = any(node.operation == "Div" and node.output.dtype.kind == "f" for node in step.chain)
     for rows, vectors, depth in target.tiles["integer"]:
         height = rows if is_open(product.line) else min(rows, product.line)
         tile = Tile(height, min(vectors, layout.slots), math.gcd(depth, product.depth))
         tiling, inputs = Tiling(product, tile, layout), max(tile.depth, WORD)
-        if tile.rows > 1 and _registers(tiling, inputs, weights) > target.registers:
-            continue
         columns = tile.vectors * layout.width
+        registers = max(_registers(tiling, inputs, weights), tile.rows * columns + DIVISION_REGISTERS * divides)
+        if tile.rows > 1 and registers > target.registers:
+            continue
         cost = StepCost(
             arithmetic=(tile.rows * columns + tile.rows + columns) * inputs,  # as floats, with the conversions
             input_loads=tile.rows * inputs // tile.depth,

@@ -101,6 +101,8 @@ def arrange(node: Node) -> Product:
     packed, rows = as_packed(weights.value), node.output.size // channels
     filters = packed.array if packed else layer.filters(weights.constant)
     zeros = np.broadcast_to(np.array(weights.quantization.zero_points, np.int64), channels)
+    if weights.quantized and zeros.any():
+        filters, zeros = _centred(filters, zeros)
     groups, window, spread = 1, None, None
     if isinstance(layer, Transposed):
         window, spread = _phase_window(node, layer)
@@ -126,6 +128,14 @@ def arrange(node: Node) -> Product:
         taps=taps,
         spread=spread,
     )
+
+
+def _centred(filters: Array, zeros: Array) -> tuple[Array, Array]:
+    """Subtract the zero points if signed bytes hold the results, as with 7-bit weights. No inputs then need summing."""
+    axes = tuple(range(1, filters.ndim))
+    if (filters.min(axes) - zeros).min() < -128 or (filters.max(axes) - zeros).max() > 127:
+        return filters, zeros
+    return (filters - np.expand_dims(zeros, axes).astype(filters.dtype)).view(np.int8), np.zeros_like(zeros)
 
 
 def ranked_tiles(extent: Extent, context: Context, mode: str, width: int, least_depth: int = 1) -> list[Tile]:
