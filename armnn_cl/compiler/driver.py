@@ -11,6 +11,7 @@ from armnn_cl.compiler.buffers import plan_buffers
 from armnn_cl.compiler.cpu.sequence import joined_source
 from armnn_cl.compiler.emitting import Emitter
 from armnn_cl.compiler.forecast import Forecast, forecast, typical_shape
+from armnn_cl.compiler.lengths import floats_behind_lengths
 from armnn_cl.compiler.lowering import Lowering
 from armnn_cl.compiler.selection import NoKernelError, choose
 from armnn_cl.compiler.tracing import OpenShape, Solutions, TracedStage, Tracer
@@ -25,7 +26,7 @@ from armnn_cl.placement.policy import GPU, REFERENCE, Policy
 from armnn_cl.placement.report import Report, guess_notes
 from armnn_cl.placement.reporting import make_report
 from armnn_cl.placement.rules import refusals
-from armnn_cl.placement.scheduler import Placement, check_overrides, place, require_placed, segment
+from armnn_cl.placement.scheduler import Placement, Segment, check_overrides, place, require_placed, segment
 from armnn_cl.placement.targets import Target
 from armnn_cl.plan.catalog import Declared, Summary
 from armnn_cl.plan.format import Plan
@@ -159,7 +160,7 @@ class Compiler:
         """Return the buffers that a stage would need on the device at its present sizes, without making any kernel."""
         with aside():
             own = [part for part in segment(stage.network, stage.placements) if part.backend == GPU]
-            sizes = plan_buffers(Lowering(own, self._target, self._policy, self._is_open)).sizes if self._target else []
+            sizes = plan_buffers(lowering).sizes if (lowering := self._lowering(stage, own)) else []
         return [example(size) for size in sizes]
 
     def forecast_plans(self, at: Mapping[str, Shape] | None = None) -> Iterator[tuple[Plan, Numbers]]:
@@ -210,8 +211,7 @@ class Compiler:
         while True:
             segments = segment(stage.network, placements)
             own = [part for part in segments if part.backend == GPU]
-            given = {*stage.network.inputs.values(), *(state.current for state in stage.network.states.values())}
-            lowering = Lowering(own, self._target, self._policy, self._is_open, given) if own and self._target else None
+            lowering = self._lowering(stage, own)
             try:
                 choices = choose(lowering, settings.tuned, settings.refusals) if lowering else {}
                 break
@@ -233,6 +233,14 @@ class Compiler:
         plan = emitter.plan(records, placements, source, faults, settings.with_all_constants)
         stage.trace.solutions.clear()  # any that came this late are served by their guards
         return Compiled(plan, Conditions.of(stage.trace), stage.solutions, emitter.contents, emitter.weights())
+
+    def _lowering(self, stage: TracedStage, segments: Sequence[Segment]) -> Lowering | None:
+        if not segments or not self._target:
+            return None
+        network = stage.network
+        given = {*network.inputs.values(), *(state.current for state in network.states.values())}
+        exact = floats_behind_lengths(network) if self._policy.precision == "fp16" else ()
+        return Lowering(segments, self._target, self._policy, self._is_open, given, exact)
 
     def _replacements(self, nodes: Sequence[Node], reasons: Mapping[str, str]) -> dict[Node, Placement]:
         may_fall_back = REFERENCE in self._policy.backends

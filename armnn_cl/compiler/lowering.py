@@ -27,7 +27,7 @@ from armnn_cl.placement.targets import Target
 class Lowering:
     """The steps of GpuAcc's segments, and how their tensors are stored, for one target.
 
-    Caches are looked for among `inputs`, which are the tensors that a run is given.
+    Caches are looked for among `inputs`, which are the tensors that a run is given. `exact` ones never become halves.
     """
 
     def __init__(
@@ -37,11 +37,12 @@ class Lowering:
         policy: Policy,
         shares_weights: bool = False,
         inputs: Collection[Tensor] = (),
+        exact: Collection[Tensor] = (),
     ) -> None:
         uses = count_uses(segments)
         finder = CacheFinder(dict(zip(segments, fuse(segments, target), strict=True)), uses, inputs)
         fused, self.caches, self.outermost = finder.steps, finder.caches, finder.outermost
-        self._halved, halves = choose_halves([step for steps in fused for step in steps], segments, policy)
+        self._halved, halves = choose_halves([step for steps in fused for step in steps], segments, policy, exact)
         if not target.serial:  # a CPU runs a segment as one launch anyway
             fusion = ChannelFusion(uses, self._halved, halves, target.vector_width)
             fused = [fusion.fuse(steps) for steps in fused]

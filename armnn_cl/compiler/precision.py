@@ -1,6 +1,6 @@
 """Decides what `precision="fp16"` makes half."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from armnn_cl.compiler.caches import Appending
 from armnn_cl.compiler.fragile import Fragile
@@ -16,7 +16,7 @@ _MOVING = Selecting | Concat
 
 
 def choose_halves(
-    steps: Sequence[Step], segments: Sequence[Segment], policy: Policy
+    steps: Sequence[Step], segments: Sequence[Segment], policy: Policy, exact: Collection[Tensor]
 ) -> tuple[set[Step], frozenset[Tensor]]:
     """Return the steps that may compute in halves, and the float32 tensors that are stored as halves."""
     if policy.precision != "fp16":
@@ -27,6 +27,7 @@ def choose_halves(
         step for step in steps if any(x in fragile.out_of_range or policy.override(x) == "fp32" for x in step.nodes)
     }
     full = fragile.tensors | {tensor for segment in segments for tensor in (*segment.imports, *segment.exports)}
+    full.update(exact)
     for step in steps:
         first = step.chain[0]
         if step in kept or isinstance(first.layer, Appending):  # so that its parts can be stored in their places

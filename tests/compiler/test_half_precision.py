@@ -25,7 +25,7 @@ CONSTANTS = {"w": noise(8, 8) / 3, "speeds": np.float32([10000.0 ** -(np.arange(
 CONSTANTS |= {"order": np.array([2, 0, 1, 5, 4, 3]), "axis": np.array([1]), "first": np.array(0), "last": np.array(8)}
 CONSTANTS |= {"cube": np.array([1, 1, 6, 8]), "flat": np.array([6, 8]), "anchors": np.float32(IDS % 10000)}
 NUMBERS = {"tiny": 1e-12, "small": 1e-4, "almost": 0.9999, "one": 1, "turn": 1885, "big": 100, "lowest": -65504}
-CONSTANTS |= {name: np.float32(number) for name, number in NUMBERS.items()}
+CONSTANTS |= {"step": np.array(1)} | {name: np.float32(number) for name, number in NUMBERS.items()}
 
 
 def parsed(body):
@@ -176,3 +176,11 @@ def test_an_overflow_warns_once_and_only_if_fp16_can_be_at_fault():
     assert warning.filename == __file__
     assert len(warnings_of(Executor(contents, ["GpuAcc"], **HALF), large)) == 1
     assert not warnings_of(Executor(written("y = Exp(x)", X).SerializeToString(), ["GpuAcc"]), large)
+
+
+def test_a_sum_of_durations_gives_the_right_length():
+    body = """a = MatMul(x, w)  b = Tanh(a)  c = MatMul(b, w)  d = Abs(c)  e = Mul(d, turn)  durations = Ceil(e)
+        whole = Cast<to = 7>(durations)  length = ReduceSum<keepdims = 0>(whole)  y = Range(first, length, step)"""
+    feed = {"x": noise(16, 8)}
+    with Executor(written(body, feed).SerializeToString(), **HALF) as executor:
+        assert_same(executor.run(feed), onnx_runtime(written(body, feed), feed))
