@@ -1,18 +1,22 @@
 """The examples run, and other processes give the serial results."""
 
+import json
 import multiprocessing
 import re
 import runpy
+import shutil
 import sys
+import wave
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
 from armnn_cl import Executor
 from armnn_cl.cli.demo import MODEL, draw_digit
-from tests.helpers.harness import ROOT, python, shared
+from tests.helpers.harness import ROOT, python, shared, unavailable
 
 ON_WORKER = {}
 
@@ -53,6 +57,30 @@ def test_detect(example, tmp_path):
     assert left < 170 < 320 < right <= 451  # both eyes
     assert top < 110 < 240 < bottom <= 300  # and the nose
     assert Image.open(tmp_path / "boxes.png").getpixel((left, 150)) == (255, 0, 0)
+
+
+def test_speak(example, tmp_path):
+    """The voice here makes one sample of each sign's number, and adds noise."""
+    if not shutil.which("espeak-ng"):
+        unavailable("espeak-ng")
+    voice = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["" : 17]>
+        voice (int64[1, n] input, int64[1] input_lengths, float[3] scales) => (float[1, n] output)
+        <int64 first = {0}, float full = {32767}> {
+            plain = Cast<to = 1>(input)  noise = RandomUniformLike(plain)  amount = Gather(scales, first)
+            little = Mul(noise, amount)  noisy = Add(plain, little)  output = Div(noisy, full)
+        }""")
+    onnx.save(voice, tmp_path / "voice.onnx")
+    settings = {
+        "audio": {"sample_rate": 8000},
+        "espeak": {"voice": "en-us"},
+        "inference": {"noise_scale": 0.4, "length_scale": 1, "noise_w": 1},
+        "phoneme_id_map": {sign: [ord(sign)] for sign in "^_$ ,?bimst"},
+    }
+    (tmp_path / "voice.onnx.json").write_text(json.dumps(settings))
+    example("speak.py", tmp_path / "voice.onnx", "-Me, see tea?", tmp_path / "out.wav", "--seed", 0)
+    with wave.open(str(tmp_path / "out.wav")) as file:
+        assert (file.getframerate(), file.getnchannels()) == (8000, 1)
+        assert "".join(map(chr, np.frombuffer(file.readframes(99), np.int16))) == "_".join("^mi, si ti?$")
 
 
 def test_build_network(example):
