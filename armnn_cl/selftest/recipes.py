@@ -115,6 +115,9 @@ OTHERS: dict[str, Recipe] = {
     "GELU": lambda s: s.add(layers.Activation(operation="Gelu"), s.source(5, 37)),
     "padding": lambda s: s.add(layers.Pad(padding=((1, 2), (3, 0))), s.source(5, 37)),
     "gathering": lambda s: s.add(layers.Gather(), s.source(11, 22), s.indices(11, 7)),
+    "packed gathering": lambda s: s.add(layers.Gather(), s.packed(11, 44, 4, 16), s.indices(11, 7)),
+    "packed product": lambda s: s.add(layers.FullyConnected(), s.source(13, 76), s.packed(22, 76, 4, 32)),
+    "packed thin product": lambda s: s.add(layers.FullyConnected(), s.source(1, 268), s.packed(22, 268, 4, 32)),
     "scattering": lambda s: s.add(
         layers.ScatterNd(operation="Max"), s.source(11, 22), s.indices(11, 3, 1), s.source(3, 22)
     ),

@@ -7,6 +7,7 @@ import numpy as np
 
 from armnn_cl import layers
 from armnn_cl.ir.graph import Layer, Network
+from armnn_cl.ir.packed import Packed
 from armnn_cl.ir.tensor import Array, DataType, Quantization, Tensor, TensorInfo
 
 _QUANTIZATIONS = {
@@ -61,6 +62,13 @@ class Sampler:
             info = TensorInfo(shape, DataType.QSymmS8, Quantization(tuple(scales.tolist()), axis=axis))
         bias = self._generator.integers(-2000, 2000, channels, np.int32)
         return self._constant(info, self._drawn(info, 1)), self.network.constant(bias)
+
+    def packed(self, filters: int, depth: int, bits: int, block: int) -> Tensor:
+        """Return float weights that are packed, with a scale and a zero point for each block."""
+        blocks = filters, -(-depth // block)
+        codes, zeros = (self._generator.integers(0, 1 << bits, shape, np.uint8) for shape in ((filters, depth), blocks))
+        scales = self._generator.uniform(1, 2, blocks).astype(np.float32) / math.sqrt(depth << 2 * bits)
+        return Tensor.of("constant", Packed.of_integers(codes, bits).scaled(scales, zeros, (1, block)).array)
 
     def add(self, layer: Layer, *inputs: Tensor, output: Quantization | TensorInfo | None = None) -> Any:
         """Apply a layer, under the current label."""

@@ -15,6 +15,7 @@ from tests.helpers.frames import FORMATS, passing
 from tests.helpers.harness import command, draw_model, gpu_cases, lowered, shared, unavailable
 from tests.helpers.models import model_path
 from tests.helpers.onnx_models import node
+from tests.helpers.packed_models import of_each_form
 from tests.helpers.products import products
 
 pytestmark = pytest.mark.drivers
@@ -75,6 +76,12 @@ def test_a_dynamically_quantized_product_that_divides_does_not_spill(tmp_path):
     proto = onnx_models.model(nodes, feed | {"b": feed["x"][..., :256]}, constants=constants)
     launches = [launch for _, launch in first_choices(lowered(proto.SerializeToString(), "mali-g610"))]
     assert len(compiled("g610", launches, tmp_path)) == 3
+
+
+@pytest.mark.parametrize(("gpu", "precision", "rows"), [("g610", "fp32", 1), ("g610", "fp32", 40), ("g52", "fp16", 40)])
+def test_packed_weights_do_not_spill(gpu, precision, rows, tmp_path):
+    chosen = first_choices(lowered(of_each_form().model(rows).SerializeToString(), f"mali-{gpu}", precision))
+    assert compiled(gpu, [launch for _, launch in chosen if not launch.name.startswith("elementwise")], tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,8 @@ RUNS = [
     ("Gru", "mali-g610", "fp32", "first"),
     ("Rnn", "mali-g610", "fp32", "buffers"),
     ("algorithms", "mali-g610", "fp32", "special"),
+    ("packed", "mali-g610", "fp32", "first"),
+    ("packed", "cpu", "fp32", "first"),
     ("channels", "mali-g610", "fp32", "first"),
     ("weighted", "cpu", "fp16", "first"),
 ]

@@ -1,6 +1,6 @@
 """What runs under Oclgrind: `python -m tests.drivers.under_oclgrind FAMILY TARGET PRECISION CHOICE`.
 
-FAMILY is a family of cases, one case as `family.case`, a layer type, `algorithms` or `channels`.
+FAMILY is a family of cases, one case as `family.case`, a layer type, `algorithms`, `packed` or `channels`.
 It prints the templates that ran.
 """
 
@@ -18,6 +18,7 @@ from armnn_cl.runtime.opencl.memory import DeviceMemory, cl, layout_of
 from tests.helpers.algorithm_models import MODELS, check
 from tests.helpers.channel_models import copied_parts, focus, moved_operands, odd_slices, split_block, towers
 from tests.helpers.harness import check_cases, choose_candidates, draw_model, gpu_cases, in_rotation
+from tests.helpers.packed_models import of_each_form
 from tests.helpers.rule_rows import assert_matches_reference, operations_of
 from tests.helpers.samples.sampling import SAMPLERS, draw_sample
 
@@ -64,6 +65,9 @@ def main(family, target, precision, choice):
     elif family == "channels":
         for model in (split_block, odd_slices, towers, focus, copied_parts, moved_operands):
             check(*model(), **options)
+    elif family == "packed":
+        for rows in (1, 7):
+            check((packed := of_each_form()).model(rows), packed.feed(rows), **options)
     elif family in SAMPLERS:
         kind = DataType.Unsigned8 if family == "FitPicture" else DataType.Float32
         assert_matches_reference(

@@ -5,6 +5,7 @@ import numpy as np
 import armnn_cl
 from armnn_cl import layers
 from armnn_cl.ir.graph import choices
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.placement.rules import table
 from armnn_cl.placement.targets import load_target
 from tests.helpers.harness import FLOAT_ERROR, HALF_ERROR, difference
@@ -22,6 +23,10 @@ def operations_of(layer_type):
     return choices(getattr(layers, layer_type), "operation") or (None,)
 
 
+def is_packed(sample):
+    return any(as_packed(tensor.value) for tensor in sample.node.inputs)
+
+
 def row_samples(backend, family):
     """For each row, input type and operation, a node that this very row accepts."""
     target = load_target("generic")
@@ -34,6 +39,8 @@ def row_samples(backend, family):
                     found = next((sample for sample in drawn if not list(row.reasons(sample.node, target))), None)
                     assert found, f"no sample of {layer_type} {operation} {data_type} matches {row}"
                     yield found
+                    if row.packed and data_type.name.startswith("Float"):
+                        yield next(x for x in drawn if is_packed(x) and not list(row.reasons(x.node, target)))
 
 
 def assert_matches_reference(samples, **options):

@@ -19,7 +19,7 @@ from armnn_cl.compiler.ops.unpacking import Unpacking, read_packed
 from armnn_cl.compiler.ops.weight_layout import WeightLayout, WordLayout
 from armnn_cl.compiler.ops.window import finish_weighted
 from armnn_cl.compiler.template_functions import scaled
-from armnn_cl.ir.packed import WORD_BITS
+from armnn_cl.ir.packed import WORD_BITS, Packed
 from armnn_cl.ir.sizes import ceiling, is_open, typical
 from armnn_cl.placement.targets import Tile
 from armnn_cl.plan.format import Sides
@@ -55,9 +55,8 @@ class Convolution(TileInputs):
     def block_index(self, vector: int, block: str) -> str:
         """Return the index of a vector's scales for a block of packed weights."""
         layout = self.tiling.layout
-        return scaled(
-            f"numbers + {block} * {layout.loads(1) * layout.width}", 1, layout.place(0, vector) * layout.width
-        )
+        first = f"numbers + {block} * {layout.loads(1) * layout.width}"
+        return scaled(first, 1, layout.place(0, vector) * layout.width)
 
     @property
     def input_size(self) -> int:
@@ -165,10 +164,15 @@ def _loop_registers(tiling: Tiling, inputs: int) -> int:
     tile, layout, window = tiling.tile, tiling.layout, tiling.product.window
     columns, packed = tile.vectors * layout.width, tiling.product.packed
     row = columns + (min(inputs, MOST_LANES) if packed else inputs // 2 if layout.inputs > 1 else inputs)
-    unpacking = columns * (2 + bool(packed.zeros.ndim)) if packed else 0  # the words, and their blocks' numbers
+    unpacking = columns * _held_by_column(packed) if packed else 0
     axes = sum(taps > 1 for taps in window.size) if window else 0
     parts = 2 * bool(tiling.product.spread or (tiling.product.parts > 1 and layout.inputs > 1))
     return tile.rows * row + OTHER_REGISTERS + unpacking + parts + AXIS_REGISTERS * axes + 2 * len(tiling.edge_rows)
+
+
+def _held_by_column(packed: Packed) -> int:
+    """Return the registers for the bytes that a column's word is spread to, and for its block's numbers."""
+    return 8 // packed.bits + (packed.scales[0].size > 1) + bool(packed.zeros.ndim) + 2 * bool(packed.levels)
 
 
 def _launches(step: Step, context: Context, option: _Option, image: bool) -> tuple[Launch]:

@@ -146,6 +146,8 @@ def batch_to_space(sample, data_type, operation):
 def gather(sample, data_type, operation):
     source = any_source(sample, data_type)
     axis = sample.size(0, len(source.shape) - 1)
+    if source.dtype.kind == "f" and len(source.shape) > 1 and sample.pick(False, True):
+        source, axis = sample.packed(source.shape, data_type), 0
     batch = source.shape[: sample.size(0, axis)]
     values, kind, bounds = indices(sample, (*batch, *sample.shape(sample.size(0, 2))), [source.shape[axis]])
     picks = sample.source(values.shape[:-1], kind, values=values[..., 0])

@@ -1,5 +1,6 @@
 """What samplers are written with."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from armnn_cl import DataType, Network, Quantization, TensorInfo
 from armnn_cl.ir.graph import infer
+from armnn_cl.ir.packed import Packed
+from armnn_cl.ir.tensor import Tensor
 from tests.helpers.cases.drawing import Dice
 
 
@@ -62,6 +65,18 @@ class Sample(Dice):
         tensor.value = self.feed.pop(tensor.name)
         del self.network.inputs[tensor.name]
         return tensor
+
+    def packed(self, shape, data_type):
+        """A float constant that is packed, in any form that the rules take."""
+        bits, length = self.pick(2, 4, 8), math.prod(shape[1:])
+        block = self.pick(16, length) if len(shape) == 2 else length
+        counts = (shape[0], *(-(-size // block) for size in shape[1:]))
+        low = self.pick(0, -(1 << bits - 1))
+        codes, zeros = (self.rng.integers(low, low + (1 << bits), x, "i1" if low else "u1") for x in (shape, counts))
+        scales = self.rng.uniform(1, 2, counts).astype(np.float32) / math.sqrt(length << 2 * bits)
+        sides, dtype = (1, *[block] * (len(shape) - 1)), self.info((), data_type).dtype
+        values = Packed.of_integers(codes, bits).scaled(scales, self.pick(zeros, zeros * 0), sides, dtype)
+        return Tensor.of("packed", values)
 
     def apply(self, layer, *inputs, result=None):
         """Add the node. `result` is a DataType for its first output, or a TensorInfo whose shape is ignored."""

@@ -18,6 +18,8 @@ def apply_weighted(sample, layer, source, shape, constant=True):
     spread = math.sqrt(math.prod(shape) // channels)
     if not source.quantized:
         weights = operand(shape, data_type, values=sample.values(shape, source.dtype) / spread)
+        if constant and source.dtype.kind == "f" and axis == 0 and sample.pick(False, False, True):
+            weights = sample.packed(shape, data_type)
         bias_type, result = data_type, None
     else:
         wide = data_type == DataType.QSymmS16
