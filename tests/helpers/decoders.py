@@ -141,3 +141,36 @@ def step_feed(proto, ids, past):
     feed = {"input_ids": ids, "attention_mask": np.ones((len(ids), total), np.int64), **past}
     feed["position_ids"] = np.tile(np.arange(seen, total), (len(ids), 1))
     return {x.name: feed[x.name] for x in proto.graph.input}
+
+
+def listener():
+    """An encoder and a decoder like Whisper's, whose first step and later steps are the branches of an If."""
+    encoder = Builder()
+    features = encoder("Transpose", encoder.input("input_features", ["batch", 80, 3000]), perm=[0, 2, 1])
+    frames = encoder("ReduceMax", encoder("Reshape", features, [0, 30, 100, 80]), axes=[2], keepdims=0)
+    encoder.output("last_hidden_state", encoder.dense(frames, 80, WIDTH))
+
+    add, branches = Builder(seed=1), {}
+    names = [f"0.{side}.{part}" for side in ("decoder", "encoder") for part in ("key", "value")]
+    ids, audio = add.input("input_ids", ["batch", "new"], np.int64), add.input("encoder_hidden_states", [1, 30, WIDTH])
+    past = [add.input(f"past_key_values.{name}", ["batch", HEADS, name, DEPTH]) for name in names]
+    table, weights = add.noise(WORDS, WIDTH), [add.noise(WIDTH, WIDTH, scale=0.3) for _ in range(6)]
+    head = add.noise(WIDTH, WORDS)
+    for branch, is_later in (("else_branch", False), ("then_branch", True)):
+        x = add("Gather", table, ids)
+        said = [add.heads(add("MatMul", x, own), HEADS) for own in weights[:2]]
+        if is_later:
+            said, heard = [add("Concat", *pair, axis=2) for pair in zip(past[:2], said, strict=True)], past[2:]
+            given = [add("Identity", np.zeros((0, HEADS, 1, DEPTH), np.float32)) for _ in heard]
+        else:
+            given = heard = [add.heads(add("MatMul", audio, own), HEADS) for own in weights[2:4]]
+        for own, cache in zip(weights[4:], (said, heard), strict=True):  # with one layer, the last token needs no mask
+            x = add("Add", x, add.attention(add.heads(add("MatMul", x, own), HEADS), *cache))
+        results = [
+            helper.make_tensor_value_info(y, TensorProto.FLOAT, None) for y in (add("MatMul", x, head), *said, *given)
+        ]
+        branches[branch], add.nodes = helper.make_graph(add.nodes, branch, [], results), []
+    results = add("If", add.input("use_cache_branch", [1], np.bool_), outputs=5, **branches)
+    for name, result in zip(["logits", *(f"present.{name}" for name in names)], results, strict=True):
+        add.output(name, result)
+    return encoder.model(), add.model()
