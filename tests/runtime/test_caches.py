@@ -6,6 +6,8 @@ import weakref
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,9 +16,11 @@ from armnn_cl.runtime.opencl.kept import KeptBuffer
 from armnn_cl.runtime.opencl.memory import DeviceMemory
 from armnn_cl.runtime.opencl.pocl.memory import SharedMemory
 from armnn_cl.runtime.values import contents_of, wrapped
+from tests.helpers.cases.drawing import F32, I32, Draw
 from tests.helpers.decoders import DEPTH, HEADS, WORDS, Builder, caches_of, empty_past, llama, step_feed
 from tests.helpers.harness import HALF_ERROR, assert_same
 from tests.helpers.onnx_models import onnx_runtime
+from tests.helpers.state import invoke
 
 TARGETS = ["cpu", "mali-g610"]
 
@@ -207,3 +211,57 @@ def test_an_update_does_not_copy_the_rest(updater, copied):
         value = updated(updater, value, [step, 30 - step], step)
     assert max(copied) == 2 * 22
     assert np.array_equal(*value)
+
+
+def attention_to_a_variable(shape, axis):
+    """A TFLite model that writes a word's row into a variable, at a place along one axis, and multiplies by it."""
+    draw = Draw()
+
+    def apply(name, *inputs, kind=None):
+        return draw.operator(name, list(inputs), [draw.tensor((), F32)], kind)
+
+    def handle():
+        resource = draw.tensor((), F32)
+        draw.graph.tensors[resource].type = schema.TensorType.RESOURCE
+        return draw.operator("VAR_HANDLE", [], [resource], "VarHandle", container="", sharedName="cache")
+
+    random, row = np.random.default_rng(0), [1 if index == axis else size for index, size in enumerate(shape)]
+    with draw.subgraph() as start:
+        draw.operator("ASSIGN_VARIABLE", [handle(), draw.constant(random.normal(size=shape), F32)], [])
+    draw.operator("CALL_ONCE", [], [], "CallOnce", initSubgraphIndex=start)
+    table, word = draw.constant(random.normal(size=(WORDS, *row[1:])), F32), draw.input((1,), I32, name="word")
+    past, new = apply("READ_VARIABLE", handle()), apply("GATHER", table, word, kind="Gather")
+    present = apply("DYNAMIC_UPDATE_SLICE", past, new, draw.input((4,), I32, name="at"))
+    draw.operator("ASSIGN_VARIABLE", [handle(), present], [])
+    return draw.finish(apply("BATCH_MATMUL", present, draw.input((shape[-1], 1), F32, name="x"), kind="BatchMatMul"))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("shape", "axis"), [((1, 40, 2, DEPTH), 1), ((1, 2, 40, DEPTH), 2), ((1, 2, DEPTH, 40), 3)])
+def test_a_variable_is_updated_where_it_lies(target, shape, axis, copied):
+    contents = attention_to_a_variable(shape, axis)
+    interpreter = Interpreter(model_content=contents, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    interpreter.allocate_tensors()
+    executor, x = Executor(contents, ["GpuAcc"], target=target), np.ones((shape[-1], 1), F32)
+
+    def feed(word, place):
+        return {"word": np.int32([word]), "at": np.int32(place * (np.arange(4) == axis)), "x": x}
+
+    def step(word, place):
+        assert_same(executor.run(feed(word, place)), right := invoke(interpreter, feed(word, place)))
+        return right
+
+    first = step(0, 0)
+    step(1, 1)
+    copied.clear()
+    for word, place in enumerate([2, 3, 3, 39, 50, -1, 4]):  # a place is clamped
+        step(word + 2, place)
+    assert max(copied) < np.prod(shape) // 8
+    with pytest.raises(InputError):
+        executor.run(feed(WORDS, 7))
+    step(20, 8)
+    executor.profile(feed(21, 9), runs=1)
+    step(22, 10)
+    step(23, 11)
+    executor.reset_state()
+    assert_same(executor.run(feed(0, 0)), first)
