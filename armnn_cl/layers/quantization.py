@@ -24,7 +24,7 @@ class Quantize(Unary):
     rounding: Ties = "TiesAway"
 
     def traits(self, node: Node) -> Trait:
-        return super().traits(node) | Trait.AMPLIFIES
+        return super().traits(node) | Trait.ABSOLUTE | Trait.AMPLIFIES
 
     def quantizes_floats(self, node: Node) -> bool:
         return node.inputs[0].quantized and self.rounding == "TiesToEven"

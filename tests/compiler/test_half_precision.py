@@ -25,6 +25,7 @@ CONSTANTS = {"w": noise(8, 8) / 3, "speeds": np.float32([10000.0 ** -(np.arange(
 CONSTANTS |= {"order": np.array([2, 0, 1, 5, 4, 3]), "axis": np.array([1]), "first": np.array(0), "last": np.array(8)}
 CONSTANTS |= {"cube": np.array([1, 1, 6, 8]), "flat": np.array([6, 8]), "anchors": np.float32(IDS % 10000)}
 NUMBERS = {"tiny": 1e-12, "small": 1e-4, "almost": 0.9999, "one": 1, "turn": 1885, "big": 100, "lowest": -65504}
+NUMBERS |= {"fine": 0.25001, "coarse": 1}
 CONSTANTS |= {"step": np.array(1)} | {name: np.float32(number) for name, number in NUMBERS.items()}
 
 
@@ -125,6 +126,13 @@ WHOLE_NUMBERS = {
 
 def test_whole_numbers_stay_exact():
     check(WHOLE_NUMBERS, X | {"ids": IDS}, error=0)
+
+
+def test_a_value_keeps_its_level_between_two_quantizations():
+    """Every fourth level of the first lies just beside a tie of the second, where a half would be on the tie."""
+    body = """q = QuantizeLinear(x, fine)  d = DequantizeLinear(q, fine)  t = Tanh(x)  c = Concat<axis=0>(d, t)
+        g = Gather(c, order)  r = QuantizeLinear(g, coarse)  y = Cast<to=1>(r)"""
+    check({"levels": body}, {"x": np.arange(48, dtype=np.float32).reshape(6, 8) / 4}, error=0)
 
 
 # What may stand between two products, as it reads {a} and writes {b}.
