@@ -112,6 +112,11 @@ OTHERS: dict[str, Recipe] = {
     "transposed convolution": lambda s: s.add(
         layers.TransposeConvolution2d(stride=(2, 2)), s.source(1, 5, 7, 8), *s.weights(10, 3, 3, 8)
     ),
+    "convolution of a line": lambda s: s.add(
+        layers.Convolution2d(dilation=(1, 3), padding=((0, 0), (9, 9))),
+        s.source(1, 1, 301, 64),
+        *s.weights(64, 1, 7, 64),
+    ),
     "GELU": lambda s: s.add(layers.Activation(operation="Gelu"), s.source(5, 37)),
     "padding": lambda s: s.add(layers.Pad(padding=((1, 2), (3, 0))), s.source(5, 37)),
     "gathering": lambda s: s.add(layers.Gather(), s.source(11, 22), s.indices(11, 7)),

@@ -14,6 +14,7 @@ from armnn_cl.compiler.ops import winograd
 from tests.helpers import algorithm_models
 from tests.helpers.algorithm_models import F32, MODELS, Builder, check
 from tests.helpers.harness import HALF_ERROR, assert_same, choose_candidates, lowered
+from tests.helpers.onnx_models import onnx_runtime
 
 TARGETS = [None, "mali-g610"]
 
@@ -54,6 +55,38 @@ def test_winograd_is_the_default_only_where_products_outweigh_memory(target, sid
     build.output_picture(build.convolve(build.picture(1, side, side, channels), channels, channels, 3, pads=[1] * 4))
     lowering = lowered(build.finish()[0].SerializeToString(), target)
     assert ("Winograd" in next(lowering.candidates(lowering.steps[0])).label) == wins
+
+
+@pytest.mark.parametrize("target", [*TARGETS, "nvidia"])
+def test_winograd_along_lines(monkeypatch, target):
+    chosen = choose_candidates(monkeypatch, labelled("Winograd"))
+    check(*algorithm_models.vocoder(), target=target)
+    assert sum(candidate.label == "Winograd 1x4" for candidate in chosen) == 4
+
+
+@pytest.mark.parametrize("target", ["cpu", "mali-g610"])
+def test_one_plan_of_winograd_serves_lines_of_any_length(monkeypatch, target):
+    chosen = choose_candidates(monkeypatch, labelled("Winograd"))
+    monkeypatch.setattr(winograd, "BAND_CACHES", 0)
+    monkeypatch.setattr(winograd, "LEAST_BAND", 17)
+    proto, feed = algorithm_models.vocoder()
+    for tensor in proto.graph.input:
+        tensor.type.tensor_type.shape.dim[2].dim_param = tensor.name
+    with Executor(proto.SerializeToString(), ["GpuAcc"], target=target) as executor:
+        for lengths in ((151, 150), (97, 33), (120, 141)):
+            cut = {name: x[..., :length] for (name, x), length in zip(feed.items(), lengths, strict=True)}
+            assert_same(executor.run(cut), onnx_runtime(proto, cut))
+    assert sum(candidate.label == "Winograd 1x4" for candidate in chosen) == 4
+
+
+@pytest.mark.parametrize(
+    ("length", "channels", "wins"), [(2000, 128, True), (2000, 16, False), (200, 512, False), (2000, 512, True)]
+)
+def test_winograd_is_the_default_only_for_lines_that_repay_its_weights(length, channels, wins):
+    build = Builder(0)
+    build.outputs.append(build("Conv", build.input(1, channels, length), build.normal(channels, channels, 7)))
+    lowering = lowered(build.finish()[0].SerializeToString(), "mali-g610")
+    assert any("Winograd" in next(lowering.candidates(step)).label for step in lowering.steps) == wins
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -98,7 +131,7 @@ def test_attention_whose_weights_are_an_output_is_not_fused():
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("model", MODELS[3:])
+@pytest.mark.parametrize("model", MODELS[4:])
 def test_steps_that_spare_copies(model, target):
     check(*model(), target=target)
 

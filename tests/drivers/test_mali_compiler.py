@@ -115,7 +115,8 @@ def test_the_special_algorithms_do_not_spill(gpu, tmp_path):
     launches = [launch for lowering in lowerings for _, launch in first_choices(lowering)]
     candidates = (x for lowering in lowerings for step in lowering.steps for x in lowering.candidates(step))
     names = compiled(gpu, [*launches, *next(x for x in candidates if "inner" in x.label).launches], tmp_path)
-    assert {name.rpartition("_")[0] for name in names} >= {"winograd", "attention", "inner_products", "transpose"}
+    templates = {name.rpartition("_")[0] for name in names}
+    assert templates >= {"winograd", "line_winograd", "attention", "inner_products", "transpose"}
 
 
 @pytest.mark.parametrize("gpu", ["g610", "g52", "t860"])

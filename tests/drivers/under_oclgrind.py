@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from armnn_cl import DataType
-from armnn_cl.compiler.ops import winograd
+from armnn_cl.compiler.ops import line_winograd, winograd
 from armnn_cl.runtime.opencl import building as compiler
 from armnn_cl.runtime.opencl.memory import DeviceMemory, cl, layout_of
 from tests.helpers.algorithm_models import MODELS, check
@@ -60,7 +60,9 @@ def main(family, target, precision, choice):
     options = {"device": "Oclgrind", "target": target, "precision": precision}
     if family == "algorithms":
         patch.setattr(winograd, "MAY_WIN", math.inf)
-        for model, feed in [MODELS[0](side=4, channels=8), *(model() for model in MODELS[1:])]:
+        patch.setattr(line_winograd, "MAY_WIN", math.inf)
+        small = MODELS[0](side=4, channels=8), MODELS[1](length=17, channels=8)
+        for model, feed in [*small, *(model() for model in MODELS[2:])]:
             check(model, feed, **options)
     elif family == "channels":
         for model in (split_block, odd_slices, towers, focus, copied_parts, moved_operands):

@@ -56,6 +56,23 @@ def winograd(seed=0, side=16, channels=64):
     return build.finish()
 
 
+def vocoder(seed=0, length=150, channels=96):
+    """Filters in one, two and three pieces, dilations, a batch, uneven and no padding, and a residual sum."""
+    build = Builder(seed)
+
+    def convolve(x, depth, columns, taps, **attributes):
+        weights = build.normal(columns, depth, taps, scale=(depth * taps) ** -0.5)
+        return build("Conv", x, weights, build.normal(columns), **attributes)
+
+    x = build.input(2, channels + 6, length + 1)
+    build.outputs.append(convolve(x, channels + 6, channels + 11, 11, dilations=[3], pads=[17, 2]))
+    build.outputs.append(convolve(x, channels + 6, channels, 5))
+    x = build.input(1, channels, length)
+    inner = build("LeakyRelu", convolve(x, channels, channels, 7, pads=[3, 3]))
+    build.outputs.append(build("Add", convolve(inner, channels, channels, 3, dilations=[5], pads=[5, 5]), x))
+    return build.finish()
+
+
 def thin(seed=0):
     """Products with one row, or with few columns."""
     build = Builder(seed)
@@ -153,7 +170,7 @@ def branches(seed=0):
     return build.finish()
 
 
-MODELS = (winograd, thin, attention, concatenations, moves, branches)
+MODELS = (winograd, vocoder, thin, attention, concatenations, moves, branches)
 
 
 def check(proto, feed, error=None, **options):

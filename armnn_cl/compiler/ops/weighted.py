@@ -8,18 +8,21 @@ from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate, Context, lowers
 from armnn_cl.compiler.ops.convolution import tiled
 from armnn_cl.compiler.ops.inner_products import inner_products
+from armnn_cl.compiler.ops.line_winograd import line_scratch, line_winograd
 from armnn_cl.compiler.ops.matmul import lower_matmul
 from armnn_cl.compiler.ops.matrix_vector import matrix_vector
 from armnn_cl.compiler.ops.product import Product, arrange
 from armnn_cl.compiler.ops.prologues import behind_prologue
 from armnn_cl.compiler.ops.staged import staged
-from armnn_cl.compiler.ops.winograd import winograd
+from armnn_cl.compiler.ops.winograd import picture_scratch, winograd
+from armnn_cl.compiler.scratch import needs_scratch
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.sizes import (
     has_open_length,
     is_product_of_symbols,
 )
-from armnn_cl.layers import BatchMatMul, FullyConnected
+from armnn_cl.ir.tensor import TensorInfo
+from armnn_cl.layers import BatchMatMul, Convolution2d, FullyConnected
 from armnn_cl.layers.convolution import Grouped
 
 
@@ -50,11 +53,17 @@ def lower_convolution(step: Step, context: Context) -> Iterator[Candidate]:
         product = replace(product, rows=1)
     special = list(matrix_vector(step, context, product))
     if not product.packed:  # these need the weights as floats, in layouts of their own
-        special = [*winograd(step, context), *special, *inner_products(step, context, product)]
+        transformed = [*winograd(step, context), *line_winograd(step, context)]
+        special = [*transformed, *special, *inner_products(step, context, product)]
     yield from (candidate for candidate, wins in special if wins)
     yield from () if product.packed else staged(step, context, product)
     yield from tiled(step, context, product)
     yield from (candidate for candidate, wins in special if not wins)
+
+
+@needs_scratch(Convolution2d)
+def _describe_scratch(node: Node, context: Context) -> list[TensorInfo]:
+    return picture_scratch(node, context) or line_scratch(node, context)
 
 
 def _is_one_row(node: Node, product: Product) -> bool:

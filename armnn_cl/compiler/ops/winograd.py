@@ -11,16 +11,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.polynomial.polynomial import polyfromroots, polyval, polyvander
 
 from armnn_cl.compiler.epilogue import Epilogue
 from armnn_cl.compiler.fusion.steps import Step
 from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameter, Parameters, generate
-from armnn_cl.compiler.ops.convolution import tiled
-from armnn_cl.compiler.ops.product import arithmetic, arrange
-from armnn_cl.compiler.ops.staged import staged
+from armnn_cl.compiler.ops.product import arithmetic
+from armnn_cl.compiler.ops.toom_cook import combination, matrices, product_of_tiles
 from armnn_cl.compiler.ops.window import finish_weighted
-from armnn_cl.compiler.scratch import needs_scratch, scratch
+from armnn_cl.compiler.scratch import scratch
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.sizes import (
     ceiling,
@@ -33,9 +31,6 @@ from armnn_cl.ir.tensor import Array, DataType, Shape, Tensor, TensorInfo
 from armnn_cl.layers import Convolution2d
 from armnn_cl.plan.format import Sides
 
-# The points at which the polynomials are evaluated, besides infinity. They are exact in binary, and those for a side
-# of 4 round several times less than 1 and 2 do.
-POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 WINS, MAY_WIN = 0.85, 1.15  # estimated times, as shares of the plain convolution's
 LEAST_CHANNELS = 8
 TILES_TRIED = 2
@@ -64,12 +59,7 @@ class Transform:
 
     def combination(self, row: int, names: Sequence[str]) -> str:
         """Return the C expression for the product of a row of the matrix with these values."""
-        terms = (
-            f" {'+-'[factor < 0]} {f'{abs(factor)!r}f * ' if abs(factor) != 1 else ''}{name}"
-            for factor, name in zip(self.matrix[row], names, strict=True)
-            if factor
-        )
-        return "".join(terms).removeprefix(" +").strip()
+        return combination(self.matrix[row], names)
 
     def guard(self, y: int, x: int) -> str:
         """Return the `if` that keeps a tile's result within the picture, unless it always is."""
@@ -91,8 +81,8 @@ def winograd(step: Step, context: Context) -> Iterator[tuple[Candidate, bool]]:
             yield Candidate(f"Winograd {side}x{side}{f', tile {rank + 1}' if rank else ''}", make), wins
 
 
-@needs_scratch(Convolution2d)
-def _describe_scratch(node: Node, context: Context) -> list[TensorInfo]:
+def picture_scratch(node: Node, context: Context) -> list[TensorInfo]:
+    """Return the transformed inputs and the products of a band, or nothing if the algorithm cannot win."""
     rows = [_band(node, context, side) * (side + 2) ** 2 for side in _shares(node, context)]
     tensors = (node.inputs[0], node.output) if rows else ()
     return [TensorInfo((functools.reduce(maximum, rows), x.shape[-1]), DataType.Float32) for x in tensors]
@@ -104,12 +94,22 @@ def _tile_count(node: Node, side: int) -> int:
 
 
 def _band(node: Node, context: Context, side: int) -> int:
-    """How many tiles go through all three launches at a time, so that a CPU's scratch stays in its cache."""
-    tiles, each = _tile_count(node, side), 4 * (side + 2) ** 2 * (node.inputs[0].shape[-1] + node.output.shape[-1])
+    return band(node, context, _tile_count(node, side), (side + 2) ** 2)
+
+
+def band(node: Node, context: Context, tiles: int, products: int) -> int:
+    """Return how many tiles go through all three launches at a time, so that a CPU's scratch stays in its cache."""
+    each = 4 * products * (node.inputs[0].shape[-1] + node.output.shape[-1])
     if not context.target.cache_bytes:
         return tiles
     most = max(BAND_CACHES * context.target.cache_bytes // each, LEAST_BAND)
     return ceiling(tiles, maximum((tiles + most // 2) // most, 1))
+
+
+def estimated_time(context: Context, tiles: int, products: int, weights: int, scratch_channels: int) -> float:
+    """Return the time, in operations, of so many products with so many weights each, and of their scratch's bytes."""
+    moving = 4 * context.target.byte_cost  # the weights stream in while the products are made
+    return products * (weights * max(2 * tiles, moving) + 2 * tiles * scratch_channels * moving)
 
 
 def _shares(node: Node, context: Context) -> dict[int, float]:
@@ -123,37 +123,23 @@ def _shares(node: Node, context: Context) -> dict[int, float]:
     if not plain or min(columns, depth) < LEAST_CHANNELS or not np.isfinite(weights.constant).all():
         return {}
 
-    def time(tiles: float, products: int, scratch_channels: int) -> float:
-        moving = 4 * target.byte_cost  # the weights stream in while the products are made
-        return products * (columns * depth * max(2 * tiles, moving) + 2 * tiles * scratch_channels * moving)
-
-    direct = time(typical(_tile_count(node, 1)), 9, 0)
+    time = functools.partial(estimated_time, context)
+    direct = time(typical(_tile_count(node, 1)), 9, columns * depth, 0)
     shares = {}
     for side in target.winograd_sides:
         tiles, products = _tile_count(node, side), (side + 2) ** 2
         most_rows = min(target.limits.buffer_bytes, 1 << 31) // (4 * products * max(columns, depth))
         if min(columns, depth) < most_rows and _band(node, context, side) < most_rows:
-            shares[side] = time(typical(tiles), products, columns + depth) / direct
+            shares[side] = time(typical(tiles), products, columns * depth, columns + depth) / direct
     most = min(MAY_WIN, min(shares.values(), default=0) * MAY_WIN / WINS)
     # A larger tile's weights take more memory, so it comes first only if it gains enough.
     ranked = sorted(shares, key=lambda side: shares[side] * MAY_WIN ** (side / 2))
     return {side: shares[side] for side in ranked if shares[side] < most}
 
 
-@functools.cache
-def _matrices(side: int) -> tuple[Array, Array, Array]:
-    """Toom and Cook's transforms of a line of inputs, of a filter, and of a line of products."""
-    points = np.array(POINTS[side], np.float64)
-    bases = [polyfromroots(np.delete(points, index)) for index in range(len(points))]
-    norms = np.array([polyval(point, basis) for point, basis in zip(points, bases, strict=True)])
-    inputs = np.array([*(np.append(basis, 0) for basis in bases), polyfromroots(points)])
-    filters = np.vstack([polyvander(points, 2) / norms[:, None], np.eye(3)[-1]])
-    return inputs, filters, np.vstack([polyvander(points, side - 1), np.eye(side)[-1]]).T
-
-
 def _transformed_filters(weights: Array, side: int) -> Array:
     """With the axes (product and column, 1, 1, input)."""
-    matrix = _matrices(side)[1]
+    matrix = matrices(side, 3)[1]
     taps = np.ascontiguousarray(weights.transpose(1, 2, 0, 3), np.float32).reshape(9, -1)
     # numpy's own loops: a BLAS would leave its threads spinning on the cores that the first run needs.
     transformed: Array = np.einsum("pt,tw->pw", np.kron(matrix, matrix).astype(np.float32), taps)
@@ -172,7 +158,7 @@ def _launches(step: Step, context: Context, side: int, rank: int) -> tuple[Launc
 
     def transform(picture: Tensor, inward: bool) -> Launch:
         parameters, channels = Parameters(context), picture.shape[-1]
-        width, matrix = _width(context, channels), _matrices(side)[0 if inward else 2]
+        width, matrix = _width(context, channels), matrices(side, 3)[0 if inward else 2]
         buffer = parameters.read("input", picture if inward else after)
         output, epilogue = parameters.write("output", before) if inward else None, None
         if not inward:
@@ -192,9 +178,8 @@ def _launches(step: Step, context: Context, side: int, rank: int) -> tuple[Launc
         return replace(launch, flops=flops, moved_bytes=moved)
 
     first, last = transform(source, inward=True), transform(result, inward=False)
-    middle = _product(
-        node, context, _transformed_filters(weights.constant, side), products, (before, after), tiles, rank
-    )
+    filters = _transformed_filters(weights.constant, side)
+    middle = product_of_tiles(node, context, Convolution2d(groups=products), filters, (before, after), tiles, rank)
     return tuple(replace(launch, turns=turns) for launch in (first, middle, last))
 
 
@@ -206,19 +191,3 @@ def _regrouped(group: Sides, across: int) -> Sides:
 def _width(context: Context, channels: int) -> int:
     """A GPU's registers hold a tile of scalars, but none of vectors."""
     return context.width(channels) if context.target.serial else 1
-
-
-def _product(
-    node: Node, context: Context, filters: Array, groups: int, buffers: tuple[Tensor, Tensor], tiles: int, rank: int
-) -> Launch:
-    """The grouped convolution from one scratch tensor to the other, with the tile of this rank."""
-    shaped = {Tensor(x.name, x.resized((1, 1, tiles, groups * x.shape[-1]))): x for x in buffers}
-    source, result = shaped
-    weights = Tensor(node.name, source.resized(filters.shape), filters)
-    step = Step.of(Node(node.name, Convolution2d(groups=groups), (source, weights), (result,)))
-    product = arrange(step.chain[0])
-    candidates = [*staged(step, context, product), *tiled(step, context, product)]
-    (launch,) = candidates[min(rank, len(candidates) - 1)].launches
-    parameters = (replace(x, value=shaped[x.value]) if isinstance(x.value, Tensor) else x for x in launch.parameters)
-    moved = source.nbytes + filters.nbytes + result.nbytes
-    return replace(launch, parameters=tuple(parameters), moved_bytes=moved)

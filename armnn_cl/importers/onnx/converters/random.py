@@ -64,7 +64,8 @@ def _uniform(
 ) -> Results:
     sizes, kind = _result(operator, shape, dtype)
     numbers = _stretched(operator, _drawing(operator, seed).numbers("Uniform", sizes), high - low, low, kind)
-    if low < high and (low, high, kind) != (0, 1, np.float32):  # a rounding must not reach the upper bound
+    is_standard = (low, high) == (0, 1) and kind == np.dtype(np.float32)
+    if low < high and not is_standard:  # a rounding must not reach the upper bound
         numbers = binary(operator, "Minimum", numbers, float(np.nextafter(kind.type(high), kind.type(low))))
     return cast(operator, numbers, kind)
 
