@@ -154,7 +154,7 @@ class Packed(NDArrayOperatorsMixin):
     def as_matrix(self) -> "Packed":
         """Return it with all axes but the last as one. No block may have cut the last."""
         lines = (*self.shape[:-1], 1)
-        scales, zeros = (np.broadcast_to(x, lines).reshape(-1, 1) for x in (self.scales, self.zeros))
+        scales, zeros = (np.broadcast_to(self.by_row(x), lines).reshape(-1, 1) for x in (self.scales, self.zeros))
         integers = Packed.of_integers(self.integers().reshape(-1, self.shape[-1]), self.bits)
         return integers.scaled(scales, zeros, (1, self.shape[-1]), self.dtype)
 

@@ -66,12 +66,16 @@ def _packed_reasons(node: Node, operand: Operand, is_listed: bool) -> Reasons:
     packed = as_packed(tensor.value)
     if not is_listed or not packed or packed.ndim < 2 or packed.dtype.kind in "iu":
         yield f"{role} is packed; must be an array"
-    elif isinstance(layer, layers.UnidirectionalSequenceLstm):  # its lowering makes one matrix of all gates
+    elif isinstance(
+        layer, layers.UnidirectionalSequenceLstm | layers.Rnn
+    ):  # its lowering makes one matrix of all gates
         if packed.scales.shape[-1] > 1 or packed.levels:
             yield f"{role} has blocks of {packed.blocks}; must have integer codes, and one scale along the last axis"
         return
     elif packed.row_block is None:
         yield f"{role} has blocks of {packed.blocks}; must have whole rows, or runs of 32 bits along the last axis"
+    elif isinstance(layer, layers.TransposeConvolution2d) and (packed.scales[0].size > 1 or packed.zeros.any()):
+        yield f"{role} has blocks or zero points; must have one scale for each filter, and no zero point"
     elif isinstance(layer, layers.Gather) and layer.axis % packed.ndim:
         yield f"{role} is packed, and is gathered along axis {layer.axis}; must be along 0"
     for bias in node.operands[2:]:

@@ -123,6 +123,8 @@ def of_each_form(dtype=np.float32):
     m.add("Gemm", m.source(67), m.dequantized((21, 67), "UINT8", 0, zeros=True), m.floats(21), transB=1)
     weights = m.dequantized((12, 3, 3, 3), "INT4", 0)
     m.add("Conv", m.source(6, 5, 7), weights, m.floats(12), pads=[1] * 4, group=2)
+    weights = m.dequantized((5, 6, 3, 3), "INT8", 1)
+    m.add("ConvTranspose", m.source(5, 4, 7), weights, m.floats(6), strides=[2, 2], pads=[1, 0, 0, 1])
     m.gather((9, 44), "UINT4", zeros=True)
     m.add("Gather", m.dequantized((9, 7), "INT8", 0), m.indices(9))
     return m

@@ -5,10 +5,11 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnx import helper
 
 import armnn_cl
 from armnn_cl import Executor, ModelError
-from tests.helpers.harness import HALF_ERROR, assert_same, choose_candidates, in_rotation, litert
+from tests.helpers.harness import HALF_ERROR, assert_same, choose_candidates, in_rotation, litert, lowered
 from tests.helpers.onnx_models import check_model, corrected_since, onnx_runtime
 from tests.helpers.packed_models import PackedOnnx, PackedTFLite, of_each_form
 
@@ -18,6 +19,14 @@ SEEDS = st.integers(0, 2**32)
 
 def stored_bytes(cache):
     return sum(file.stat().st_size for file in (cache / "weights").iterdir())
+
+
+def weight_bytes(contents):
+    """The size of all constants that a Mali's kernels are given."""
+    lowering = lowered(contents, "mali-g610")
+    launches = [launch for step in lowering.steps for launch in next(lowering.candidates(step)).launches]
+    values = (parameter.value for launch in launches for parameter in launch.parameters)
+    return sum(x.nbytes for x in values if isinstance(x, np.ndarray))
 
 
 def check_on_reference(m):
@@ -101,6 +110,37 @@ def test_a_stored_plan_holds_packed_weights(stored_plans, monkeypatch, backend):
     assert stored_bytes(stored_plans) < 1.1 * len(contents)
     monkeypatch.delattr("armnn_cl.compiler.driver.Compiler.compile")
     assert_same(Executor(contents, [backend]).run(feed), onnx_runtime(m.model(2), feed))
+
+
+FORMS = {
+    "MatMulNBits, 2 bits": lambda m: m.n_bits(509, 131, bits=2),
+    "MatMulNBits, 8 bits": lambda m: m.n_bits(509, 131, bits=8, zeros="packed"),
+    "MatMulBnb4": lambda m: m.bnb4(512, 131, 0, block=64),
+    "GatherBlockQuantized": lambda m: m.gather((131, 509), "INT4", zeros=True),
+    "blocks before MatMul": lambda m: m.add("MatMul", m.source(509), m.dequantized((509, 131), "INT4", 0, 32)),
+    "columns before MatMul": lambda m: m.add(
+        "MatMul", m.source(509), m.dequantized((509, 131), "UINT4", 1, zeros=True)
+    ),
+    "Conv of one axis": lambda m: m.add("Conv", m.source(125, 9), m.dequantized((131, 125, 5), "INT4", 0)),
+    "ConvTranspose": lambda m: m.add(
+        "ConvTranspose", m.source(64, 3, 3), m.dequantized((64, 32, 4, 4), "INT8", 1), strides=[2, 2]
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_is_as_small_in_the_kernels_arguments(form):
+    FORMS[form](m := PackedOnnx())
+    contents = m.model(3).SerializeToString()
+    assert weight_bytes(contents) < 1.3 * len(contents)
+
+
+@pytest.mark.parametrize("form", ["MatMulNBits, 2 bits", "MatMulBnb4", "GatherBlockQuantized"])
+def test_an_unknown_attribute_is_refused_by_name(form):
+    FORMS[form](m := PackedOnnx())
+    m.nodes[-1].attribute.append(helper.make_attribute("interleaved", 1))
+    with pytest.raises(armnn_cl.UnsupportedError, match="interleaved"):
+        Executor(m.model(1).SerializeToString(), ["CpuRef"])
 
 
 def test_a_loaded_network_shows_packed_weights_as_floats():

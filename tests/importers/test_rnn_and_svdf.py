@@ -24,11 +24,11 @@ def test_floats(backend):
     assert_keeps_state(contents, backend, feeds)
 
 
-@pytest.mark.parametrize("stored", [np.int8, np.uint8])
-def test_8_bit_weights_beside_floats(stored):
+@pytest.mark.parametrize(("stored", "backend"), [(np.int8, "GpuAcc"), (np.uint8, "CpuRef")])
+def test_8_bit_weights_beside_floats(stored, backend):
     """The results are those of the real weights, and near LiteRT's, which also rounds the inputs to 8 bits."""
     contents, feeds = float_model(stored)
-    executor = armnn_cl.Executor(contents, ["CpuRef"])
+    executor = armnn_cl.Executor(contents, [backend])
     for feed, right in zip(feeds, litert_runs(*float_model(np.float32)), strict=True):
         assert_same(executor.run(feed), right)
     contents, feeds = float_model(stored, [False])  # LiteRT crashes on the time-major bidirectional form

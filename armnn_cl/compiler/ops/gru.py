@@ -17,6 +17,7 @@ from armnn_cl.compiler.ops.recurrent import (
     walk_parameters,
     walks,
 )
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.tensor import Tensor
 from armnn_cl.layers import Gru, Rnn
 
@@ -47,5 +48,7 @@ def _matrices(parameters: Parameters, weights: Tensor, parts: dict[str, range]) 
     if weights.value is None:
         whole = parameters.read("recurrent_weights", weights)
         return {name: unpacked(whole, rows, weights.shape[1]) for name, rows in parts.items()}
+    if codes := as_packed(weights.value):  # only an Rnn takes them, which has one part
+        return {name: packed(parameters, name, codes.as_matrix().array) for name in parts}
     values = weights.value.astype(np.float16) if parameters.context.half_arithmetic else weights.value
     return {name: packed(parameters, name, values[rows.start : rows.stop]) for name, rows in parts.items()}

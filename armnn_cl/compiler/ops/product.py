@@ -106,7 +106,11 @@ def arrange(node: Node) -> Product:
     groups, window, spread = 1, None, None
     if isinstance(layer, Transposed):
         window, spread = _phase_window(node, layer)
-        filters, zeros = _phase_filters(layer, window, filters, zeros)
+        if packed:
+            filters = _packed_phases(layer, window, packed).array
+            zeros = np.resize(zeros, len(filters))
+        else:
+            filters, zeros = _phase_filters(layer, window, filters, zeros)
         groups, rows = layer.groups, node.output.shape[0] * math.prod(window.result)
     elif isinstance(layer, Grouped):
         groups, window = (
@@ -213,6 +217,13 @@ def _phase_window(node: Node, layer: Transposed) -> tuple[Window, Spread]:
     positions = tuple(ceiling(first + length, step) for first, length, step in zip(cut, size, stride, strict=True))
     before = tuple(count - 1 - skip for count, skip in zip(taps, skipped, strict=True))
     return Window(source[-1], source[1:-1], positions, taps, ones, ones, before), Spread(stride, cut, size)
+
+
+def _packed_phases(layer: Transposed, window: Window, packed: Packed) -> Packed:
+    """Return the phases' filters, still packed. Each keeps its channel's scale."""
+    codes, _ = _phase_filters(layer, window, packed.integers(), np.zeros(len(packed), np.int8))
+    scales = np.tile(packed.by_row(packed.scales).reshape(layer.groups, -1), len(codes) // len(packed)).reshape(-1, 1)
+    return Packed.of_integers(codes, packed.bits).scaled(scales, packed.zeros, (1, codes.shape[1]), packed.dtype)
 
 
 def _phase_filters(layer: Transposed, window: Window, filters: Array, zeros: Array) -> tuple[Array, Array]:

@@ -53,11 +53,16 @@ def gru(sample, data_type, operation):
     layer, rows = kind(**fields), kind.gates * units
     shapes = [(rows, features), (rows, units), (rows,), *[(units,)] * ("recurrent_bias" in layer.roles())]
     operands = [weights(sample, shape, data_type) for shape in shapes]
+    operands = [
+        x if sample.pick(True, True, False) else sample.source(x.shape, data_type, values=x.value) for x in operands
+    ]
+    if kind is layers.Rnn and sample.pick(False, True):
+        operands[:2] = [sample.packed(shape, data_type) for shape in shapes[:2]]
     sample.apply(
         layer,
         sample.source((steps, batch, features) if layer.time_major else (batch, steps, features), data_type),
         sample.source((batch, units), data_type),
-        *(x if sample.pick(True, True, False) else sample.source(x.shape, data_type, values=x.value) for x in operands),
+        *operands,
         *lengths(sample, layer, batch, steps),
     )
 
