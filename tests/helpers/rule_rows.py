@@ -3,7 +3,7 @@
 import numpy as np
 
 import armnn_cl
-from armnn_cl import layers
+from armnn_cl import DataType, layers
 from armnn_cl.ir.graph import choices
 from armnn_cl.ir.packed import as_packed
 from armnn_cl.placement.rules import table
@@ -39,8 +39,10 @@ def row_samples(backend, family):
                     found = next((sample for sample in drawn if not list(row.reasons(sample.node, target))), None)
                     assert found, f"no sample of {layer_type} {operation} {data_type} matches {row}"
                     yield found
-                    if row.packed and data_type.name.startswith("Float"):
-                        yield next(x for x in drawn if is_packed(x) and not list(row.reasons(x.node, target)))
+                    if row.packed and data_type in (DataType.Float32, DataType.Float16):
+                        found = next((x for x in drawn if is_packed(x) and not list(row.reasons(x.node, target))), None)
+                        assert found, f"no packed sample of {layer_type} {data_type} matches {row}"
+                        yield found
 
 
 def assert_matches_reference(samples, **options):
