@@ -23,6 +23,7 @@ HEAD = """# Layers
 
 A backend accepts a layer if any of its rows fits. The types are the first input's; other inputs and the outputs have
 the same type unless the row says otherwise. With `precision="fp16"`, GpuAcc runs its Float32 rows on halves.
+A constant that "may be packed" keeps its [2, 4 or 8 bits](numerics.md#packed-weights); any other is unpacked at import.
 """
 
 
