@@ -36,6 +36,10 @@ class RealPackage:
         imported_first = sorted(self.modules, key=lambda name: name not in sys.modules)
         return next(filter(None, map(_names.real_names, imported_first)), {})
 
+    def has_method(self, kind: str, name: str) -> bool:
+        """Return whether the package may take models over, and its class of this name has the method."""
+        return not name.startswith("__") and callable(getattr(self.names().get(kind), name, None))
+
     def require_device(self, options: Mapping[str, Any]) -> None:
         """Raise DeviceError where an executor would settle for numpy, if that is forbidden or the package is there."""
         if GPU in options.get("backends", BACKENDS) and (is_strict() or self.names()):

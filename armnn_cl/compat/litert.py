@@ -1,6 +1,7 @@
 """The interface of `ai_edge_litert.interpreter` and `tflite_runtime.interpreter`. docs/moving.md says what differs."""
 
 import enum
+import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -180,9 +181,17 @@ class Interpreter:
     if not TYPE_CHECKING:  # or else a misspelled attribute would pass
 
         def __getattr__(self, name: str) -> Any:
-            if self._real_one is None:
+            if self._real_one is not None:
+                return getattr(self._real_one, name)
+            if not LITERT.has_method("Interpreter", name):
                 raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-            return getattr(self._real_one, name)
+            return functools.partial(self._call_real, name)
+
+    def _call_real(self, name: str, /, *arguments: Any, **keywords: Any) -> Any:
+        """Give the model to the real package for a method that only it has."""
+        if self._real_one is None:
+            self._leave(UnsupportedError(f"the program calls {name}"), self._main, model_content=self._contents)
+        return getattr(self._real_one, name)(*arguments, **keywords)
 
     def _leave(self, error: Exception, main: Subgraph | None = None, **source: Any) -> None:
         """Give the model to the real package, or raise the error. Variables cannot go along, so they forbid it."""

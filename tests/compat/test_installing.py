@@ -225,3 +225,71 @@ def test_the_real_packages_tools_work_on_the_real_package(folder):
     """
     done = execute(folder, script(folder, source), *ON_HOST, "--strict")
     assert done.stdout == "[[1.0, 1.0, 1.0, 1.0]]\n" and list(done.models) == ["out.onnx"]
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_what_only_the_real_package_knows_is_never_ignored(folder, strict):
+    feed = {"x": np.zeros(1, np.float32)}
+    scale = model([node("Mul", ["x", "w"], ["y"])], feed, constants={"w": np.ones(1, np.float32)})
+    onnx.save(scale, folder / "scale.onnx")
+    source = """
+        import numpy as np, onnxruntime as ort, ai_edge_litert.interpreter as tflite
+
+        def scaled(options):
+            return ort.InferenceSession("scale.onnx", options).run(None, {"x": np.ones(1, np.float32)})[0].tolist()
+
+        def own_options():
+            inside = {"__package__": "onnxruntime", "ort": ort}  # as one of the package's helpers makes them
+            options, three = eval("ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy", inside)
+            options.add_initializer("w", held := three(np.array([3], np.float32)))
+            return scaled(options)
+
+        def method_of_options():
+            (options := ort.SessionOptions()).add_provider("CPUExecutionProvider", {})
+            return scaled(options), options.has_providers()
+
+        def method_of_a_session():
+            return ort.InferenceSession("neg.onnx").get_tuning_results()
+
+        def method_of_an_interpreter():
+            return tflite.Interpreter("digits.tflite")._get_ops_details()[0]["op_name"]
+
+        for use in (own_options, method_of_options, method_of_a_session, method_of_an_interpreter):
+            try:
+                print(use())
+            except Exception as error:
+                print(type(error).__name__)
+        assert not hasattr(ort.SessionOptions(), "misspelled")
+    """
+    done = execute(folder, command := script(folder, source), *ON_HOST, *["--strict"] * strict)
+    if strict:
+        assert done.stdout.split() == ["UnsupportedError", *["AttributeError"] * 3]
+    else:
+        assert done.stdout == run(folder, command).stdout and done.stdout.startswith("[3.0]\n")
+        assert "Error" not in done.stdout and done.stderr.count("in armnn_cl's place") == 4
+
+
+@pytest.mark.parametrize("who", ["real", "alone", "strict", "strict and alone"])
+def test_a_driver_that_fails_in_a_run(folder, bare_python, who):
+    source = """
+        import numpy as np, onnxruntime as ort, armnn_cl
+        from armnn_cl.runtime.opencl.program import OpenCLProgram
+
+        def fail(*arguments):
+            raise armnn_cl.DeviceError("the device is lost")
+
+        session = ort.InferenceSession("neg.onnx")
+        session.enable_fallback()
+        OpenCLProgram.run = fail
+        try:
+            print(session.run(None, {"x": np.ones(3, np.float32)})[0].tolist())
+        except ort.capi.onnxruntime_pybind11_state.EPFail as error:
+            print(error)
+    """
+    strict = "strict" in who
+    done = execute(folder, script(folder, source, *[bare_python] * ("alone" in who)), *["--strict"] * strict)
+    assert done.stdout == ("the device is lost\n" if strict else "[-1.0, -1.0, -1.0]\n")
+    usage = done.models["neg.onnx"]
+    assert (usage["runs"], usage["real_runs"], usage["gpu_share"]) == (not strict, who == "real", 0)
+    assert "the device is lost" in usage["fallbacks"][0]
+    assert sum("Warning" in line and "lost" in line for line in done.stderr.splitlines()) == (not strict)

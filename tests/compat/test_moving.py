@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
+from tests.helpers.executing import run, script
 from tests.helpers.harness import FLOAT_ERROR, ROOT, shared
 
 BUILT = Path.home() / ".cache/armnn-cl-models"
@@ -19,7 +20,7 @@ BUILT = Path.home() / ".cache/armnn-cl-models"
 def run_both(monkeypatch, capsys):
     """Gives what a program prints, what it prints after the change, and its variables then."""
 
-    def run(name, old, new, *arguments):
+    def both(name, old, new, *arguments):
         source = (ROOT / "tests/helpers/programs" / name).read_text(encoding="utf-8")
         assert source.count(f"import {old} as") == 1
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
@@ -29,7 +30,7 @@ def run_both(monkeypatch, capsys):
             printed.append(json.loads(capsys.readouterr().out))
         return *printed, variables
 
-    return run
+    return both
 
 
 def on_host(front):
@@ -63,11 +64,9 @@ def test_a_ppocr_program_for_onnx_runtime(run_both, tmp_path):
     assert on_host(variables["detector"]) == on_host(variables["reader"]) == []
 
 
-def test_the_examples_of_the_manual_run(tmp_path, monkeypatch):
+def test_the_examples_of_the_manual_run(tmp_path):
     shutil.copy(ROOT / "armnn_cl/cli/digits.tflite", tmp_path / "model.tflite")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)  # so that the real one comes back afterwards
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/moving.md").read_text(encoding="utf-8"), re.DOTALL)
-    exec("\n".join([*examples, "from onnxruntime import InferenceSession"]), variables := {})
-    assert variables["report"].precision == "fp16"
-    assert variables["InferenceSession"].__module__ == "armnn_cl.compat.onnxruntime"
+    last = "from onnxruntime import InferenceSession; print(report.precision, InferenceSession.__module__)"
+    done = run(tmp_path, script(tmp_path, "\n".join([*examples, last])))  # since install() cannot be undone
+    assert done.stdout == "fp16 armnn_cl.compat.onnxruntime\n"

@@ -148,6 +148,8 @@ def test_what_would_be_ignored_silently_is_refused_or_warned_of():
         ort.SessionOptions().intra_op_threads = 2
     with pytest.warns(UserWarning, match="enable_profiling has no effect"):
         ort.InferenceSession(contents, ort.SessionOptions(enable_profiling=True), executor_options=ON_HOST)
+    with pytest.warns(UserWarning, match="own SessionOptions do not show"):
+        ort.InferenceSession(contents, real.SessionOptions(), executor_options=ON_HOST)
     with pytest.raises(armnn_cl.ModelError, match="as an ONNX model"):
         ort.InferenceSession(armnn_cl.__path__[0] + "/cli/digits.tflite", executor_options=ON_HOST)
 
@@ -175,7 +177,7 @@ def test_enumerations_have_the_same_members(kind):
 @pytest.mark.parametrize(
     "arguments",
     [
-        {"providers": [CPU], "sess_options": real.SessionOptions()},
+        {"providers": [CPU]},
         {"providers": [("CUDAExecutionProvider", {"device_id": 0}), CPU], "sess_options": ort.SessionOptions()},
         {"providers": ort.get_available_providers(), "provider_options": [{}, {"arena_extend_strategy": 1}]},
     ],

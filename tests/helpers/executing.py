@@ -25,6 +25,7 @@ def script(folder, source, python=sys.executable):
 
 
 def run(folder, command, status=0, **changes):
+    changes = {"YOLO_CONFIG_DIR": str(folder)} | changes  # or else Ultralytics writes to the home folder
     done = subprocess.run(command, cwd=folder, env=environment(**changes), capture_output=True, text=True, timeout=900)
     assert done.returncode == status, done.stdout + done.stderr
     return done

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import sys
 
 import numpy as np
 import onnx
@@ -38,7 +39,10 @@ def test_the_readmes_code_and_commands_run(tmp_path, monkeypatch, capsys):
         exec(example, {})
     assert "GpuAcc []" in capsys.readouterr().out
     commands = [shlex.split(line, comments=True) for line in re.findall(r"^armnn-cl (.*)", readme, re.MULTILINE)]
+    (tmp_path / "their_program.py").write_text("import onnxruntime as ort; ort.InferenceSession('model.onnx').executor")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
     for words in commands:
+        words = [sys.executable if word == "python" else word for word in words]
         assert not app([*words, *["--budget", "0.01"] * (words[0] == "tune")], standalone_mode=False)
     assert "class " in capsys.readouterr().out
     assert (tmp_path / "profile.html").is_file()

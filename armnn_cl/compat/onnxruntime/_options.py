@@ -1,10 +1,11 @@
 """ONNX Runtime's settings. Most steer its own threads, memory and rewrites, so here they are only kept."""
 
 import enum
+import functools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from armnn_cl.compat._common import also
 from armnn_cl.compat._fallback import ONNX_RUNTIME
 from armnn_cl.errors import InputError, UnsupportedError
 from armnn_cl.ir.edits import Edits
+
+_Call = tuple[str, operator.methodcaller]
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -45,6 +48,23 @@ class _Options:
     log_verbosity_level: int = 0
     logid: str = ""
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    _real_calls: list[_Call] = field(default_factory=list, init=False, repr=False)
+
+    if not TYPE_CHECKING:  # or else a misspelled attribute would pass
+
+        def __getattr__(self, name: str) -> Any:
+            if not ONNX_RUNTIME.has_method(type(self).__name__, name):
+                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            return functools.partial(self._call_real, name)
+
+    def _call_real(self, name: str, /, *arguments: Any, **keywords: Any) -> Any:
+        """Answer as the real package does, and keep the call for it: it gets the models that have these options."""
+        real, call = ONNX_RUNTIME.names()[type(self).__name__](), operator.methodcaller(name, *arguments, **keywords)
+        for _, earlier in self._real_calls:
+            earlier(real)
+        result = call(real)
+        self._real_calls.append((name, call))
+        return result
 
     def _add_entry(self, key: str, value: str) -> None:
         self._entries[key] = value
@@ -122,6 +142,12 @@ class RunOptions(_Options):
 
     add_run_config_entry = _Options._add_entry
     get_run_config_entry = _Options._entry
+
+
+def refuse_real_calls(options: Any) -> None:
+    """Raise UnsupportedError if a method that only the real package has was called on these options."""
+    if isinstance(options, _Options) and options._real_calls:
+        raise UnsupportedError(f"the program calls {type(options).__name__}.{options._real_calls[0][0]}")
 
 
 def edits_of(options: Any) -> Edits:

@@ -69,6 +69,8 @@ def _filled(real: Any, ours: SessionOptions | RunOptions, add_entry: str) -> Any
                 setattr(real, field.name, type(getattr(real, field.name))(value))
     for key, text in ours._entries.items():
         getattr(real, add_entry)(key, text)
+    for _, call in ours._real_calls:
+        call(real)
     return real
 
 

@@ -1,6 +1,7 @@
 """ONNX Runtime's `InferenceSession`."""
 
 import copy
+import functools
 import os
 import threading
 import warnings
@@ -17,7 +18,7 @@ from armnn_cl.compat.onnxruntime._binding import IOBinding, OrtValue
 from armnn_cl.compat.onnxruntime._errors import Fail, InvalidProtobuf, NoSuchFile, as_theirs, raising_theirs
 from armnn_cl.compat.onnxruntime._executor import SessionExecutor
 from armnn_cl.compat.onnxruntime._globals import get_available_providers, process_options
-from armnn_cl.compat.onnxruntime._options import SessionOptions, edits_of
+from armnn_cl.compat.onnxruntime._options import SessionOptions, edits_of, refuse_real_calls
 from armnn_cl.compat.onnxruntime._providers import CPU_PROVIDER, GPU_PROVIDER, gpu_options
 from armnn_cl.compat.onnxruntime._real import RealSession
 from armnn_cl.compat.onnxruntime._saving import save_model
@@ -178,11 +179,25 @@ class InferenceSession:
     if not TYPE_CHECKING:  # or else a misspelled attribute would pass
 
         def __getattr__(self, name: str) -> Any:
-            if self._real_one is None:
+            if self._real_one is not None:
+                return getattr(self._real_one.session, name)
+            if not ONNX_RUNTIME.has_method("InferenceSession", name):
                 raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-            return getattr(self._real_one.session, name)
+            return functools.partial(self._call_real, name)
+
+    def _call_real(self, name: str, /, *arguments: Any, **keywords: Any) -> Any:
+        """Give the model to the real package for a method that only it has."""
+        if whole := self._executor:
+            self._leave_device(whole, UnsupportedError(f"the program calls {name}"))
+        return getattr(self, name)(*arguments, **keywords)
 
     def _open(self, source: str | bytes | os.PathLike[str], options: Any) -> None:
+        refuse_real_calls(options)
+        if options is not None and not isinstance(options, SessionOptions):
+            problem = "ONNX Runtime's own SessionOptions do not show the initializers and sizes that they were given"
+            if is_strict() or ONNX_RUNTIME.names():
+                raise as_theirs(UnsupportedError(problem))
+            warnings.warn(f"{problem}, so those have no effect; use armnn_cl's SessionOptions", stacklevel=3)
         if getattr(options, "enable_profiling", False):
             if ONNX_RUNTIME.names():
                 raise UnsupportedError("the program wants the file of enable_profiling")
@@ -247,6 +262,7 @@ class InferenceSession:
             if getattr(run_options, "terminate", False):
                 raise Error("the run did not start, since its options say terminate")
             try:
+                refuse_real_calls(run_options)
                 executor = whole.part(names, [x.name for x in self._interface.defaults if x.name in feed])
                 typed = {name: _typed(executor, name, value) for name, value in feed.items()}
                 with _usage.counting(self._usage_name, executor):

@@ -2,8 +2,12 @@
 
 import json
 import sys
+from pathlib import Path
 
-from rapidocr import RapidOCR
+import rapidocr
 
-found = RapidOCR(params={"Det.limit_side_len": 128, "Global.log_level": "error"})(f"{sys.argv[1]}/page.png")
+models = Path(rapidocr.__file__).with_name("models")  # they are named, so that nothing is downloaded
+paths = {f"{task}.model_path": str(*models.glob(f"*_{task.lower()}_*.onnx")) for task in ("Det", "Cls", "Rec")}
+reader = rapidocr.RapidOCR(params=paths | {"Det.limit_side_len": 128, "Global.log_level": "error"})
+found = reader(f"{sys.argv[1]}/page.png")
 print(json.dumps({"lines": found.txts, "scores": list(map(float, found.scores)), "boxes": found.boxes.tolist()}))
