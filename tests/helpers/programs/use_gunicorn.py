@@ -15,7 +15,9 @@ sessions = []
 
 def application(request, respond):
     if not sessions:
-        sessions.append(ort.InferenceSession(Path("recognizer.onnx"), providers=["CPUExecutionProvider"]))
+        options, arena = ort.SessionOptions(), {"arena_extend_strategy": "kSameAsRequested"}
+        options.enable_cpu_mem_arena, options.inter_op_num_threads = False, 1
+        sessions.append(ort.InferenceSession("recognizer.onnx", options, ["CPUExecutionProvider"], [arena]))
     pixels = np.random.default_rng(int(request["QUERY_STRING"])).normal(size=(1, 3, 112, 112)).astype(np.float32)
     respond("200 OK", [])
     return [json.dumps(sessions[0].run(None, {"input.1": pixels})[0].tolist()).encode()]
