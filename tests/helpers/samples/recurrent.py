@@ -96,16 +96,19 @@ def lstm(sample, data_type, operation):
         "projection_bias": ((form.outputs,), biases),
         "norm_weights": ((gates, form.units), vectors),
     }
+    cell_scale = Quantization(2.0 ** -sample.size(9, 15)) if integer else None
+    sources = [
+        sample.source(shape, data_type),
+        sample.source((form.batch, form.outputs), data_type),
+        sample.source((form.batch, form.units), vectors, cell_scale),
+    ]
     operands = {role: weights(sample, *constants[role]) for role in layer.roles()[3:] if role != "lengths"}
     if kind is layers.UnidirectionalSequenceLstm and matrices in FLOATS and sample.pick(False, True):
         for role in ("input_weights", "recurrent_weights"):
             operands[role] = sample.packed(*constants[role])
-    cell_scale = Quantization(2.0 ** -sample.size(9, 15)) if integer else None
     sample.apply(
         layer,
-        sample.source(shape, data_type),
-        sample.source((form.batch, form.outputs), data_type),
-        sample.source((form.batch, form.units), vectors, cell_scale),
+        *sources,
         *operands.values(),
         *lengths(sample, layer, form.batch, shape[int(not fields.get("time_major"))]),
     )
