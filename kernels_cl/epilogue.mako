@@ -30,7 +30,10 @@
     ${cpu.define_round_to_half(epilogue.width)}
   % endif
   <% operations = {stage.fields.get('operation') for stage in epilogue.stages} %>\
-  % if operations & {'Erf', 'Gelu', 'Sigmoid', 'Swish', 'ApproximateGelu', 'Exp'}:
+  % if operations & {'Sigmoid', 'Swish', 'ApproximateGelu'}:
+    ${functions.define_one_plus_exp(epilogue.width)}
+  % endif
+  % if operations & {'Erf', 'Gelu', 'Exp'}:
     ${functions.define_exp(epilogue.width)}
   % endif
   % if operations & {'Erf', 'Gelu'}:

@@ -3,7 +3,7 @@
 <%namespace name="cpu" file="cpu/functions.mako"/>
 <%!
   ACTIVATIONS = {
-      'Sigmoid': '1.0f / (1.0f + exp_float{width}(-{x}))',
+      'Sigmoid': '1.0f / one_plus_exp{width}({x}, -1.0f)',
       'TanH': '{a} * tanh({b} * {x})',
       'Linear': '{a} * {x} + {b}',
       'SoftReLu': 'fmax({x}, 0.0f) + log1p(exp(-fabs({x})))',
@@ -14,9 +14,9 @@
       'Elu': '{x} > 0.0f ? {x} : {a} * expm1({x})',
       'HardSwish': '{x} * fmin(fmax({x} + 3.0f, 0.0f), 6.0f) * (1.0f / 6.0f)',
       'Gelu': '0.5f * {x} * (1.0f + erf_float{width}(0.70710678f * {x}))',
-      'ApproximateGelu': '{x} / (1.0f + exp_float{width}(-1.5957691f * ({x} + 0.044715f * {x} * {x} * {x})))',
+      'ApproximateGelu': '{x} / one_plus_exp{width}({x} + 0.044715f * {x} * {x} * {x}, -1.5957691f)',
       'HardSigmoid': '{x} == {x} ? fmin(fmax({a} * {x} + {b}, 0.0f), 1.0f) : {x}',
-      'Swish': '{x} / (1.0f + exp_float{width}(-{a} * {x}))',
+      'Swish': '{x} / one_plus_exp{width}({x}, -{a})',
   }
   UNARY = {
       'Abs': '{x} < 0 ? -{x} : {x}',
@@ -61,24 +61,52 @@
   #endif
 </%def>
 
-## The exponential of a softmax, whose argument is never positive. It needs half the built-in's instructions, and is
-## within three units in the last place, plus what one rounding of its argument would cause. Denormals become 0.
-<%def name="define_falling_exp(width)">
-  #ifndef FALLING_EXP
-  #define FALLING_EXP
-  INLINE float falling_exp1(const float x) {
+## A GPU's short exponential needs half the built-in's instructions. It is within three units in the last place, plus
+## what one rounding of its argument would cause. Denormals become 0.
+<%def name="define_short_exp()">
+  #ifndef SHORT_EXP
+  #define SHORT_EXP
+  // 2^t for t from -127, which gives 0, to 128, which gives infinity.
+  INLINE float short_exp2(const float t) {
     // The sum rounds to a whole number n, and leaves the exponent of 2^n in its last bits.
-    const float shifted = x * 1.44269504f + 12583039.0f, r = x * 1.44269504f - (shifted - 12583039.0f);
+    const float shifted = t + 12583039.0f, r = t - (shifted - 12583039.0f);
     const float high = 0.055507336f + r * (0.009671513f + r * 0.0013264727f);
-    const float power = (1.0f + r * (0.693147f + r * (0.24022242f + r * high))) * as_float(as_uint(shifted) << 23);
-    return x < -87.33f ? 0.0f : power;
+    return (1.0f + r * (0.693147f + r * (0.24022242f + r * high))) * as_float(as_uint(shifted) << 23);
+  }
+  INLINE float falling_exp1(const float x) { return x < -87.33f ? 0.0f : short_exp2(x * 1.44269504f); }
+  INLINE float one_plus_exp1(const float x, const float factor) {
+    const float t = x * (factor * 1.44269504f), at_most = t > 128.0f ? 128.0f : t;
+    return 1.0f + short_exp2(at_most < -127.0f ? -127.0f : at_most);
   }
   #endif
+</%def>
+
+## The exponential of a softmax, whose argument is never positive.
+<%def name="define_falling_exp(width)">
+  ${define_short_exp()}
   % if width > 1:
     #ifndef FALLING_EXP${width}
     #define FALLING_EXP${width}
     INLINE float${width} falling_exp${width}(const float${width} x) {
       return (float${width})(${', '.join(f'falling_exp1(x.s{lane:x})' for lane in range(width))});
+    }
+    #endif
+  % endif
+</%def>
+
+## The divisor of a sigmoid: 1 + exp(factor * x).
+<%def name="define_one_plus_exp(width)">
+  <% floats = memory.vector('float', width) %>
+  ${define_exp(width) if serial else define_short_exp()}
+  % if serial or width > 1:
+    #ifndef ONE_PLUS_EXP${width}
+    #define ONE_PLUS_EXP${width}
+    INLINE ${floats} one_plus_exp${width}(const ${floats} x, const float factor) {
+    % if serial:
+      return 1.0f + exp_float${width}(factor * x);
+    % else:
+      return (${floats})(${', '.join(f'one_plus_exp1(x.s{lane:x}, factor)' for lane in range(width))});
+    % endif
     }
     #endif
   % endif

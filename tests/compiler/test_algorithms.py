@@ -197,6 +197,20 @@ def test_the_exponential_is_within_two_units_in_the_last_place():
     np.testing.assert_array_equal(ours[-7:], [1, 0, np.inf, np.nan, np.inf, 0, np.inf])
 
 
+@pytest.mark.parametrize("target", ["cpu", "mali-g610"])
+@pytest.mark.parametrize("operation", ["Sigmoid", "Swish"])
+def test_a_sigmoid_keeps_its_precision_and_its_limits(operation, target):
+    x = np.concatenate([np.linspace(-80, 80, 3992), [-200, 200, -3e38, 3e38, np.inf, np.nan, 0, 1e-30]]).astype(F32)
+    network = Network()
+    source = network.input("x", TensorInfo(x.shape, DataType.Float32))
+    network.output("y", network.add(layers.Activation(operation=operation), source))
+    with np.errstate(over="ignore"):
+        right = (x if operation == "Swish" else 1) / (1 + np.exp(-x.astype(np.float64)))
+    ours = Executor(network, ["GpuAcc"], target=target).run(x)["y"]
+    np.testing.assert_allclose(ours, right, rtol=8e-6, atol=1e-38)
+    np.testing.assert_allclose(ours[abs(x) < 4], right[abs(x) < 4], rtol=7e-7)
+
+
 def test_halves_that_a_cpu_stores_as_floats_are_rounded_as_halves():
     random = np.random.default_rng(0)
     x = np.concatenate(
