@@ -33,7 +33,7 @@
   % if operations & {'Sigmoid', 'Swish', 'ApproximateGelu'}:
     ${functions.define_one_plus_exp(epilogue.width)}
   % endif
-  % if operations & {'Erf', 'Gelu', 'Exp'}:
+  % if 'Exp' in operations:
     ${functions.define_exp(epilogue.width)}
   % endif
   % if operations & {'Erf', 'Gelu'}:

@@ -136,22 +136,36 @@
   #endif
 </%def>
 
+## A GPU takes it lane by lane, with the short exponential.
 <%def name="define_erf(width)">
-  <% floats = memory.vector('float', width) %>
-  #ifndef ERF_FLOAT${width}
-  #define ERF_FLOAT${width}
+  <%
+    own = width if serial else 1
+    floats = memory.vector('float', own)
+  %>
+  ${define_exp(width) if serial else define_short_exp()}
+  #ifndef ERF_FLOAT${own}
+  #define ERF_FLOAT${own}
   // Taylor's series near zero, else Abramowitz and Stegun's 7.1.26. Unlike the built-in, it has no branches.
   // The tail stops shrinking once it no longer counts, before it would be a denormal.
-  INLINE ${floats} erf_float${width}(const ${floats} x) {
+  INLINE ${floats} erf_float${own}(const ${floats} x) {
     const ${floats} square = x * x, t = 1.0f / (1.0f + 0.3275911f * fabs(x));
     const ${floats} high = 1.421413741f + t * (-1.453152027f + t * 1.061405429f);
     const ${floats} tail = t * (0.254829592f + t * (-0.284496736f + t * high));
     const ${floats} series =
       x * (1.128379167f + square * (-0.376126389f + square * (0.112837917f - square * 0.026866171f)));
     const ${floats} exponent = square > 20.0f ? (${floats})-20.0f : -square;
-    return square < 0.0625f ? series : copysign(1.0f - tail * exp_float${width}(exponent), x);
+    const ${floats} power = ${f'exp_float{own}(exponent)' if serial else 'short_exp2(exponent * 1.44269504f)'};
+    return square < 0.0625f ? series : copysign(1.0f - tail * power, x);
   }
   #endif
+  % if own < width:
+    #ifndef ERF_FLOAT${width}
+    #define ERF_FLOAT${width}
+    INLINE float${width} erf_float${width}(const float${width} x) {
+      return (float${width})(${', '.join(f'erf_float1(x.s{lane:x})' for lane in range(width))});
+    }
+    #endif
+  % endif
 </%def>
 
 ## What is no C operator is a function, which `define_binary` must have written.

@@ -38,7 +38,8 @@
       const int pair = frame + (y_side + (${y} >> 1)) * x_side + (${x} & ~1);
       const int luma = max(${byte('pixel')} - 16, 0) * ${FROM_YUV[0, 0]} + ${1 << COLOUR_BITS - 1};
       const int u = ${byte('pair')} - 128, v = ${byte('pair + 1')} - 128;
-      const int3 chroma = (int3)(v * ${FROM_YUV[0, 2]}, u * ${FROM_YUV[1, 1]} + v * ${FROM_YUV[1, 2]}, u * ${FROM_YUV[2, 1]});
+      const int3 chroma =
+        (int3)(v * ${FROM_YUV[0, 2]}, u * ${FROM_YUV[1, 1]} + v * ${FROM_YUV[1, 2]}, u * ${FROM_YUV[2, 1]});
       const int3 value = clamp((luma + chroma) >> ${COLOUR_BITS}, (int3)(0), (int3)(255));
   % else:
       const int3 value = (int3)(${byte('pixel')}, ${byte('pixel + 1')}, ${byte('pixel + 2')});

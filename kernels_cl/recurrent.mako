@@ -71,7 +71,8 @@
     matrix, type = kernel.matrices[role], kernel.working.ctype
     weights, width, indices = matrix.weights, matrix.width, range(matrix.vectors)
     def of_rows(buffer, index):
-        return memory.load(buffer, memory.at(buffer, scaled('block', matrix.vectors * width, index * width)), width, True)
+        row = scaled('block', matrix.vectors * width, index * width)
+        return memory.load(buffer, memory.at(buffer, row), width, True)
   %>
   for (int block = member; block < ${matrix.blocks}; block += ${kernel.team}) {
     int w = ${scaled('block', matrix.block_stride, matrix.start)};

@@ -74,7 +74,6 @@ class Target:
     byte_cost: int
     cache_bytes: int
     joins_launches: bool
-    mixed_sign_dot: bool
     weight_images: bool
     staged_group: tuple[int, int]
     winograd_sides: tuple[int, ...]

@@ -2,7 +2,7 @@
 ## and walks the packed weights once.
 <%inherit file="/base.mako"/>
 <%namespace name="memory" file="/memory.mako"/>
-<%namespace name="dots" file="/dot.mako"/>
+<%namespace name="dots" file="dot.mako"/>
 <%namespace name="steps" file="convolution_steps.mako"/>
 <%namespace name="unpacking" file="/unpacking.mako"/>
 <%
@@ -21,12 +21,13 @@
   def position(axis):
       return memory.coordinate('line', window.result[:-1], axis)
   def column(v, part_blocks, parts):
-      own = 'min((block%s * %d + %s) * %d, %d)' % (' %% %d' % blocks if product.parts > 1 else '', tile.vectors, v, width, product.columns - width)
-      return own + (' + block / %d * %d' % (part_blocks, product.columns) if parts > 1 else '')
+      block = f'block % {blocks}' if product.parts > 1 else 'block'
+      own = f'min(({block} * {tile.vectors} + {v}) * {width}, {product.columns - width})'
+      return f'{own} + block / {part_blocks} * {product.columns}' if parts > 1 else own
   def filter(v):
-      return column('v' if v == '' else v, blocks, product.parts) if spread else 'column%s' % v
+      return column('v' if v == '' else v, blocks, product.parts) if spread else f'column{v}'
   def flat(indices, sizes):
-      return indices[0] if len(indices) == 1 else '(%s) * %s + %s' % (flat(indices[:-1], sizes[:-1]), str(sizes[-1]), indices[-1])
+      return f'({flat(indices[:-1], sizes[:-1])}) * {sizes[-1]} + {indices[-1]}' if indices[1:] else indices[0]
   step = steps.integer_step if dot else steps.half_step if mode == 'half' else steps.float_step
   step = steps.packed_step if packed else step
   block_size = product.taps * -(-product.depth // unit) * tile.vectors * width
@@ -39,7 +40,7 @@
   const int block = ${'down' if panel else 'across'};
 % endif
 % if window:
-  const int line = ${run} / ${runs}, first = ${memory.start('%s %% %s' % (run, runs), tile.rows, product.line)};
+  const int line = ${run} / ${runs}, first = ${memory.start(f'{run} % {runs}', tile.rows, product.line)};
   % if not spread:
     const int row = line * ${length} + first;
   % endif
@@ -51,10 +52,12 @@
   <% share = minimum(ceiling(4 * tile.vectors * width * ceiling(tile.depth, unit), panel.tiles), 64) %>\
   // Each tile of the panel fetches a share of the next block, so that memory works while the cores multiply.
   const int share = ${share};
-  size_t ahead = (size_t)w + ${block_size} * sizeof(*w) + across * ${product.taps * (product.depth // tile.depth)} * share;
+  const int steps = ${product.taps * (product.depth // tile.depth)};
+  size_t ahead = (size_t)w + ${block_size} * sizeof(*w) + across * steps * share;
 % endif
 % for stream in streams:
-  size_t coming${loop.index} = (size_t)${stream.buffer} + (size_t)(row + ${stream.ahead}) * ${stream.row_bytes} + block * ${stream.share};
+  size_t coming${loop.index} =
+    (size_t)${stream.buffer} + (size_t)(row + ${stream.ahead}) * ${stream.row_bytes} + block * ${stream.share};
 % endfor
 % if packed:
   ${unpacking.begin(packed, tile.vectors, steps.block_index)}
@@ -63,12 +66,12 @@
   const ${sums} start${v} = ${memory.load(corrections, 'corrections + ' + filter(v), width, epilogue.aligned)};
 % endfor
 % for r in rows:
-  ${sums} ${', '.join('sum%d_%d = %s' % (r, v, 'start%d' % v if corrections else 0) for v in vectors)};
+  ${sums} ${', '.join(f'sum{r}_{v} = ' + (f'start{v}' if corrections else '0') for v in vectors)};
   % if weight_zeros:
-    ${memory.vector('int', steps.total_width())} total${r} = 0;
+    ${sums} total${r} = 0;
   % endif
 % endfor
-<% group = ' + block / %d * %d' % (group_blocks, product.depth) if product.groups > 1 else '' %>\
+<% group = f' + block / {group_blocks} * {product.depth}' if product.groups > 1 else '' %>\
 % if window:
   % for n, axis in outer:
     const int first_${axis} = ${position(n)} * ${window.stride[n]} - ${window.before[n]};
@@ -84,8 +87,11 @@
 % endif
 % for inside in (True, False) if two_paths else (False,):
   % if inside:
-    <% spans = [(size - 1) * gap + (axis == 'x') * (tile.rows - 1) * step for (_, axis), size, gap, step in zip(axes, window.size, window.dilation, window.stride)] %>\
-    if (${' && '.join('first_%s >= 0 && first_%s + %d < (int)%s' % (axis, axis, spans[n], bounds[n]) for n, axis in axes)}) {
+    <%
+      spans = [(size - 1) * gap for size, gap in zip(window.size, window.dilation)]
+      spans[-1] += (tile.rows - 1) * window.stride[-1]
+    %>\
+    if (${' && '.join(f'first_{axis} >= 0 && first_{axis} + {spans[n]} < (int){bounds[n]}' for n, axis in axes)}) {
   % elif two_paths:
     } else {
   % endif
@@ -99,16 +105,16 @@
   % for r in rows if window else ():
     <%
       shift = r * window.stride[-1]
-      outside = ['((uint)%s >= %s)' % (axis, bounds[n]) for n, axis in outer if window.overhangs(n)]
+      outside = [f'((uint){axis} >= {bounds[n]})' for n, axis in outer if window.overhangs(n)]
       if window.may_leave(tile.rows, shift, shift + (window.size[-1] - 1) * window.dilation[-1]):
-          outside.append('((uint)(x + %d) >= %s)' % (shift, bounds[-1]))
+          outside.append(f'((uint)(x + {shift}) >= {bounds[-1]})')
+      padded = f"({' | '.join(outside)}) ? padding : " if outside and not inside else ''
     %>\
-    global const ${input.ctype} *in${r} = ${'(%s) ? padding : ' % ' | '.join(outside) if outside and not inside else ''}input + at + ${shift * channels};
+    global const ${input.ctype} *in${r} = ${padded}input + at + ${shift * channels};
   % endfor
-  <% pointers = ['in%d' % r if window or is_open(length) else 'in + %d' % (r * channels) for r in rows] %>\
+  <% pointers = [f'in{r}' if window or is_open(length) else f'in + {r * channels}' for r in rows] %>\
   % if whole:
-    ## Mesa unrolls a short loop whatever a pragma says, and halves then spill. It cannot know that `down >> 31` is 0.
-    for (int k = 0; k < ${whole}${' + (down >> 31)' if mode == 'half' and tile.depth < whole <= 64 else ''}; k += ${tile.depth}) {
+    for (int k = 0; k < ${whole}; k += ${tile.depth}) {
       ${step([pointer + ' + k' for pointer in pointers], tile.depth)}
     % for stream in streams:
       FETCH(coming${loop.index} += ${stream.pace});
@@ -121,7 +127,7 @@
   % if whole < product.depth:
     {
       ${f'const int k = {whole};' if packed else ''}
-      ${step(['%s + %d' % (pointer, whole) for pointer in pointers], product.depth - whole)}
+      ${step([f'{pointer} + {whole}' for pointer in pointers], product.depth - whole)}
     }
   % endif
   % for _ in axes:
@@ -137,29 +143,32 @@
 
 % if spread:
   % for n, axis in axes:
-    const int out_${axis} = ${'first' if axis == 'x' else position(n)} * ${spread.stride[n]} + block / ${blocks * math.prod(spread.stride[n + 1:])} % ${spread.stride[n]} - ${spread.cut[n]};
+    const int phase_${axis} = block / ${blocks * math.prod(spread.stride[n + 1:])} % ${spread.stride[n]};
+    const int out_${axis} =
+      ${'first' if axis == 'x' else position(n)} * ${spread.stride[n]} + phase_${axis} - ${spread.cut[n]};
   % endfor
-  if (${' || '.join('(uint)out_%s >= %s' % (axis, unsigned(spread.size[n])) for n, axis in outer)}) return;
-  const int row = line / ${math.prod(window.result[:-1])} * ${math.prod(spread.size)} + ${flat(['out_' + axis for _, axis in axes], spread.size)};
+  if (${' || '.join(f'(uint)out_{axis} >= {unsigned(spread.size[n])}' for n, axis in outer)}) return;
+  const int pixel = ${flat(['out_' + axis for _, axis in axes], spread.size)};
+  const int row = line / ${math.prod(window.result[:-1])} * ${math.prod(spread.size)} + pixel;
 % endif
 <%
   # A CPU loops over a long epilogue: a copy for each result would take seconds to compile, and be no faster.
   looped = epilogue.is_long
   def guarded_finish(total, r, v):
-      shift = '%s * %d' % (r, spread.stride[-1]) if spread else r
-      guard = 'if ((uint)(out_x + %s) < %s) ' % (shift, unsigned(spread.size[-1])) if spread else memory.within(r, length)
-      return guard + self.finish(total, 'row + %s' % shift, 'column%s' % v)
+      shift = f'{r} * {spread.stride[-1]}' if spread else r
+      guard = f'if ((uint)(out_x + {shift}) < {unsigned(spread.size[-1])}) ' if spread else memory.within(r, length)
+      return guard + self.finish(total, f'row + {shift}', f'column{v}')
 %>\
 % if width == 1 and not dot:
   #if defined(COMPILED_FOR_CPU) && defined(__SSE2__)
   // Keeps the rows apart. The compiler would make a vector of them, and gather each input.
-  ${' '.join('__asm__("" : "+x"(sum%d_%d));' % (r, v) for v in vectors for r in rows)}
+  ${' '.join(f'__asm__("" : "+x"(sum{r}_{v}));' for v in vectors for r in rows)}
   #endif
 % endif
 % if looped:
-  const ${sums} results[] = {${', '.join('sum%d_%d' % (r, v) for v in vectors for r in rows)}};
+  const ${sums} results[] = {${', '.join(f'sum{r}_{v}' for v in vectors for r in rows)}};
   % if weight_zeros:
-    const ${memory.vector('int', steps.total_width())} totals[] = {${', '.join('total%d' % r for r in rows)}};
+    const ${sums} totals[] = {${', '.join(f'total{r}' for r in rows)}};
   % endif
   #pragma nounroll
   for (int v = 0; v < ${tile.vectors}; ++v) {
@@ -171,10 +180,12 @@
   % endif
   % if looped:
     #pragma nounroll
-    for (int r = 0; r < ${tile.rows}; ++r) ${guarded_finish('results[v * %d + r]%s' % (tile.rows, ' - zeros * totals[r]' if weight_zeros else ''), 'r', v)}
+    for (int r = 0; r < ${tile.rows}; ++r) {
+      ${guarded_finish(f'results[v * {tile.rows} + r]' + (' - zeros * totals[r]' if weight_zeros else ''), 'r', v)}
+    }
   % else:
     % for r in rows:
-      ${guarded_finish('sum%d_%d' % (r, v) + (' - zeros%d * total%d' % (v, r) if weight_zeros else ''), r, v)}
+      ${guarded_finish(f'sum{r}_{v}' + (f' - zeros{v} * total{r}' if weight_zeros else ''), r, v)}
     % endfor
   % endif
 % endfor
@@ -182,7 +193,7 @@
   }
 % endif
 <%def name="helpers()">
-  % for width in sorted({epilogue.width, steps.total_width() if weight_zeros else epilogue.width}) if dot else ():
-    ${dots.define(width)}
-  % endfor
+  % if dot:
+    ${dots.define(epilogue.width)}
+  % endif
 </%def>\

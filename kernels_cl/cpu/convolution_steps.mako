@@ -3,11 +3,8 @@
 <%namespace name="unpacking" file="/unpacking.mako"/>
 <%! from armnn_cl.compiler.cpu.packed_product import scales_index %>
 
-## The sum of a row's inputs is one more dot product: a scalar on a GPU, but cheapest as a whole vector on a CPU.
-<%def name="total_width()"><% return epilogue.width if dot['mixed'] else 1 %></%def>
-
 <%def name="weight_vector(index, halves=False)" buffered="True" filter="trim">
-  <% pointer = 'w + %d' % (index * epilogue.width) %>
+  <% pointer = f'w + {index * epilogue.width}' %>
   % if halves or dot:
     ${memory.stored(weights.ctype, pointer, epilogue.width, True)}
   % else:
@@ -28,7 +25,9 @@
       const ${memory.vector('float', epilogue.width)} w${k}_${v} = ${weight_vector(k * tile.vectors + v)};
     % endfor
     % for r in range(tile.rows):
-      ${' '.join('sum%d_%d += %s * w%d_%d;' % (r, v, memory.lane('a%d' % r, depth, k), k, v) for v in range(tile.vectors))}
+      % for v in range(tile.vectors):
+        sum${r}_${v} += ${memory.lane(f'a{r}', depth, k)} * w${k}_${v};
+      % endfor
     % endfor
   % endfor
   ${advance(depth)}
@@ -41,7 +40,8 @@
   % endfor
   % for first in range(0, depth, lanes):
     % for r, pointer in enumerate(pointers):
-      const ${memory.vector('float', lanes)} a${r}_${first} = ${memory.load(input, f'{pointer} + {first}', lanes, True)};
+      <% loaded = memory.load(input, f'{pointer} + {first}', lanes, True) %>\
+      const ${memory.vector('float', lanes)} a${r}_${first} = ${loaded};
     % endfor
   % endfor
   <% value = lambda r, n: memory.lane(f'a{r}_{n - n % lanes}', lanes, n % lanes) %>\
@@ -64,7 +64,8 @@
       const ${memory.vector('half', epilogue.width)} w${k}_${v} = ${weight_vector(k * tile.vectors + v, True)};
     % endfor
     % for r in range(tile.rows):
-      sum${r}_${v} += ${memory.vector('convert_float', epilogue.width)}(${' + '.join('%s * w%d_%d' % (memory.lane('a%d' % r, depth, k), k, v) for k in range(depth))});
+      <% products = (memory.lane(f'a{r}', depth, k) + f' * w{k}_{v}' for k in range(depth)) %>\
+      sum${r}_${v} += ${memory.vector('convert_float', epilogue.width)}(${' + '.join(products)});
     % endfor
   % endfor
   ${advance(depth)}
@@ -88,12 +89,14 @@
       const ${memory.vector('uint', width)} w${k}_${v} = ${weight_vector(k * tile.vectors + v)};
     % endfor
     % for r in range(tile.rows):
-      const ${memory.vector('uint', width)} b${k}_${r} = ${name + '_unsigned' if dot['flip'] else ''}((${memory.vector('uint', width)})${memory.lane('a%d' % r, words, k)});
+      <% word = f"({memory.vector('uint', width)}){memory.lane(f'a{r}', words, k)}" %>\
+      const ${memory.vector('uint', width)} b${k}_${r} = ${f'{name}_unsigned({word})' if dot.flip else word};
       % for v in range(tile.vectors):
         sum${r}_${v} = ${name}_dot${width}(sum${r}_${v}, b${k}_${r}, w${k}_${v});
       % endfor
       % if weight_zeros:
-        total${r} = ${name}_dot${total_width()}(total${r}, b${k}_${r}${'.s0' if total_width() < width else ''}, 0x${'01' * min(depth, 4)}u);
+        ## The sum of a row's inputs is one more dot product.
+        total${r} = ${name}_dot${width}(total${r}, b${k}_${r}, 0x${'01' * min(depth, 4)}u);
       % endif
     % endfor
   % endfor

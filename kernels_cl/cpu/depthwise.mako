@@ -1,6 +1,7 @@
 ## Depthwise convolution. A work-item sums one vector of channels for `pixels` neighbours, which share their loads.
 <%inherit file="/base.mako"/>
 <%namespace name="memory" file="/memory.mako"/>
+<%! ids = ('vector', 'run') %>\
 <%
   width, type = epilogue.width, weights.working_type
   sums, lanes = memory.vector(type, width), width if multiplier == 1 else 1
@@ -10,11 +11,13 @@
   reach = (window.size[1] - unrolled) * gap
   offsets = sorted({pixel * stride + tap * gap for pixel in range(pixels) for tap in range(unrolled)})
 %>\
-  const int column = ${memory.start('across', width, epilogue.columns)};
-  const int line = down / ${runs}, first = ${memory.start('down % ' + runs, pixels, length)};
+  const int column = ${memory.start('vector', width, epilogue.columns)};
+  const int line = run / ${runs}, first = ${memory.start('run % ' + runs, pixels, length)};
   const int top = line % ${lines} * ${window.stride[0]} - ${window.before[0]};
-  global const ${input.ctype} *image = input + line / ${lines} * ${window.source[0] * window.source[1] * window.channels} + column${' / %d' % multiplier if multiplier > 1 else ''};
-  ${sums} ${', '.join('sum%d = 0' % pixel for pixel in range(pixels))};
+  const int channel = ${f'column / {multiplier}' if multiplier > 1 else 'column'};
+  global const ${input.ctype} *image =
+    input + line / ${lines} * ${window.source[0] * window.source[1] * window.channels} + channel;
+  ${sums} ${', '.join(f'sum{pixel} = 0' for pixel in range(pixels))};
 
   for (int i = 0; i < ${window.size[0]}; ++i) {
     const int y = top + i * ${window.dilation[0]};
@@ -29,18 +32,23 @@
     const int x = first * ${stride} + j * ${gap} - ${window.before[1]};
     const int at = (y * ${window.source[1]} + x) * ${window.channels};
 % for tap in range(unrolled):
-    const ${sums} w${tap} = ${memory.load(weights, 'weights + (i * %d + j + %d) * %d + column' % (window.size[1], tap, epilogue.columns), width, epilogue.aligned)};
+    <% pointer = f'weights + (i * {window.size[1]} + j + {tap}) * {epilogue.columns} + column' %>\
+    const ${sums} w${tap} = ${memory.load(weights, pointer, width, epilogue.aligned)};
 % endfor
 % for offset in offsets:
   <%
-    value = memory.load(input, 'image + (at + %d)' % (offset * window.channels), lanes, epilogue.aligned)
+    value = memory.load(input, f'image + (at + {offset * window.channels})', lanes, epilogue.aligned)
     if zero_point:
-        value = memory.convert(type, lanes, '%s - %s' % (value, zero_point))
+        value = memory.convert(type, lanes, f'{value} - {zero_point}')
     checked = window.may_leave(pixels, offset, offset + reach)
   %>\
-    ${'if ((uint)(x + %d) < %s) ' % (offset, bound) if checked else ''}{
+    ${f'if ((uint)(x + {offset}) < {bound}) ' if checked else ''}{
       const ${memory.vector(type, lanes)} value = ${value};
-      ${' '.join('sum%d += value * w%d;' % (pixel, tap) for pixel in range(pixels) for tap in range(unrolled) if pixel * stride + tap * gap == offset)}
+  % for pixel in range(pixels):
+    % for tap in (tap for tap in range(unrolled) if pixel * stride + tap * gap == offset):
+      sum${pixel} += value * w${tap};
+    % endfor
+  % endfor
     }
 % endfor
 % if reach:
@@ -49,5 +57,6 @@
   }
 
 % for pixel in range(pixels):
-  ${memory.within(pixel, line_length)}${self.finish(memory.convert('int', width, 'sum%d' % pixel) if zero_point else 'sum%d' % pixel, 'line * %s + first + %d' % (line_length, pixel), 'column')}
+  <% total = memory.convert('int', width, f'sum{pixel}') if zero_point else f'sum{pixel}' %>\
+  ${memory.within(pixel, line_length)}${self.finish(total, f'line * {line_length} + first + {pixel}', 'column')}
 % endfor

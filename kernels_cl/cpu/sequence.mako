@@ -36,7 +36,8 @@ static void note_time(global int *word) {
 
 // The last three arguments are addresses of the host's. `order` has the row and the turn of each launch.
 kernel void sequence(
-  const long first_launch, const long end_launch, const long timed, const long counters, const long table, const long order
+  const long first_launch, const long end_launch, const long timed,
+  const long counters, const long table, const long order
 ) {
   for (int launch = first_launch; launch < end_launch; ++launch) {
     global int *finished = (global int *)(size_t)counters + launch * ${(workers + 1) * spacing};
@@ -56,7 +57,8 @@ kernel void sequence(
         if (first >= stop) break;
         switch (row[${layout.KERNEL}]) {
 % for launch in distinct:
-          case ${loop.index}: ${launch.name}_part(${', '.join(argument(*pair) for pair in enumerate(launch.parameters))}, first, end, row[${layout.LINE}]); break;
+          <% arguments = ', '.join(argument(*pair) for pair in enumerate(launch.parameters)) %>\
+          case ${loop.index}: ${launch.name}_part(${arguments}, first, end, row[${layout.LINE}]); break;
 % endfor
         }
         done += end - first;

@@ -211,6 +211,16 @@ def test_a_sigmoid_keeps_its_precision_and_its_limits(operation, target):
     np.testing.assert_allclose(ours[abs(x) < 4], right[abs(x) < 4], rtol=7e-7)
 
 
+@pytest.mark.parametrize("target", ["cpu", "mali-g610"])
+def test_the_error_function_keeps_its_precision_and_its_limits(target):
+    x = np.concatenate([np.linspace(-6, 6, 3993), [-3e38, 3e38, np.inf, -np.inf, np.nan, 1e-30, -1e-5]]).astype(F32)
+    network = Network()
+    source = network.input("x", TensorInfo(x.shape, DataType.Float32))
+    network.output("y", network.add(layers.ElementwiseUnary(operation="Erf"), source))
+    ours = Executor(network, ["GpuAcc"], target=target).run(x)["y"]
+    np.testing.assert_allclose(ours, [math.erf(value) for value in x], rtol=2e-6)
+
+
 def test_halves_that_a_cpu_stores_as_floats_are_rounded_as_halves():
     random = np.random.default_rng(0)
     x = np.concatenate(

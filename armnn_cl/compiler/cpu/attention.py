@@ -9,12 +9,21 @@ from armnn_cl.compiler.fusion import Attention
 from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameters, generate
 from armnn_cl.compiler.ops.attention_operands import Operands, batches, work
 from armnn_cl.compiler.ops.product import LOAD_COST, typical_rows
-from armnn_cl.compiler.ops.teams import in_teams
 from armnn_cl.ir.graph import Node
 from armnn_cl.ir.sizes import ceiling, known_equal
 from armnn_cl.placement.targets import Tile
 
 CHUNK = 64  # keys whose scores are held at once
+
+
+@dataclass(frozen=True)
+class ManyQueries:
+    """What `cpu/attention.mako` takes. A tile's rows are keys, and each of its vectors holds `width` queries."""
+
+    operands: Operands
+    tile: Tile
+    chunk: int
+    width: int
 
 
 @dataclass(frozen=True)
@@ -44,9 +53,9 @@ def attention(node: Node, layer: Attention, context: Context) -> Iterator[Candid
 def _tiled(node: Node, layer: Attention, context: Context, tile: Tile) -> tuple[Launch]:
     parameters, width = Parameters(context), context.target.vector_width
     operands = Operands.of(node, parameters, tile.depth, math.gcd(tile.depth, tile.rows), math.gcd(4, tile.rows))
-    fields = vars(operands) | {"masks": list(operands.masks), "tile": tile, "width": width}
+    kernel = ManyQueries(operands, tile, CHUNK // tile.rows * tile.rows, width)
     walks = batches(layer) * ceiling(operands.query_count, tile.vectors * width)
-    return in_teams("cpu/attention", parameters, 1, walks, work(layer), chunk=CHUNK // tile.rows * tile.rows, **fields)
+    return (generate("cpu/attention", parameters, (1, walks), work(layer), kernel=kernel),)
 
 
 def _one_query(node: Node, layer: Attention, context: Context) -> tuple[Launch]:

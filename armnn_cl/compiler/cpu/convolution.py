@@ -44,6 +44,14 @@ FEW_STEPS = 256
 
 
 @dataclass(frozen=True)
+class DotForm:
+    """How `cpu/dot.mako` multiplies. Signed inputs are flipped, and narrow weights take fewer instructions."""
+
+    flip: bool = False
+    narrow: bool = False
+
+
+@dataclass(frozen=True)
 class Panel:
     """Tiles of rows that stay in a CPU's cache while they meet each block of weights in turn."""
 
@@ -95,7 +103,7 @@ def _tiled(
     fields: dict[str, Any] = {"input": parameters.read("input", source), "dot": None}
     fields |= {"weight_zeros": None, "corrections": None, "packed": None}
     if mode == "integer":
-        weights, zeros, correction, fields["dot"] = _integer_weights(node, product, target.mixed_sign_dot)
+        weights, zeros, correction, fields["dot"] = _integer_weights(node, product)
         packed = _packed_weights(weights, product, width, tile, weights.dtype).view(np.uint32)
         if zeros.any():
             fields["weight_zeros"] = parameters.read("weight_zeros", zeros)
@@ -176,19 +184,15 @@ def _typical_bytes(tensor: Tensor) -> float:
     return math.inf if has_open_length(tensor.nbytes) else typical(tensor.nbytes)
 
 
-def _integer_weights(node: Node, product: Product, mixed_sign: bool) -> tuple[Array, Array, Array, dict[str, bool]]:
-    """Weights in the signedness that the dot product wants, their zero points, each channel's constant, and the form.
+def _integer_weights(node: Node, product: Product) -> tuple[Array, Array, Array, DotForm]:
+    """Return the weights as signed bytes, their zero points, each channel's constant, and the dot product's form.
 
     sum((x - zx) * (w - zw)) = sum(x * w) - zw * sum(x) - zx * sum(w - zw); the last term is the constant.
     """
     source, values, zeros = node.inputs[0], product.filters, product.zeros
-    signed = source.dtype == np.int8
-    form = {"mixed": mixed_sign, "signed": signed and not mixed_sign, "flip": signed and mixed_sign}
-    wanted = np.dtype(np.int8 if signed or mixed_sign else np.uint8)
-    correction = -(source.quantization.zero_point + 128 * form["flip"]) * (
-        values.sum(1, np.int64) - zeros * values.shape[1]
-    )
-    if values.dtype != wanted:
-        values, zeros = (values.view(np.uint8) ^ 0x80).view(wanted), zeros + (128 if wanted == np.uint8 else -128)
-    form["narrow"] = mixed_sign and bool(values.min() >= -NARROW and values.max() <= NARROW)
-    return values, zeros.astype(np.int32), correction, form
+    flip = bool(source.dtype == np.int8)
+    correction = -(source.quantization.zero_point + 128 * flip) * (values.sum(1, np.int64) - zeros * values.shape[1])
+    if values.dtype != np.int8:
+        values, zeros = (values.view(np.uint8) ^ 0x80).view(np.int8), zeros - 128
+    narrow = bool(values.min() >= -NARROW and values.max() <= NARROW)
+    return values, zeros.astype(np.int32), correction, DotForm(flip, narrow)
