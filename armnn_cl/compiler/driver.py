@@ -10,7 +10,7 @@ import numpy as np
 from armnn_cl.compiler.buffers import plan_buffers
 from armnn_cl.compiler.cpu.sequence import joined_source
 from armnn_cl.compiler.emitting import Emitter
-from armnn_cl.compiler.forecast import Forecast, forecast, typical_shape
+from armnn_cl.compiler.forecast import Forecast, forecast, typical_shape, vectors_by_name
 from armnn_cl.compiler.lengths import floats_behind_lengths
 from armnn_cl.compiler.lowering import Lowering
 from armnn_cl.compiler.selection import NoKernelError, choose
@@ -91,6 +91,7 @@ class Compiler:
         """Return the stages that a run would have with typical sizes and likely values."""
         with _collector_paused():
             shapes = {name: self._assumed(name, info) for name, info in self.inputs.items()}
+            shapes |= vectors_by_name(self.inputs, shapes)
             try:
                 found = forecast(self._tracer, shapes)
             except ModelError as error:

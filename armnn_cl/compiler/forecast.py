@@ -50,6 +50,14 @@ def typical_shape(info: TensorInfo) -> Shape:
     return tuple(guess if size is None else size for size, guess in zip(info.shape, usual, strict=False))
 
 
+def vectors_by_name(inputs: Mapping[str, TensorInfo], shapes: Mapping[str, Shape]) -> dict[str, Shape]:
+    """Return the shapes of the open vectors that are named after another input's axis, as a batch's lengths are."""
+    axes = (zip(x.dimension_names, shapes[name], strict=False) for name, x in inputs.items() if len(x.shape) > 1)
+    sizes = {label: size for label, size in reversed([*itertools.chain(*axes)]) if label}
+    vectors = ((name, x.dimension_names) for name, x in inputs.items() if x.shape == (None,))
+    return {name: (sizes[label],) for name, labels in vectors for label in labels if label in sizes}
+
+
 def forecast(tracer: Tracer, shapes: dict[str, Shape]) -> Forecast:
     """Trace a model at these shapes. Where it rejects an open size, the guard that failed says how to change that.
 

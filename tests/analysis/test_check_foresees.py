@@ -9,6 +9,7 @@ import armnn_cl
 from armnn_cl import DataType, Network, TensorInfo, layers
 from tests import damage
 from tests.helpers import mutations
+from tests.helpers.onnx_models import model, node
 from tests.helpers.rnn_and_svdf import float_model
 
 
@@ -40,3 +41,12 @@ def test_a_damaged_model_that_passes_the_check_loads():
             assert damage.load(contents, kernels=False) == "loaded", about
             passed += 1
     assert passed > 5
+
+
+@pytest.mark.parametrize(("given", "batch"), [({}, 1), ({"x": (3, 50)}, 3)])
+def test_the_lengths_of_a_batch_are_assumed_to_be_as_many_as_its_rows(given, batch):
+    feed = {"x": np.zeros((2, 5), np.float32), "lengths": np.ones(2, np.float32)}
+    nodes = [node("Unsqueeze", ["lengths", "axis"], ["column"]), node("Div", ["x", "column"], ["y"])]
+    proto = model(nodes, feed, constants={"axis": [1]}, open_axes=(0, 1))
+    notes = armnn_cl.check(proto.SerializeToString(), input_shapes=given).notes
+    assert f"input 'lengths' has open sizes; this is for the typical shape ({batch},)" in notes
