@@ -102,3 +102,24 @@ def test_a_sliding_slice_of_a_table_leaves_one_row():
         feed = {"past": add.noise(1, length), "x": add.noise(1, 64)}
         assert_same(executor.run(feed), onnx_runtime(add.model(), feed))
     assert "matrix_vector" in templates(add.model(), {"past": (1, 3)})
+
+
+def test_a_product_between_reshapes_takes_what_follows_it():
+    """GPT-2's products are exported in this way."""
+    add = Builder()
+    x = add.input("x", ["batch", "new", 64])
+    rows = add("Gemm", add("Reshape", x, [-1, 64]), add.noise(64, 64), add.noise(64))
+    add.output("y", add("Add", x, add("Reshape", rows, add("Shape", x))))
+    assert check(add, {"x": add.noise(1, 1, 64)}) == ["matrix_vector"]
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted"),
+    [((2, 3, 8), (2, 3, 4)), ((2, 3, 8), (3, 2, 4)), ((2, 3, 8), (2, 3, 2, 2)), ((6, 2, 4), (6, 2, 2))],
+)
+def test_reshapes_around_a_product_keep_their_meaning(given, wanted):
+    add = Builder()
+    rows = add("Gemm", add("Reshape", add.input("x", given), [-1, 8]), add.noise(8, 4), add.noise(4))
+    add.output("y", add("Reshape", rows, list(wanted)))
+    feed = {"x": add.noise(*given)}
+    assert_same(Executor(add.model().SerializeToString(), ["CpuRef"]).run(feed), onnx_runtime(add.model(), feed))
