@@ -9,12 +9,14 @@ import numpy as np
 
 from armnn_cl.errors import InputError
 from armnn_cl.ir.graph import Computation, Node
-from armnn_cl.ir.tensor import Array
+from armnn_cl.ir.tensor import Array, Shape
 from armnn_cl.placement.policy import REFERENCE, StandIns
 from armnn_cl.plan.format import Plan
 from armnn_cl.plan.layers import SizedGraph
 from armnn_cl.runtime.timing import Timing, Watch
 from armnn_cl.runtime.values import Value, on_host
+
+_AtAnySize = Callable[[Sequence[Array], Shape], Array]  # from a node's inputs and its result's shape
 
 
 class Reference:
@@ -23,7 +25,7 @@ class Reference:
     def __init__(self, plan: Plan, stand_ins: StandIns) -> None:
         self._plan, self._stand_ins = plan, stand_ins
         self._bound: dict[int, tuple[Node, Computation]] = {}  # a layer prepares its constants once for each size
-        self._reshapes: set[int] = set()  # a new size needs no new node for these, which are half of a mask's
+        self._at_any_size: dict[int, _AtAnySize] = {}  # a new size needs no new node for these, which make up a mask
         segments = [segment for segment in plan.segments if segment.backend == REFERENCE]
         nodes = [index for segment in segments for index in segment.nodes]
         private = {tensor for index in nodes for tensor in plan.nodes[index].outputs}
@@ -44,9 +46,7 @@ class Reference:
         """Compute these nodes, and add their results to `values`."""
         with np.errstate(all="ignore"):  # overflows and NaNs are results, as on a device
             for index in nodes:
-                if index in self._reshapes and timings is None and not watch:
-                    (source,), (result,) = self._plan.nodes[index].inputs, self._plan.nodes[index].outputs
-                    values[result] = _downloaded(values, source).reshape(self._plan.shape(result, graph.numbers))
+                if timings is None and not watch and self._ran_without_new_node(graph, index, values):
                     self._drop_after(index, values)
                     continue
                 record, (node, compute) = self._plan.nodes[index], self._computation(graph, index)
@@ -68,22 +68,32 @@ class Reference:
                         watch(timing, {tensor: array for tensor, array in touched if tensor.value is None})
                 self._drop_after(index, values)
 
+    def _ran_without_new_node(self, graph: SizedGraph, index: int, values: dict[int, Value]) -> bool:
+        """Compute a node with what was bound at another size, if that serves. An empty result has rules of its own."""
+        record, compute = self._plan.nodes[index], self._at_any_size.get(index)
+        if compute is None or 0 in (shape := self._plan.shape(record.outputs[0], graph.numbers)):
+            return False
+        tensors = zip(record.inputs, self._bound[index][0].inputs, strict=True)
+        arrays = [_downloaded(values, number) if tensor.value is None else tensor.value for number, tensor in tensors]
+        values[record.outputs[0]] = np.asarray(compute(arrays, shape))
+        return True
+
     def _drop_after(self, index: int, values: dict[int, Value]) -> None:
         for tensor in self._dropped.get(index, ()):
             del values[tensor]
 
     def _computation(self, graph: SizedGraph, index: int) -> tuple[Node, Computation]:
-        from armnn_cl.layers import Reshape, StandIn
+        from armnn_cl.layers import StandIn
 
         node = graph.node(index)
         if index not in self._bound or self._bound[index][0] is not node:
-            if isinstance(node.layer, Reshape) and node.inputs[0].value is None:
-                self._reshapes.add(index)
             if isinstance(node.layer, StandIn):
                 function, read = self._stand_ins[node.layer.operation], self._read_outputs(index)
                 self._bound[index] = node, functools.partial(_stand_in, node, function, read)
             else:
                 self._bound[index] = node, node.layer.bind(node)
+            if general := _at_any_size(*self._bound[index], self._plan.nodes[index].has_open_fields):
+                self._at_any_size[index] = general
         return self._bound[index]
 
     def _read_outputs(self, index: int) -> list[bool]:
@@ -93,6 +103,21 @@ class Reference:
         if plan.continuation:
             read.update(tensor for name, tensor in plan.outputs.items() if name not in plan.continuation.observed)
         return [tensor in read for tensor in plan.nodes[index].outputs]
+
+
+def _at_any_size(node: Node, compute: Computation, has_open_fields: bool) -> _AtAnySize | None:
+    """Return a node's computation for all sizes, if it needs to know no more of them than its result's shape."""
+    from armnn_cl.layers import Reshape
+    from armnn_cl.layers.elementwise import Elementwise
+    from armnn_cl.layers.sizes import Indices
+
+    if isinstance(node.layer, Reshape):
+        return lambda arrays, shape: arrays[0].reshape(shape)
+    if isinstance(node.layer, Indices):
+        return lambda arrays, shape: np.arange(shape[0]).astype(node.output.dtype, copy=False)
+    if isinstance(node.layer, Elementwise) and node.output.size and not has_open_fields:
+        return lambda arrays, shape: compute(arrays)[0]
+    return None
 
 
 def _downloaded(values: dict[int, Value], tensor: int) -> Array:

@@ -1,5 +1,6 @@
 """The memory behind a `DeviceArray`, which a cache shares with the values that grow out of it."""
 
+import functools
 import math
 import threading
 import weakref
@@ -98,7 +99,12 @@ def in_shape(elements: Array, shape: Shape, outermost: int) -> Array:
     if not outermost:
         return elements if elements.shape == shape else elements.reshape(shape)
     stored = elements.reshape(shape[outermost], *shape[:outermost], *shape[outermost + 1 :])
-    return stored.transpose(*range(1, outermost + 1), 0, *range(outermost + 1, len(shape)))
+    return stored.transpose(_order_of_axes(len(shape), outermost))
+
+
+@functools.cache
+def _order_of_axes(rank: int, outermost: int) -> tuple[int, ...]:
+    return *range(1, outermost + 1), 0, *range(outermost + 1, rank)
 
 
 def in_stored_order(array: Array, outermost: int) -> Array:

@@ -1,8 +1,9 @@
 """A plan's buffers and constants on the device, and the copies to and from it."""
 
 import contextlib
+import functools
 import math
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
@@ -19,6 +20,7 @@ from armnn_cl.runtime.opencl.kept import Block, KeptBuffer, effective_axis, in_s
 from armnn_cl.runtime.values import DeviceArray, Value, contents_of, on_host
 
 _FLAGS = cl.mem_flags
+_dtype_named: Callable[[str], np.dtype[Any]] = functools.cache(np.dtype)  # numpy parses a name each time
 _DOUBLED_BYTES = 1 << 20  # a buffer up to this size doubles as it grows, and a larger one gains a quarter
 
 
@@ -87,7 +89,7 @@ def layout_of(plan: Plan, tensor: int, numbers: Numbers) -> tuple[int, Shape, np
     """Return the buffer that holds a tensor while it lives, its shape, and the type in which it is stored."""
     storage = plan.tensors[tensor].storage
     assert storage is not None
-    return storage.buffer, plan.shape(tensor, numbers), np.dtype(storage.dtype)
+    return storage.buffer, plan.shape(tensor, numbers), _dtype_named(storage.dtype)
 
 
 def outermost_of(plan: Plan, tensor: int) -> int:
