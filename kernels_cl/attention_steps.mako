@@ -13,7 +13,14 @@
   %>
   const int first_key = start + member * ${kernel.rows};
   float4 ${', '.join(f'score{r}' for r in rows)};
+  % if kernel.ragged and not operands.masks:
+    ## Deciding this first frees a register. A key past the end repeats the last one, whose finite terms change nothing.
+    % for r in rows:
+  score${r} = first_key + ${r} < ${count} ? 0.0f : -INFINITY;
+    % endfor
+  % else:
   ${' = '.join(f'score{r}' for r in rows)} = first_key < ${count} ? 0.0f : -INFINITY;
+  % endif
   if (first_key < ${count}) {
     ${parts.locate(keys)}
     uint at = (uint)(${keys.index('first_key', '0')}) * ${kernel.key_size};
@@ -40,7 +47,7 @@
   % for mask in operands.masks:
     ${parts.locate(mask.matrices)}
   % endfor
-  % for r in rows:
+  % for r in rows if operands.masks else ():
     ${f'if (first_key + {r} >= {count}) score{r} = -INFINITY; else ' if kernel.ragged and r else ''}{
     % for mask in operands.masks:
       % for lane in range(4):

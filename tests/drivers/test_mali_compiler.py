@@ -11,6 +11,7 @@ from perf import mali_cycles, mali_stats
 from tests.helpers import onnx_models
 from tests.helpers.algorithm_models import MODELS
 from tests.helpers.cases import FAMILIES
+from tests.helpers.decoders import Builder
 from tests.helpers.frames import FORMATS, passing
 from tests.helpers.harness import command, draw_model, gpu_cases, lowered, shared, unavailable
 from tests.helpers.models import model_path
@@ -117,6 +118,20 @@ def test_the_special_algorithms_do_not_spill(gpu, tmp_path):
     names = compiled(gpu, [*launches, *next(x for x in candidates if "inner" in x.label).launches], tmp_path)
     templates = {name.rpartition("_")[0] for name in names}
     assert templates >= {"winograd", "line_winograd", "attention", "inner_products", "transpose"}
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1500, 1500), ("new", "frames")])
+def test_attention_without_a_mask_does_not_spill(queries, keys, tmp_path):
+    """These are Whisper's sizes, with a batch that is open."""
+    add = Builder()
+    rows = add.input("q", ["batch", queries, 384]), *(add.input(name, ["batch", keys, 384]) for name in "kv")
+    q, k, v = (add("Transpose", add("Reshape", x, [0, 0, 6, 64]), perm=[0, 2, 1, 3]) for x in rows)
+    mixed = add("MatMul", add("Softmax", add("MatMul", q, add("Transpose", k, perm=[0, 1, 3, 2]))), v)
+    add.output("y", add("Transpose", mixed, perm=[0, 2, 1, 3]))
+    setup = Setup(add.model().SerializeToString(), target="mali-g610", use_device=False)
+    plans = setup.compiler.forecast_plans(dict.fromkeys("qkv", (1, 1500, 384)))
+    (name,) = compiled("g610", [kernel for plan, _ in plans for kernel in plan.kernels], tmp_path)
+    assert name.startswith("attention")
 
 
 @pytest.mark.parametrize("gpu", ["g610", "g52", "t860"])

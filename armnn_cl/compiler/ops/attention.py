@@ -110,8 +110,8 @@ def _shapes(layer: Attention, target: Target) -> Iterator[tuple[Tile, int, int]]
     busy = target.busy_items * target.compute_units
 
     def rank(tile: Tile) -> tuple[int, int]:
-        """A large tile comes last if it leaves members without results, or spills for an open mask's indices."""
-        too_large = tile.rows * SIDE > results or (bool(layer.masks) and is_open(layer.values.shape[-2]))
+        """A large tile comes last if it leaves members without results, or spills for an open count of keys."""
+        too_large = tile.rows * SIDE > results or is_open(layer.values.shape[-2])
         return tile.rows * too_large, -min(all_blocks * members_for(tile), busy)
 
     tiles = sorted(target.tiles["attention"], key=rank)
