@@ -27,12 +27,16 @@
     const ${floats} t${y}_${x} = ${kernel.combination(y, [f'v{i}_{x}' for i in span])};
   % endfor
 % endfor
+% if kernel.scales:
+  const ${floats} scale = ${memory.load(kernel.scales, memory.at(kernel.scales, 'column'), width, aligned)};
+% endif
 % for y in range(len(kernel.matrix)):
   % for x in range(len(kernel.matrix)):
     <% value = kernel.combination(x, [f't{y}_{i}' for i in span]) %>\
     % if kernel.output:
       ${memory.store(kernel.output, in_scratch(kernel.output, y, x), width, aligned, value)}
     % else:
+      <% value = f'({value}) * scale' if kernel.scales else value %>\
       ${kernel.guard(y, x)}${self.finish(value, f'pixel + {y} * {length} + {x}', 'column')}
     % endif
   % endfor

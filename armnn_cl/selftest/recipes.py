@@ -122,6 +122,9 @@ OTHERS: dict[str, Recipe] = {
     "gathering": lambda s: s.add(layers.Gather(), s.source(11, 22), s.indices(11, 7)),
     "packed gathering": lambda s: s.add(layers.Gather(), s.packed(11, 44, 4, 16), s.indices(11, 7)),
     "packed product": lambda s: s.add(layers.FullyConnected(), s.source(13, 76), s.packed(22, 76, 4, 32)),
+    "packed 3x3 convolution": lambda s: s.add(
+        layers.Convolution2d(padding=((1, 1), (1, 1))), s.source(1, 20, 22, 64), s.byte_filters(64, 3, 3, 64)
+    ),
     "packed thin product": lambda s: s.add(layers.FullyConnected(), s.source(1, 268), s.packed(22, 268, 4, 32)),
     "scattering": lambda s: s.add(
         layers.ScatterNd(operation="Max"), s.source(11, 22), s.indices(11, 3, 1), s.source(3, 22)

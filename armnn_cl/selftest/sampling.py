@@ -70,6 +70,14 @@ class Sampler:
         scales = self._generator.uniform(1, 2, blocks).astype(np.float32) / math.sqrt(depth << 2 * bits)
         return Tensor.of("constant", Packed.of_integers(codes, bits).scaled(scales, zeros, (1, block)).array)
 
+    def byte_filters(self, *shape: int) -> Tensor:
+        """Return float weights that are packed as a dynamic-range model's are."""
+        codes = Packed.of_integers(self._generator.integers(-127, 128, shape, np.int8))
+        scales = self._generator.uniform(1, 2, (shape[0], 1, 1, 1)) / (128 * math.sqrt(math.prod(shape[1:])))
+        return Tensor.of(
+            "constant", codes.scaled(scales.astype(np.float32), np.zeros((), np.int8), (1, *shape[1:])).array
+        )
+
     def add(self, layer: Layer, *inputs: Tensor, output: Quantization | TensorInfo | None = None) -> Any:
         """Apply a layer, under the current label."""
         return self.network.add(layer, *inputs, name=self.label, output=output)

@@ -16,7 +16,7 @@ from tests.helpers.frames import FORMATS, passing
 from tests.helpers.harness import command, draw_model, gpu_cases, lowered, shared, unavailable
 from tests.helpers.models import model_path
 from tests.helpers.onnx_models import node
-from tests.helpers.packed_models import of_each_form
+from tests.helpers.packed_models import of_each_form, wide_convolutions
 from tests.helpers.products import products
 
 pytestmark = pytest.mark.drivers
@@ -83,6 +83,12 @@ def test_a_dynamically_quantized_product_that_divides_does_not_spill(tmp_path):
 def test_packed_weights_do_not_spill(gpu, precision, rows, tmp_path):
     chosen = first_choices(lowered(of_each_form().model(rows).SerializeToString(), f"mali-{gpu}", precision))
     assert compiled(gpu, [launch for _, launch in chosen if not launch.name.startswith("elementwise")], tmp_path)
+
+
+def test_winograd_with_packed_filters_does_not_spill(tmp_path):
+    chosen = first_choices(lowered(wide_convolutions().model(1).SerializeToString(), "mali-g610"))
+    names = compiled("g610", [launch for _, launch in chosen if launch.name.startswith("winograd")], tmp_path)
+    assert any(name.startswith("winograd_filters") for name in names)
 
 
 @pytest.mark.parametrize(

@@ -130,6 +130,18 @@ def of_each_form(dtype=np.float32):
     return m
 
 
+def wide_convolutions(side=22):
+    """A model of 3x3 convolutions with 8-bit weights, which are large enough for Winograd's algorithm."""
+    m = PackedOnnx()
+    m.add(
+        "Conv", m.source(70, side, side + 3), m.dequantized((75, 70, 3, 3), "INT8", 0), m.floats(75), pads=[1, 0, 2, 1]
+    )
+    codes, middle = m.integers((64, 64, 3, 3), "UINT8"), m.constant(np.uint8(128))
+    weights = m.add("DequantizeLinear", codes, m.constant(np.float32(0.003)), middle, kept=False)
+    m.add("Relu", m.add("Conv", m.source(64, side, side), weights, pads=[1] * 4, kept=False))
+    return m
+
+
 class PackedTFLite(Model):
     """A writer of constants that have 2, 4 or 8 bits, and perhaps blocks."""
 

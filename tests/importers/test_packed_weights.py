@@ -11,7 +11,7 @@ import armnn_cl
 from armnn_cl import Executor, ModelError
 from tests.helpers.harness import HALF_ERROR, assert_same, choose_candidates, in_rotation, litert, lowered
 from tests.helpers.onnx_models import check_model, corrected_since, onnx_runtime
-from tests.helpers.packed_models import PackedOnnx, PackedTFLite, of_each_form
+from tests.helpers.packed_models import PackedOnnx, PackedTFLite, of_each_form, wide_convolutions
 
 pytestmark = corrected_since("lacks some widths and zero points")
 SEEDS = st.integers(0, 2**32)
@@ -89,6 +89,18 @@ def test_kernels_for_one_row_and_for_many(target):
     with Executor(proto.SerializeToString(), ["GpuAcc"], target=target) as executor:
         for feed in map(m.feed, (13, 2, 1)):
             assert_same(executor.run(feed), onnx_runtime(proto, feed))
+
+
+@pytest.mark.parametrize(("target", "rows"), [("cpu", None), ("mali-g610", 1)])
+@pytest.mark.usefixtures("kernel_checks")
+def test_bytes_are_transformed_for_winograd_in_each_run(target, rows):
+    m = wide_convolutions()
+    proto, feed = m.model(rows), m.feed(rows or 9)
+    contents = proto.SerializeToString()
+    lowering = lowered(contents, target)
+    assert sum(next(lowering.candidates(step)).label.startswith("Winograd") for step in lowering.steps) == 2
+    assert weight_bytes(contents) < 1.3 * len(contents)
+    assert_same(Executor(contents, ["GpuAcc"], target=target).run(feed), onnx_runtime(proto, feed))
 
 
 @pytest.mark.slow

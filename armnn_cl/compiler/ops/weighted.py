@@ -51,10 +51,9 @@ def lower_convolution(step: Step, context: Context) -> Iterator[Candidate]:
     product = arrange(step.chain[0])
     if _is_one_row(step.chain[0], product):
         product = replace(product, rows=1)
-    special = list(matrix_vector(step, context, product))
-    if not product.packed:  # these need the weights as floats, in layouts of their own
-        transformed = [*winograd(step, context), *line_winograd(step, context)]
-        special = [*transformed, *special, *inner_products(step, context, product)]
+    special = [*winograd(step, context), *line_winograd(step, context), *matrix_vector(step, context, product)]
+    if not product.packed:  # this and the staged tiles need the weights as floats
+        special += inner_products(step, context, product)
     yield from (candidate for candidate, wins in special if wins)
     yield from () if product.packed else staged(step, context, product)
     yield from tiled(step, context, product)

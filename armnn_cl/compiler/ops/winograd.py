@@ -18,8 +18,10 @@ from armnn_cl.compiler.kernel import Candidate, Context, Launch, Parameter, Para
 from armnn_cl.compiler.ops.product import arithmetic
 from armnn_cl.compiler.ops.toom_cook import combination, matrices, product_of_tiles
 from armnn_cl.compiler.ops.window import finish_weighted
+from armnn_cl.compiler.ops.winograd_filters import is_transformable, room, taps_as_filters, with_filter_transform
 from armnn_cl.compiler.scratch import scratch
 from armnn_cl.ir.graph import Node
+from armnn_cl.ir.packed import as_packed
 from armnn_cl.ir.sizes import (
     ceiling,
     known_equal,
@@ -52,6 +54,7 @@ class Transform:
     bands: tuple[int, int] | None  # the tiles in each, and where the last one starts
     input: Parameter
     output: Parameter | None
+    scales: Parameter | None  # of packed filters, whose products are those of their codes
 
     def shift(self, axis: int) -> str:
         """Return the C term that moves a tile of results to its inputs."""
@@ -76,16 +79,20 @@ def winograd(step: Step, context: Context) -> Iterator[tuple[Candidate, bool]]:
         _shares(node, context).items() if not (context.half_arithmetic and context.target.serial) else ()
     ):
         wins = share < WINS * (HALF_TIME if halves else 1)
-        for rank in range(TILES_TRIED):
+        for rank in range(1 if as_packed(node.inputs[1].value) else TILES_TRIED):
             make = functools.partial(_launches, step, context, side, rank)
             yield Candidate(f"Winograd {side}x{side}{f', tile {rank + 1}' if rank else ''}", make), wins
 
 
 def picture_scratch(node: Node, context: Context) -> list[TensorInfo]:
-    """Return the transformed inputs and the products of a band, or nothing if the algorithm cannot win."""
-    rows = [_band(node, context, side) * (side + 2) ** 2 for side in _shares(node, context)]
-    tensors = (node.inputs[0], node.output) if rows else ()
-    return [TensorInfo((functools.reduce(maximum, rows), x.shape[-1]), DataType.Float32) for x in tensors]
+    """Return a band's transformed inputs and products, and packed filters' transform; or nothing if it cannot win."""
+    if not (sides := _shares(node, context)):
+        return []
+    rows = functools.reduce(maximum, (_band(node, context, side) * (side + 2) ** 2 for side in sides))
+    shapes: list[Shape] = [(rows, x.shape[-1]) for x in (node.inputs[0], node.output)]
+    if packed := as_packed(node.inputs[1].value):
+        shapes.append((room(packed, max(sides)),))
+    return [TensorInfo(shape, DataType.Float32) for shape in shapes]
 
 
 def _tile_count(node: Node, side: int) -> int:
@@ -120,7 +127,10 @@ def _shares(node: Node, context: Context) -> dict[int, float]:
     weights = node.inputs[1]
     columns, *window, depth = weights.shape
     plain = window == [3, 3] and (layer.stride, layer.dilation, layer.groups) == ((1, 1), (1, 1), 1)
-    if not plain or min(columns, depth) < LEAST_CHANNELS or not np.isfinite(weights.constant).all():
+    if not plain or min(columns, depth) < LEAST_CHANNELS:
+        return {}
+    packed = as_packed(weights.value)
+    if not (is_transformable(packed) if packed else np.isfinite(weights.constant).all()):
         return {}
 
     time = functools.partial(estimated_time, context)
@@ -129,8 +139,11 @@ def _shares(node: Node, context: Context) -> dict[int, float]:
     for side in target.winograd_sides:
         tiles, products = _tile_count(node, side), (side + 2) ** 2
         most_rows = min(target.limits.buffer_bytes, 1 << 31) // (4 * products * max(columns, depth))
+        if packed and 4 * room(packed, side) >= min(target.limits.buffer_bytes, 1 << 31):
+            continue
         if min(columns, depth) < most_rows and _band(node, context, side) < most_rows:
-            shares[side] = time(typical(tiles), products, columns * depth, columns + depth) / direct
+            transforming = time(0, products, columns * depth, 0) if packed else 0
+            shares[side] = (time(typical(tiles), products, columns * depth, columns + depth) + transforming) / direct
     most = min(MAY_WIN, min(shares.values(), default=0) * MAY_WIN / WINS)
     # A larger tile's weights take more memory, so it comes first only if it gains enough.
     ranked = sorted(shares, key=lambda side: shares[side] * MAY_WIN ** (side / 2))
@@ -150,7 +163,8 @@ def _launches(step: Step, context: Context, side: int, rank: int) -> tuple[Launc
     node, products = step.chain[0], (side + 2) ** 2
     layer, (source, weights), result = node.layer, node.inputs[:2], node.output
     assert isinstance(layer, Convolution2d)
-    tiles, (before, after) = _band(node, context, side), scratch(step, context)
+    tiles, (before, after, *for_filters) = _band(node, context, side), scratch(step, context)
+    packed = as_packed(weights.value)
     total = _tile_count(node, side)
     # The last band moves back, to end with the rest.
     turns, bands = (None, None) if known_equal(tiles, total) else (ceiling(total, tiles), (tiles, total - tiles))
@@ -164,10 +178,15 @@ def _launches(step: Step, context: Context, side: int, rank: int) -> tuple[Launc
         if not inward:
             finish_weighted(epilogue := Epilogue(step, context, 3, width, "float"), node)
             epilogue.complete()
+        scales = None
+        if packed and not inward:
+            scales = parameters.read("scales", packed.by_row(packed.scales).astype(np.float32))
         if turns is not None:
             parameters.turn()
         padding = tuple(pair[0] for pair in layer.padding)
-        kernel = Transform(side, width, matrix.tolist(), picture.shape, tile_counts, padding, bands, buffer, output)
+        kernel = Transform(
+            side, width, matrix.tolist(), picture.shape, tile_counts, padding, bands, buffer, output, scales
+        )
         items, values = (ceiling(channels, width), tiles), tiles * channels
         launch = generate("winograd", parameters, items, 16 * products * values, kernel=kernel, epilogue=epilogue)
         if not context.target.serial:  # a warp's scalars fill a cache line only if they are one pixel's
@@ -178,9 +197,10 @@ def _launches(step: Step, context: Context, side: int, rank: int) -> tuple[Launc
         return replace(launch, flops=flops, moved_bytes=moved)
 
     first, last = transform(source, inward=True), transform(result, inward=False)
-    filters = _transformed_filters(weights.constant, side)
+    filters = taps_as_filters(packed, side) if packed else _transformed_filters(weights.constant, side)
     middle = product_of_tiles(node, context, Convolution2d(groups=products), filters, (before, after), tiles, rank)
-    return tuple(replace(launch, turns=turns) for launch in (first, middle, last))
+    *once, middle = with_filter_transform(middle, context, side, *for_filters) if packed else (middle,)
+    return (*once, *(replace(launch, turns=turns) for launch in (first, middle, last)))
 
 
 def _regrouped(group: Sides, across: int) -> Sides:
