@@ -164,6 +164,9 @@ class Packed(NDArrayOperatorsMixin):
             values[band] = self.rows(band)
         return np.asarray(values if self.shape else self.rows(slice(None)), dtype)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **options: Any) -> Any:
+        return getattr(ufunc, method)(*(np.asarray(x) if as_packed(x) else x for x in inputs), **options)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(name)

@@ -172,7 +172,7 @@ def _loop_registers(tiling: Tiling, inputs: int) -> int:
 
 def _held_by_column(packed: Packed) -> int:
     """Return the registers for the bytes that a column's word is spread to, and for its block's numbers."""
-    return 8 // packed.bits + (packed.scales[0].size > 1) + bool(packed.zeros.ndim) + 2 * bool(packed.levels)
+    return 8 // packed.bits + bool(packed.scales[0].size > 1) + bool(packed.zeros.ndim) + 2 * bool(packed.levels)
 
 
 def _launches(step: Step, context: Context, option: _Option, image: bool) -> tuple[Launch]:

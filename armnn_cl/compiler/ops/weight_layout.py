@@ -110,5 +110,6 @@ class WordLayout(WeightLayout):
 
     def arranged(self, entries: Array) -> Array:
         """Return words, scales or zero points, which have the axes (filter, tap, entry), in the order of the loads."""
-        single = WeightLayout(self.parts, self.columns, *entries.shape[1:], self.width, 1, 1, entries.itemsize)
+        _, taps, count = entries.shape
+        single = WeightLayout(self.parts, self.columns, taps, count, self.width, 1, 1, entries.itemsize)
         return single.pack(entries, entries.dtype)
