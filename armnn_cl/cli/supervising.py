@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import queue
 import signal
 import subprocess
 import sys
@@ -10,6 +9,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
+from typing import NamedTuple
 
 from armnn_cl.errors import InputError
 
@@ -28,22 +28,33 @@ os.kill(command, signal.SIGKILL)
 """
 
 
+class Signals(NamedTuple):
+    """The ends of a pipe that holds each signal's number as a byte."""
+
+    reading: int
+    writing: int
+
+
 @contextlib.contextmanager
-def holding_signals() -> Iterator[queue.SimpleQueue[int]]:
+def holding_signals() -> Iterator[Signals]:
     """Collect the signals that a command should get. One that is ignored, as under nohup, stays so for it too."""
-    received: queue.SimpleQueue[int] = queue.SimpleQueue()
+    # A handler in Python would be late for a signal that reaches another thread, or comes just before a wait.
+    received = Signals(*os.pipe())
+    os.set_blocking(received.writing, False)
+    wakeup = signal.set_wakeup_fd(received.writing, warn_on_full_buffer=False)
     numbers = [number for number in _numbers() if signal.getsignal(number) != signal.SIG_IGN]
-    before = {number: signal.signal(number, lambda number, _: received.put(number)) for number in numbers}
+    before = {number: signal.signal(number, lambda *_: None) for number in numbers}
     try:
         yield received
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+        signal.set_wakeup_fd(wakeup)
+        for end in received:
+            os.close(end)
 
 
-def supervise(
-    command: Sequence[str], environment: Mapping[str, str], signals: queue.SimpleQueue[int], scratch: Path
-) -> int:
+def supervise(command: Sequence[str], environment: Mapping[str, str], signals: Signals, scratch: Path) -> int:
     """Return the command's status, which is negative for a signal. If this process is killed, `scratch` is deleted."""
     with _witness(scratch) as witness:
         try:
@@ -56,7 +67,7 @@ def supervise(
         try:
             return child.wait()
         finally:
-            signals.put(0)
+            os.write(signals.writing, b"\0")
             passing.join()
 
 
@@ -98,9 +109,9 @@ def _tell(witness: subprocess.Popen[bytes], number: int) -> None:
         witness.stdin.write(b"%d\n" % number)
 
 
-def _pass_on(signals: queue.SimpleQueue[int], child: subprocess.Popen[bytes], witness: subprocess.Popen[bytes]) -> None:
+def _pass_on(signals: Signals, child: subprocess.Popen[bytes], witness: subprocess.Popen[bytes]) -> None:
     assert witness.stdout
-    while number := signals.get():
+    while number := os.read(signals.reading, 1)[0]:
         _tell(witness, number)
         to_group = witness.stdout.readline() == b"1\n"
         with contextlib.suppress(ProcessLookupError, PermissionError):

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import venv
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -17,11 +18,12 @@ from tests.helpers.onnx_models import model, node
 
 ON_HOST = ("--backends", "CpuRef")
 COUNTS_SIGNALS = """
-    import signal, sys
+    import select, signal, sys
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1):
         signal.signal(number, lambda number, _: print(signal.Signals(number).name, flush=True))
     print("ready", flush=True)
-    sys.stdin.read()
+    while not select.select([sys.stdin], [], [], 0.05)[0]:  # an endless wait could miss a signal just before it
+        pass
     sys.exit(7)
 """
 
@@ -55,6 +57,15 @@ def test_each_signal_arrives_once_and_the_status_comes_back(tmp_path):
             assert next_line(process) == "SIGUSR1"
         assert (process.communicate()[0], process.returncode) == (b"", 7)
     assert not list((tmp_path / "temporary").iterdir())
+
+
+def test_a_signal_that_another_thread_takes_is_passed_on(tmp_path):
+    with started(tmp_path, COUNTS_SIGNALS) as process:
+        threads = Path(f"/proc/{process.pid}/task")
+        while not (others := [int(x.name) for x in threads.iterdir() if int(x.name) != process.pid]):
+            assert process.poll() is None
+        os.kill(others[-1], signal.SIGTERM)  # Linux prefers the thread whose number it is given
+        assert next_line(process) == "SIGTERM"
 
 
 def test_the_command_does_not_outlive_a_killed_exec(tmp_path):
