@@ -127,3 +127,14 @@ def test_a_past_outlives_its_executor_and_goes_on_in_another(executors, target):
     assert present.block("keys") is past.block("keys")
     assert past.is_intact()
     assert present.is_intact()
+
+
+def test_two_branches_do_not_both_rely_on_the_block_of_their_past(executors):
+    def step(past, number):
+        return past.after(executors["mali-g610"][0], np.array([number]), np.array([number]))
+
+    root = step(Past(), 1)
+    left, right, block = step(root, 2), step(root, 3), root.block("slots")
+    del root
+    assert step(left, 4).block("slots") is block  # which is free again, but no longer what `right` left behind
+    assert step(right, 5).is_intact()
