@@ -109,6 +109,11 @@ def test_a_sample_of_mobilenets_kernels_does_not_spill(gpu, name, precision, tmp
     assert compiled(gpu, [*launches[:4], *launches[9:11], *launches[-4:]], tmp_path)
 
 
+def test_depthwise_patches_do_not_spill(tmp_path):
+    chosen = first_choices(lowered(model_path("blazeface_f16", tmp_path), "mali-g52", "fp16"))
+    assert compiled("g52", [launch for _, launch in chosen if launch.name.startswith("depthwise")], tmp_path)
+
+
 @pytest.mark.parametrize("family", [family for family in FAMILIES if gpu_cases(family)])
 def test_each_template_does_not_spill(family, tmp_path):
     chosen = first_choices(lowered(draw_model(gpu_cases(family), seed=31).contents(), "mali-g610"))

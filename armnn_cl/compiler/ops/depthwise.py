@@ -30,6 +30,7 @@ MAX_UNROLLED_TAPS = 7  # along a window's row; wider windows loop
 EXACT_FLOATS = 2**24  # up to here, a float holds every integer
 WEIGHT_BYTES = 4
 INDEX_REGISTERS = 14  # for ids, offsets, addresses and the input at hand
+ROW_REGISTERS = 4  # more where the rows are spelled out, since the compiler then works on the next row early
 LOAD_INSTRUCTIONS = 5  # with its address
 SETUP_INSTRUCTIONS = 50
 FINISH_INSTRUCTIONS = 25  # of a vector of results
@@ -95,7 +96,7 @@ class Patch:
     def registers(self, width: int) -> int:
         """Return about how many registers a work-item needs."""
         lines, sums = max(map(len, self.rows.values())), self.lines * self.pixels * width
-        return sums + lines * self.taps * width + INDEX_REGISTERS
+        return sums + lines * self.taps * width + INDEX_REGISTERS + ROW_REGISTERS * (self.lines > 1)
 
     def cost(self, width: int, input_size: int) -> float:
         """Return a work-item's time in instructions. Its loads go on meanwhile, at a byte for each."""
@@ -150,7 +151,7 @@ def lower_depthwise(step: Step, context: Context) -> Iterator[Candidate]:
     shapes = {
         (fitted(tile.vectors, window.result[0]), fitted(tile.rows, window.result[1]))
         for tile in target.tiles["depthwise"]
-        if tile.vectors == 1 or max(window.size) <= MAX_UNROLLED_TAPS
+        if tile.vectors == 1 or (max(window.size) <= MAX_UNROLLED_TAPS and window.stride[0] == 1)
     }
     patches = [Patch(window, *shape) for shape in sorted(shapes)]
     patches = [patch for patch in patches if patch.registers(width) <= target.registers] or patches[:1]
