@@ -1,7 +1,6 @@
 ## The frame of every kernel. Sources are joined into one program, so what they share has an include guard,
 ## and their own functions carry their name.
-## A template may name its two global ids for what they index, by `ids` of its own.
-<%! ids = ('across', 'down') %>\
+## Each template names its two global ids for what they index, in `ids`.
 <%namespace name="memory" file="/memory.mako"/>
 <%namespace name="stages" file="/epilogue.mako"/>
 % if serial:

@@ -5,6 +5,7 @@
 <%namespace name="dots" file="dot.mako"/>
 <%namespace name="steps" file="byte_product_steps.mako"/>
 <%namespace name="tiles" file="tiles.mako"/>
+<%! ids = ('column_tile', 'row_tile') %>\
 <%
   tiling, input, weights = kernel.tiling, kernel.input, kernel.weights
   tile, layout = tiling.tile, tiling.layout

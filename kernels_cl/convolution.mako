@@ -5,6 +5,7 @@
 <%namespace name="steps" file="convolution_steps.mako"/>
 <%namespace name="tiles" file="tiles.mako"/>
 <%namespace name="unpacking" file="unpacking.mako"/>
+<%! ids = ('column_tile', 'row_tile') %>\
 <%
   tiling, input, weights = kernel.tiling, kernel.input, kernel.weights
   tile, layout, depth = tiling.tile, tiling.layout, tiling.product.depth

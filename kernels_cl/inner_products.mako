@@ -1,6 +1,7 @@
 ## A product with few rows or columns. A team shares one row's sums for a few columns, in vectors along the depth.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
+<%! ids = ('member', 'walk') %>\
 <%
   width, window, type = epilogue.width, product.window, epilogue.start_type
   columns, sums, blocks = range(width), memory.vector(type, lanes), -(-product.columns // width)
@@ -8,7 +9,7 @@
 % if team > 1:
   local ${memory.vector(type, width)} scratch[${team}];
 % endif
-  const int row = down / ${blocks}, column = ${memory.start(f'down % {blocks}', width, product.columns)};
+  const int row = walk / ${blocks}, column = ${memory.start(f'walk % {blocks}', width, product.columns)};
   global const ${weights.ctype} *w = weights + column * ${product.taps * product.depth};
   ${sums} ${', '.join('sum%d = 0' % c for c in columns)};
 % if window:
@@ -24,7 +25,7 @@
       if ((uint)y >= (uint)${height} || (uint)x >= (uint)${length}) continue;
       const int pixel = (image * ${height} + y) * ${length} + x;
 % endif
-  for (int k = across * ${lanes}; k < ${product.depth}; k += ${team * lanes}) {
+  for (int k = member * ${lanes}; k < ${product.depth}; k += ${team * lanes}) {
     <% pointer = memory.at(input, f"({'pixel' if window else 'row'} * {product.depth} + k)") %>\
     const ${sums} a = ${memory.load(input, pointer, lanes, True)}${' - zero' if zero else ''};
 % for c in columns:
@@ -39,4 +40,4 @@
     ${',\n'.join(self.across_lanes('sum%d' % c, lanes, '(%s + %s)') for c in columns)}
   );
   ${self.share('total', 'scratch', '%s + %s')}
-  if (across == 0) ${self.finish('total', 'row', 'column')}
+  if (member == 0) ${self.finish('total', 'row', 'column')}

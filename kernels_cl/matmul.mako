@@ -2,13 +2,14 @@
 ## keeps a tile of sums in registers. Weights whose depth is contiguous are loaded along it, and turned in registers.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
+<%! ids = ('column_tile', 'row_tile') %>\
 <%
   extent, tile, left, right = kernel.extent, kernel.tile, kernel.input, kernel.weights
   width, rows, vectors = epilogue.width, range(tile.rows), range(tile.vectors)
   sums, run = memory.vector(epilogue.start_type, width), memory.vector(epilogue.start_type, tile.depth)
   runs = ceiling(extent.rows, tile.rows)
 %>\
-  const int batch = ${digit('down', runs)}, row = ${run_start(digit('down', 1, runs), tile.rows, extent.rows)};
+  const int batch = ${digit('row_tile', runs)}, row = ${run_start(digit('row_tile', 1, runs), tile.rows, extent.rows)};
   uint a = ${memory.offset('batch', left.batch_terms)} + ${scaled('row', left.stride)};
 % for v in vectors:
   const int column${v} = ${kernel.column(v, width)};

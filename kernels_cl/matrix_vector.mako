@@ -1,9 +1,10 @@
 ## A product with a few rows, for a `MatrixVector` of `compiler/ops/matrix_vector.py`. A work-group takes one row and
-## one block of weights, which it reads in order: `across` picks a vector of columns, and `down` a share of the depth.
+## one block of weights, which it reads in order. Each work-item has a vector of columns and a share of the depth.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
 <%namespace name="unpacking" file="unpacking.mako"/>
 <%namespace name="staging" file="staged_row.mako"/>
+<%! ids = ('block_vector', 'row_member') %>\
 <%! import math %>\
 <%
   layout, team, step, vectors = kernel.layout, kernel.team, kernel.step, kernel.block_vectors
@@ -12,8 +13,8 @@
 % if team > 1:
   local ${floats} shares[${team}][${vectors}];
 % endif
-  const int row = down / ${team}u, member = down % ${team}u;
-  const int block = across / ${vectors}u, own = across % ${vectors}u;
+  const int row = row_member / ${team}u, member = row_member % ${team}u;
+  const int block = block_vector / ${vectors}u, own = block_vector % ${vectors}u;
   const int slot = own / ${layout.lanes}u, lane = own % ${layout.lanes}u;
   const uint first = block * ${layout.block_loads}u + slot * ${layout.place(0, 1)} + lane;
   ${floats} sum = 0.0f;

@@ -2,6 +2,7 @@
 ## stages a slab of windows and one of weights, and each work-item takes tile.rows pixels by one vector of channels.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
+<%! ids = ('vector', 'row_tile') %>\
 <%
   product, tile, window, width = kernel.product, kernel.tile, kernel.product.window, epilogue.width
   floats = memory.vector('float', width)
@@ -11,7 +12,7 @@
   local float inputs[${tile.depth}][${rows + 1}];
   local ${floats} slab[${tile.depth * group[0]}];
   const int own_x = get_local_id(0), own_y = get_local_id(1), own = own_y * ${group[0]} + own_x;
-  const int first_row = down / ${group[1]} * ${rows}, block = across / ${group[0]} * ${depth * group[0]};
+  const int first_row = row_tile / ${group[1]} * ${rows}, block = vector / ${group[0]} * ${depth * group[0]};
 % for r in range(tile.rows):
   ${floats} sum${r} = 0.0f;
 % endfor
@@ -46,8 +47,8 @@
     ${self.local_barrier()}
   }
 
-  if (across * ${width} >= ${product.columns}) return;
-  const int column = ${memory.start('across', width, product.columns)}, row = first_row + own_y;
+  if (vector * ${width} >= ${product.columns}) return;
+  const int column = ${memory.start('vector', width, product.columns)}, row = first_row + own_y;
 % for r in range(tile.rows):
   if (row + ${r * group[1]} < ${product.rows}) ${self.finish(f'sum{r}', f'row + {r * group[1]}', 'column')}
 % endfor

@@ -2,15 +2,16 @@
 ## one tile and one vector of channels: from the picture to the products' inputs, or from their results to the picture.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
+<%! ids = ('vector', 'patch') %>\
 <%
   side, width, span, (_, height, length, channels) = kernel.side, kernel.width, range(kernel.side + 2), kernel.picture
   floats, aligned, (tiles_down, tiles_across) = memory.vector('float', width), channels % width == 0, kernel.tiles
 %>\
-  const int number = down${f' + min(turn * {kernel.bands[0]}, {kernel.bands[1]})' if kernel.bands else ''};
-  const int column = ${memory.start('across', width, channels)}, image = number / ${tiles_across} / ${tiles_down};
+  const int number = patch${f' + min(turn * {kernel.bands[0]}, {kernel.bands[1]})' if kernel.bands else ''};
+  const int column = ${memory.start('vector', width, channels)}, image = number / ${tiles_across} / ${tiles_down};
   const int top = number / ${tiles_across} % ${tiles_down} * ${side}${kernel.shift(0)};
   const int left = number % ${tiles_across} * ${side}${kernel.shift(1)};
-  const int pixel = (image * ${height} + top) * ${length} + left, tile = down * ${len(span) ** 2 * channels} + column;
+  const int pixel = (image * ${height} + top) * ${length} + left, tile = patch * ${len(span) ** 2 * channels} + column;
 % for x in span:
   % for y in span:
     % if kernel.output:

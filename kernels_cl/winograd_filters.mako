@@ -2,11 +2,12 @@
 ## A work-item takes the nine taps at one place of the product's layout, and gives each product its weight there.
 <%inherit file="base.mako"/>
 <%namespace name="memory" file="memory.mako"/>
+<%! ids = ('vector', 'unused') %>\
 <%
   width, count, span = kernel.width, kernel.count, range(len(kernel.matrix))
   floats = memory.vector('float', width)
   def pointer(buffer, plane):
-      return memory.at(buffer, scaled('across', width, plane * count))
+      return memory.at(buffer, scaled('vector', width, plane * count))
 %>\
 % for x in range(3):
   % for y in range(3):

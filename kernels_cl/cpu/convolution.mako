@@ -5,6 +5,7 @@
 <%namespace name="dots" file="dot.mako"/>
 <%namespace name="steps" file="convolution_steps.mako"/>
 <%namespace name="unpacking" file="/unpacking.mako"/>
+<%! ids = ('tile_x', 'tile_y') %>\
 <%
   import math
   width, window, spread = epilogue.width, product.window, product.spread
@@ -31,13 +32,14 @@
   step = steps.integer_step if dot else steps.half_step if mode == 'half' else steps.float_step
   step = steps.packed_step if packed else step
   block_size = product.taps * -(-product.depth // unit) * tile.vectors * width
-  run, runs = 'run' if panel and panel.several else 'across' if panel else 'down', ceiling(product.line, tile.rows)
+  run, runs = 'run' if panel and panel.several else 'tile_x' if panel else 'tile_y', ceiling(product.line, tile.rows)
 %>\
 % if run == 'run':
-  const int block = down % ${blocks * product.parts}, run = down / ${blocks * product.parts} * ${panel.tiles} + across;
+  const int block = tile_y % ${blocks * product.parts};
+  const int run = tile_y / ${blocks * product.parts} * ${panel.tiles} + tile_x;
   if (run >= ${product.tiles(tile.rows)}) return;
 % else:
-  const int block = ${'down' if panel else 'across'};
+  const int block = ${'tile_y' if panel else 'tile_x'};
 % endif
 % if window:
   const int line = ${run} / ${runs}, first = ${memory.start(f'{run} % {runs}', tile.rows, product.line)};
@@ -53,7 +55,7 @@
   // Each tile of the panel fetches a share of the next block, so that memory works while the cores multiply.
   const int share = ${share};
   const int steps = ${product.taps * (product.depth // tile.depth)};
-  size_t ahead = (size_t)w + ${block_size} * sizeof(*w) + across * steps * share;
+  size_t ahead = (size_t)w + ${block_size} * sizeof(*w) + tile_x * steps * share;
 % endif
 % for stream in streams:
   size_t coming${loop.index} =

@@ -12,12 +12,12 @@ static __attribute__((noinline)) void ${launch.name}_part(
   const int first, const int end, const int open_line
 ) {
   <% line = 'open_line' if is_open(launch.items[0]) else launch.items[0] %>\
-  // Two loops, so that what depends on `down` alone is worked out once for a line.
-  for (int down = first / ${line}; down * ${line} < end; ++down) {
-    const int stop = min(end - down * ${line}, ${line});
+  // Two loops, so that what depends on `y` alone is worked out once for a line.
+  for (int y = first / ${line}; y * ${line} < end; ++y) {
+    const int stop = min(end - y * ${line}, ${line});
     #pragma clang loop unroll(disable) vectorize(disable) interleave(disable)
-    for (int across = max(first - down * ${line}, 0); across < stop; ++across) {
-      ${launch.name}_item(${', '.join(map(str, launch.parameters))}, across, down);
+    for (int x = max(first - y * ${line}, 0); x < stop; ++x) {
+      ${launch.name}_item(${', '.join(map(str, launch.parameters))}, x, y);
     }
   }
 }

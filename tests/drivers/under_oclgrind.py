@@ -18,7 +18,7 @@ from armnn_cl.runtime.opencl.memory import DeviceMemory, cl, layout_of
 from tests.helpers.algorithm_models import MODELS, check
 from tests.helpers.channel_models import copied_parts, focus, moved_operands, odd_slices, split_block, towers
 from tests.helpers.harness import check_cases, choose_candidates, draw_model, gpu_cases, in_rotation
-from tests.helpers.packed_models import of_each_form
+from tests.helpers.packed_models import PackedOnnx, of_each_form
 from tests.helpers.rule_rows import assert_matches_reference, operations_of
 from tests.helpers.samples.sampling import SAMPLERS, draw_sample
 
@@ -62,7 +62,9 @@ def main(family, target, precision, choice):
         patch.setattr(winograd, "MAY_WIN", math.inf)
         patch.setattr(line_winograd, "MAY_WIN", math.inf)
         small = MODELS[0](side=4, channels=8), MODELS[1](length=17, channels=8)
-        for model, feed in [*small, *(model() for model in MODELS[2:])]:
+        packed = PackedOnnx()
+        packed.add("Conv", packed.source(9, 4, 5), packed.dequantized((10, 9, 3, 3), "INT8", 0), pads=[1] * 4)
+        for model, feed in [*small, (packed.model(1), packed.feed(1)), *(model() for model in MODELS[2:])]:
             check(model, feed, **options)
     elif family == "channels":
         for model in (split_block, odd_slices, towers, focus, copied_parts, moved_operands):

@@ -68,7 +68,7 @@ class MatMul:
     def column(self, vector: int, width: int) -> str:
         """Return the C expression for a vector's first column. Neighbouring work-items take neighbouring vectors."""
         items, columns = ceiling(self.extent.columns, self.tile.vectors * width), self.extent.columns
-        own = scaled("across", width, vector * items * width)
+        own = scaled("column_tile", width, vector * items * width)
         return own if known_multiple(columns, self.tile.vectors * width) else f"min({own}, {columns - width})"
 
 

@@ -31,7 +31,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Tiling:
-    """A tile of neighbouring rows by vectors of columns. `across` numbers the columns' tiles, and `down` the rows'."""
+    """A tile of neighbouring rows by vectors of columns. Its global ids are `column_tile` and `row_tile`."""
 
     product: Product
     tile: Tile
@@ -56,13 +56,14 @@ class Tiling:
     def ids(self) -> dict[str, str]:
         """The part and the work-item's number within it; the line of the output and the tile's first pixel in it."""
         product, rows = self.product, self.tile.rows
-        own = {"item": "across"}
+        own = {"item": "column_tile"}
         if product.parts > 1:
-            own = {"part": digit("across", self.part_items), "item": digit("across", 1, self.part_items)}
+            own = {"part": digit("column_tile", self.part_items), "item": digit("column_tile", 1, self.part_items)}
         if not product.window:
-            return own | {"first": run_start("down", rows, product.rows)}
+            return own | {"first": run_start("row_tile", rows, product.rows)}
         runs = ceiling(product.line, rows)
-        return own | {"line": digit("down", runs), "first": run_start(digit("down", 1, runs), rows, product.line)}
+        first = run_start(digit("row_tile", 1, runs), rows, product.line)
+        return own | {"line": digit("row_tile", runs), "first": first}
 
     @property
     def block(self) -> str:
