@@ -159,13 +159,13 @@ def test_scales_whose_quotient_overflows_saturate():
 
 
 def test_folding_stops_at_its_budget_and_the_rest_is_run():
-    nodes = [node("ConstantOfShape", ["shape"], ["zeros"]), node("Exp", ["zeros"], ["ones"])]
-    nodes.append(node("ReduceMax", ["ones"], ["y"]))
+    nodes = [node("ConstantOfShape", ["shape"], ["zeros"]), node("Sigmoid", ["zeros"], ["halves"])]
+    nodes.append(node("ReduceMax", ["halves"], ["y"]))
     tracemalloc.start()
     report = armnn_cl.check(model(nodes, {}, constants={"shape": [HUGE, HUGE]}).SerializeToString())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert [layer.type for layer in report.layers] == ["Fill", "ElementwiseUnary", "Reduce"] and peak < 2**26
+    assert [layer.type for layer in report.layers] == ["Fill", "Activation", "Reduce"] and peak < 2**26
 
 
 def test_layers_on_constants_give_the_same_at_run_time(monkeypatch):

@@ -124,9 +124,15 @@ def test_a_file_from_before_opsets_has_the_first():
     assert_same(run(proto, X), {"y": X.ravel()})
 
 
-@pytest.mark.parametrize(("kind", "inputs"), [("Dropout", "x"), ("BatchNormalization", "xcccc")])
-def test_an_early_node_that_trains_is_refused(kind, inputs):
-    proto = model([node(kind, list(inputs), ["y"], is_test=0)], {"x": X}, constants={"c": ONES}, opset=6)
+def test_an_early_normalization_that_trains_uses_the_batchs_statistics():
+    normalization = node("BatchNormalization", list("xcccc"), ["y"], is_test=0)
+    proto, axes = model([normalization], {"x": X}, constants={"c": ONES}, opset=6), (0, *range(2, X.ndim))
+    right = (X - X.mean(axes, keepdims=True)) / np.sqrt(X.var(axes, keepdims=True) + np.float32(1e-5)) + 1
+    assert_same(run(proto, X), {"y": right})
+
+
+def test_an_early_dropout_that_trains_is_refused():
+    proto = model([node("Dropout", ["x"], ["y"], is_test=0)], {"x": X}, opset=6)
     with pytest.raises(UnsupportedError, match="training mode"):
         run(proto, X)
 
