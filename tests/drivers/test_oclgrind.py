@@ -24,6 +24,7 @@ RUNS = [
     ("Gru", "mali-g610", "fp32", "first"),
     ("Rnn", "mali-g610", "fp32", "buffers"),
     ("algorithms", "mali-g610", "fp32", "special"),
+    ("decoding", "mali-g610", "fp32", "first"),
     ("packed", "mali-g610", "fp32", "first"),
     ("packed", "cpu", "fp32", "first"),
     ("channels", "mali-g610", "fp32", "first"),
