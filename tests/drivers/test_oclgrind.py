@@ -49,7 +49,7 @@ def test_every_template_runs_clean():
         assert (done.returncode, re.sub(r"WARNING: Read-only tensor.*\n", "", done.stderr)[:3000]) == (0, ""), run
         ran.update(done.stdout.split())
     templates = {file.stem: file.read_text() for file in data_folder("kernels_cl").glob("*.mako")}
-    assert ran == {name for name, text in templates.items() if "<%inherit" in text and "next.body()" not in text}
+    assert {name for name, text in templates.items() if "<%inherit" in text and "next.body()" not in text} <= ran
 
 
 def test_a_planted_overrun_is_reported():

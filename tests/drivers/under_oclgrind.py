@@ -5,6 +5,7 @@ It prints the templates that ran.
 """
 
 import math
+import re
 import sys
 from typing import ClassVar
 
@@ -79,10 +80,15 @@ def main(family, target, precision, choice):
         ),
         "images": lambda candidates: max(candidates, key=lambda x: "image" in x.label),
     }
-    chosen = choose_candidates(patch, choosers.get(choice, lambda candidates: candidates[0]))
-    if choice == "overrun":
-        edit = ("output, row", "output, 4 + row")
-        patch.setattr(compiler, "build", lambda c, d, source, cache: build(c, d, source.replace(*edit), cache))
+    choose_candidates(patch, choosers.get(choice, lambda candidates: candidates[0]))
+    templates = set()
+
+    def noting_build(context, device, source, cache):
+        templates.update(re.findall(r"kernel void (\w+)_\w+\(", source))
+        source = source.replace("output, row", "output, 4 + row") if choice == "overrun" else source
+        return build(context, device, source, cache)
+
+    patch.setattr(compiler, "build", noting_build)
     options = {"device": "Oclgrind", "target": target, "precision": precision}
     if family == "algorithms":
         patch.setattr(winograd, "MAY_WIN", math.inf)
@@ -110,7 +116,7 @@ def main(family, target, precision, choice):
         cases = gpu_cases(family.partition(".")[0], half=precision == "fp16")
         named = [case for case in cases if str(case) == family.partition(".")[2]]
         check_cases(draw_model(named or cases, seed=21, draws=8 if named else 1), **options)
-    print(*{launch.name.rpartition("_")[0] for candidate in chosen for launch in candidate.launches})
+    print(*templates)
 
 
 if __name__ == "__main__":
