@@ -84,29 +84,34 @@
 ## The exponential of a softmax, whose argument is never positive.
 <%def name="define_falling_exp(width)">
   ${define_short_exp()}
-  % if width > 1:
-    #ifndef FALLING_EXP${width}
-    #define FALLING_EXP${width}
-    INLINE float${width} falling_exp${width}(const float${width} x) {
-      return (float${width})(${', '.join(f'falling_exp1(x.s{lane:x})' for lane in range(width))});
-    }
-    #endif
-  % endif
+  ${define_by_lanes('falling_exp', width)}
 </%def>
 
 ## The divisor of a sigmoid: 1 + exp(factor * x).
 <%def name="define_one_plus_exp(width)">
-  <% floats = memory.vector('float', width) %>
-  ${define_exp(width) if serial else define_short_exp()}
-  % if serial or width > 1:
+  % if serial:
+    <% floats = memory.vector('float', width) %>
+    ${define_exp(width)}
     #ifndef ONE_PLUS_EXP${width}
     #define ONE_PLUS_EXP${width}
     INLINE ${floats} one_plus_exp${width}(const ${floats} x, const float factor) {
-    % if serial:
       return 1.0f + exp_float${width}(factor * x);
-    % else:
-      return (${floats})(${', '.join(f'one_plus_exp1(x.s{lane:x}, factor)' for lane in range(width))});
-    % endif
+    }
+    #endif
+  % else:
+    ${define_short_exp()}
+    ${define_by_lanes('one_plus_exp', width, 'factor')}
+  % endif
+</%def>
+
+## A function of a vector, which applies the function of one float to each lane. They share any further `scalars`.
+<%def name="define_by_lanes(function, width, *scalars)">
+  % if width > 1:
+    <% declared, passed = (''.join(f', {type}{scalar}' for scalar in scalars) for type in ('const float ', '')) %>\
+    #ifndef ${function.upper()}${width}
+    #define ${function.upper()}${width}
+    INLINE float${width} ${function}${width}(const float${width} x${declared}) {
+      return (float${width})(${', '.join(f'{function}1(x.s{lane:x}{passed})' for lane in range(width))});
     }
     #endif
   % endif
@@ -159,12 +164,7 @@
   }
   #endif
   % if own < width:
-    #ifndef ERF_FLOAT${width}
-    #define ERF_FLOAT${width}
-    INLINE float${width} erf_float${width}(const float${width} x) {
-      return (float${width})(${', '.join(f'erf_float1(x.s{lane:x})' for lane in range(width))});
-    }
-    #endif
+    ${define_by_lanes('erf_float', width)}
   % endif
 </%def>
 

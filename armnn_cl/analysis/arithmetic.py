@@ -2,7 +2,7 @@
 
 from armnn_cl.runtime.timing import Timing
 
-FLOAT32, FLOAT16, INT8 = "float32", "float16", "int8"
+FLOAT32, FLOAT16 = "float32", "float16"
 
 
 def arithmetic_of(timing: Timing, has_half: bool) -> str:

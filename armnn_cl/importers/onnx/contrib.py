@@ -38,3 +38,10 @@ def require_shape(name: str, tensor: Tensor, shape: Sequence[int]) -> Tensor:
     """Return a tensor, which must have this shape."""
     require(tensor.shape == tuple(shape), f"{name} has the shape {tensor.shape}; must be {tuple(shape)}")
     return tensor
+
+
+def refuse_options(**options: int) -> None:
+    """Refuse an operator that turns on any of these attributes."""
+    for name, value in options.items():
+        if value:
+            raise NotUnderstoodError(f"it has {name}")

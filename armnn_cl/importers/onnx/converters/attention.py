@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.importers.onnx.contrib import check_inputs, microsoft, require_shape
+from armnn_cl.importers.onnx.contrib import check_inputs, microsoft, refuse_options, require_shape
 from armnn_cl.importers.onnx.converters.matrices import matrix_product
 from armnn_cl.importers.onnx.formulas import binary, compared, joined, part
 from armnn_cl.importers.onnx.heads import Scoring, attended, causal_mask, split_heads
@@ -111,8 +111,7 @@ def _attention(
     do_rotary: int = 0,
     past_present_share_buffer: int = 0,
 ) -> Results:
-    if do_rotary or past_present_share_buffer:
-        raise NotUnderstoodError(f"it has {'do_rotary' if do_rotary else 'past_present_share_buffer'}")
+    refuse_options(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer)
     names = "input weights bias mask_index past attention_bias past_sequence_length"
     check_inputs(operator, names, integers="mask_index", refused="past_sequence_length")
     require_rank("input", operator[0], 3)

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from armnn_cl import layers
-from armnn_cl.importers.onnx.contrib import check_inputs, microsoft
+from armnn_cl.importers.onnx.contrib import check_inputs, microsoft, refuse_options
 from armnn_cl.importers.onnx.converters.attention import self_attention
 from armnn_cl.importers.onnx.converters.integer_products import by_column, by_row, integer_sums
 from armnn_cl.importers.onnx.converters.recurrent import by_gate, recurrent
 from armnn_cl.importers.onnx.formulas import part
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.onnx.quantized import Steps, converted, dequantized, in_floats, zero_point
-from armnn_cl.importers.refusal import NotUnderstoodError
 from armnn_cl.ir.graph import require
 from armnn_cl.ir.packed import Packed
 from armnn_cl.ir.tensor import Tensor
@@ -87,8 +86,7 @@ def _quantized_attention(
     past_present_share_buffer: int = 0,
 ) -> Results:
     """Only the projections are quantized."""
-    if do_rotary or past_present_share_buffer:
-        raise NotUnderstoodError(f"it has {'do_rotary' if do_rotary else 'past_present_share_buffer'}")
+    refuse_options(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer)
     names = "input weight bias input_scale weight_scale mask_index input_zero_point weight_zero_point past"
     check_inputs(operator, names, integers="mask_index", eight_bit="input weight input_zero_point weight_zero_point")
     require_rank("input", operator[0], 3)
