@@ -1,5 +1,7 @@
 """The state of an executor's random generator: two words of key, and how many stages have drawn from it."""
 
+import os
+
 import numpy as np
 
 from armnn_cl.ir.tensor import Array, DataType, TensorInfo
@@ -10,7 +12,10 @@ GENERATOR_INFO = TensorInfo((3,), DataType.Signed32)
 
 def first_state(seed: int | None) -> Array:
     """Return the state that a seed stands for. Without one, the operating system gives the key."""
-    key = np.random.SeedSequence(seed).generate_state(2, np.uint32)
+    if seed is None:  # every executor comes here, and importing numpy.random would slow a warm start
+        key = np.frombuffer(os.urandom(8), np.uint32)
+    else:
+        key = np.random.SeedSequence(seed).generate_state(2, np.uint32)
     return np.array([*key, 0], np.uint32).view(np.int32)
 
 

@@ -41,10 +41,11 @@ def test_processes_fill_the_store_at_once_and_a_warm_one_imports_no_compiler(tmp
     onnx.save(staged(), path := tmp_path / "model.onnx")
     script = """
 import sys, numpy as np
+unwanted = {"onnx", "mako", "armnn_cl.compiler", "numpy.random"} - set(sys.modules)  # numpy 1 has imported the last
 from armnn_cl.compat.onnxruntime import InferenceSession
 session = InferenceSession(sys.argv[1], providers=["CPUExecutionProvider"])
 (y,) = session.run(None, {"x": np.ones((5, 64), "f"), "mask": np.arange(5) != 1})
-print(y.sum(), *sorted({"onnx", "mako", "armnn_cl.compiler"} & set(sys.modules)))
+print(y.sum(), *sorted(unwanted & set(sys.modules)))
 """
     with ThreadPoolExecutor(2) as pool:
         printed = [done.stdout.split() for done in pool.map(lambda _: python("-c", script, path), range(2))]
