@@ -12,6 +12,7 @@ GENERATOR_INFO = TensorInfo((3,), DataType.Signed32)
 
 def first_state(seed: int | None) -> Array:
     """Return the state that a seed stands for. Without one, the operating system gives the key."""
+    key: Array
     if seed is None:  # every executor comes here, and importing numpy.random would slow a warm start
         key = np.frombuffer(os.urandom(8), np.uint32)
     else:
