@@ -92,6 +92,16 @@ def test_rotary_embedding(seed, backend):
     check_feeds(proto, feeds[: 1 if backend == "GpuAcc" else None], backend)
 
 
+@pytest.mark.parametrize(("name", "value"), [("is_packed_batching", 1), ("scale", 2.0)])
+def test_rotary_embedding_names_the_option_that_it_refuses(name, value):
+    noise = Noise(0)
+    feed = {"x": noise(1, 2, 8), "positions": np.int64([0])}
+    constants = {"cosines": noise(4, 4), "sines": noise(4, 4)}
+    proto = fused("RotaryEmbedding", "x positions cosines sines", feed, ["y"], constants, **{name: value})
+    with pytest.raises(armnn_cl.UnsupportedError, match=f"it has .*{name}"):
+        armnn_cl.Executor(proto.SerializeToString(), ["CpuRef"]).run(feed)
+
+
 @runs(8)
 def test_simplified_layer_normalization(seed, backend):
     noise = noise_for(seed)

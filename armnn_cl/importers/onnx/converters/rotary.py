@@ -1,7 +1,7 @@
 """ONNX Runtime's rotary position embedding, spelled as exporters spell it: x * cos + rotate_half(x) * sin."""
 
 from armnn_cl import layers
-from armnn_cl.importers.onnx.contrib import check_inputs, microsoft, require_shape
+from armnn_cl.importers.onnx.contrib import check_inputs, microsoft, refuse_options, require_shape
 from armnn_cl.importers.onnx.formulas import binary, cast, joined, part, unary, widened
 from armnn_cl.importers.onnx.operator import Operator, Results, converts
 from armnn_cl.importers.refusal import NotUnderstoodError
@@ -60,8 +60,9 @@ def _rotary_embedding(
     is_packed_batching: int = 0,
 ) -> Results:
     check_inputs(operator, "input position_ids cos_cache sin_cache", integers="position_ids")
-    if is_packed_batching or scale != 1:
-        raise NotUnderstoodError("it has is_packed_batching" if is_packed_batching else f"it has the scale {scale}")
+    refuse_options(is_packed_batching=is_packed_batching)
+    if scale != 1:
+        raise NotUnderstoodError(f"it has the scale {scale}")
     source, positions, tables = operator[0], operator[1], [operator[2], operator[3]]
     require(len(source.shape) in (3, 4), f"input has the shape {source.shape}; must have rank 3 or 4")
     require_rank("cos_cache", tables[0], 2)
