@@ -163,7 +163,7 @@
     return square < 0.0625f ? series : copysign(1.0f - tail * power, x);
   }
   #endif
-  % if own < width:
+  % if not serial:
     ${define_by_lanes('erf_float', width)}
   % endif
 </%def>
